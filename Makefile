@@ -1,0 +1,3 @@
+PYTHON = .venv/bin/python
+
+include tests/native/native.mk

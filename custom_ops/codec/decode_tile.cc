@@ -1,0 +1,233 @@
+// The SIMD decoder of a tile.
+//
+// Undoing a predictor takes a running sum along rows and another down columns. A sum is cheap only
+// from one vector to the next, so the tile is first built transposed, a vector being a run down one
+// column, and then turned upright. That turn also interleaves the channels, however many they are.
+#include "custom_ops/codec/simd_config.h"
+
+#define HWY_TARGET_INCLUDE "custom_ops/codec/decode_tile.cc"
+#include "hwy/foreach_target.h"
+
+#include "custom_ops/codec/plane_reader-inl.h"
+#include "hwy/cache_control.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace liquid::HWY_NAMESPACE {
+namespace {
+
+struct Plane {
+  uint8_t flags, first;
+  const uint8_t* body;
+  size_t size;
+};
+
+// Where one channel goes in Scratch::columns, and how much of it is wanted.
+struct Columns {
+  uint8_t* first;        // The low byte of column 0. Its high byte is kTile further on.
+  const uint8_t* green;  // The same of the channel to add, or null.
+  size_t step;           // From one column to the next.
+  size_t strips, rows;
+};
+
+// Hands `take` each run of the plane's bytes, left to right: take(strip, row, v). With kSigned
+// they are residuals, and otherwise still zigzagged.
+template <bool kSigned, bool kIsRice, class Take>
+HWY_INLINE void ReadRuns(const PlaneReader* reader, const Columns& to, Take& take) {
+  for (size_t row = 0; row < to.rows; row += kLanes) {
+    take.Begin(row);
+    for (size_t strip = 0; strip < to.strips; ++strip) {
+      V v[8];
+      if (reader != nullptr && reader->ReadBitPlanes(strip, row, v)) {
+        if constexpr (kSigned && !kIsRice) {  // On bit planes, unzigzag is seven XORs.
+          const V sign = v[0];
+          LIQUID_UNROLL for (size_t p = 0; p < 7; ++p) v[p] = v[p + 1] ^ sign;
+          v[7] = sign;
+        }
+        TransposeBits(v);
+      } else {
+        LIQUID_UNROLL for (size_t x = 0; x < 8; ++x) v[x] = Bytes(0);
+      }
+      if constexpr (kIsRice) {
+        reader->AddQuotients(strip, row, v);
+        if constexpr (kSigned) {
+          LIQUID_UNROLL for (size_t x = 0; x < 8; ++x) v[x] = Samples<1>{{v[x]}}.Unzigzag().byte[0];
+        }
+      }
+      take.Strip(strip * kBlock * to.step + row, v);
+    }
+  }
+}
+
+template <bool kSigned, class Take>
+HWY_INLINE bool ReadPlane(const Plane& plane, const EncodedTile& tile, const Columns& to,
+                          Scratch* scratch, Take take) {
+  PlaneReader reader;
+  if (plane.size > 0 && (plane.flags & kRice)) {
+    if (!reader.OpenRice(plane.body, plane.size, tile, scratch)) return false;
+    ReadRuns<kSigned, true>(&reader, to, take);
+  } else {
+    if (plane.size > 0 && !reader.OpenPacked(plane.body, plane.size, tile, scratch)) return false;
+    ReadRuns<kSigned, false>(plane.size > 0 ? &reader : nullptr, to, take);
+  }
+  return true;
+}
+
+// Keeps the low bytes of 16-bit residuals until the high ones arrive.
+struct KeepLowBytes {
+  Columns to;
+
+  HWY_INLINE void Begin(size_t) {}
+  HWY_INLINE void Strip(size_t at, const V (&v)[8]) {
+    LIQUID_UNROLL for (size_t x = 0; x < 8; ++x) hn::Store(v[x], D(), to.first + at + x * to.step);
+  }
+};
+
+// Sums residuals along the rows that need it, which leaves each sample's difference from the one
+// above. The colour transform is linear, so it can be undone on those.
+template <int kDepth>
+struct SumAlongRows {
+  Columns to;
+  const Plane* planes;
+  V summed = Bytes(0);
+  Samples<kDepth> sum = Samples<kDepth>::Zero();
+
+  HWY_INLINE void Begin(size_t row) {
+    summed = planes[0].flags & kGradient ? Bytes(255) : TopRow(row);
+    for (int i = 0; i < kDepth; ++i) sum.byte[i] = Bytes(planes[i].first) & TopRow(row);
+  }
+  HWY_INLINE void Strip(size_t at, const V (&v)[8]) {
+    to.green == nullptr ? Sum<false>(at, v) : Sum<true>(at, v);
+  }
+  template <bool kAddGreen>
+  HWY_INLINE void Sum(size_t at, const V (&v)[8]) {
+    LIQUID_UNROLL for (size_t x = 0; x < 8; ++x, at += to.step) {
+      if constexpr (kDepth == 1) {
+        sum = sum.Masked(summed).Plus({{v[x]}});
+      } else {
+        sum = sum.Masked(summed).Plus(Samples<2>{{hn::Load(D(), to.first + at), v[x]}}.Unzigzag());
+      }
+      if constexpr (kAddGreen) {
+        sum.Plus(Samples<kDepth>::Load(to.green + at, kTile)).Store(to.first + at, kTile);
+      } else {
+        sum.Store(to.first + at, kTile);
+      }
+    }
+  }
+};
+
+template <int kDepth>
+HWY_NOINLINE bool ReadChannel(const Plane* planes, const EncodedTile& tile, const Columns to,
+                              Scratch* scratch) {
+  if (kDepth == 2 && !ReadPlane<false>(planes[0], tile, to, scratch, KeepLowBytes{to}))
+    return false;
+  return ReadPlane<kDepth == 1>(planes[kDepth - 1], tile, to, scratch,
+                                SumAlongRows<kDepth>{to, planes});
+}
+
+HWY_INLINE void CopyRow(const uint8_t* from, uint8_t* to, size_t size, bool stream) {
+  if (size < kLanes) {
+    std::memcpy(to, from, size);
+  } else if (stream) {
+    for (size_t i = 0; i < size; i += kLanes) hn::Stream(hn::LoadU(D(), from + i), D(), to + i);
+  } else {
+    for (size_t i = 0; i + kLanes < size; i += kLanes) {
+      hn::StoreU(hn::LoadU(D(), from + i), D(), to + i);
+      HWY_FENCE;  // Or the compiler calls memcpy, which costs more than these few bytes.
+    }
+    hn::StoreU(hn::LoadU(D(), from + size - kLanes), D(), to + size - kLanes);
+  }
+}
+
+// Turns Scratch::columns upright, 16 rows at a time, sums down them, and writes `part`.
+template <int kDepth>
+HWY_NOINLINE void WriteRows(size_t planes, const Window part, const Pixels<uint8_t> out,
+                            bool stream, Scratch* scratch) {
+  const size_t begin = part.left * planes, end = part.right() * planes, pitch = kTile * planes;
+  for (size_t top = 0; top < part.bottom(); top += 16) {
+    for (size_t at = begin / kLanes * kLanes; at < end; at += kLanes) {
+      V v[16];
+      LIQUID_UNROLL for (size_t i = 0; i < 16; ++i) {
+        v[i] = LoadSpaced(&scratch->columns[at + i][top], 16 * kTile);
+      }
+      Transpose<uint8_t>(v);
+      auto sum = As<Sample<kDepth>>(top == 0 ? Bytes(0) : hn::Load(D(), scratch->above + at));
+      LIQUID_UNROLL for (size_t i = 0; i < 16; ++i) {
+        sum += As<Sample<kDepth>>(v[i]);
+        hn::Store(As<uint8_t>(sum), D(), scratch->rows + i * pitch + at);
+      }
+      hn::Store(As<uint8_t>(sum), D(), scratch->above + at);
+    }
+    for (size_t y = HWY_MAX(top, part.top); y < HWY_MIN(top + 16, part.bottom()); ++y) {
+      CopyRow(scratch->rows + (y - top) * pitch + begin, out.data + (y - part.top) * out.stride,
+              end - begin, stream);
+    }
+  }
+}
+
+template <int kDepth>
+void FillConstant(const Plane* planes, size_t channels, const Window& part, Pixels<uint8_t> out,
+                  bool stream, Scratch* scratch) {
+  const auto first = [&](size_t c) {
+    return planes[c * kDepth].first | (kDepth == 2 ? planes[2 * c + 1].first << 8 : 0);
+  };
+  for (size_t c = 0; c < channels; ++c) {
+    const Sample<kDepth> value = first(c) + (planes[c * kDepth].flags & kMinusGreen ? first(1) : 0);
+    for (size_t x = 0; x < part.width; ++x) Put(value, scratch->rows + (x * channels + c) * kDepth);
+  }
+  for (size_t y = 0; y < part.height; ++y) {
+    CopyRow(scratch->rows, out.data + y * out.stride, part.width * channels * kDepth, stream);
+  }
+}
+
+template <int kDepth>
+bool DecodeAtDepth(const EncodedTile& tile, const Window& part, Pixels<uint8_t> out, bool stream,
+                   Scratch* scratch) {
+  const Shape& shape = tile.shape;
+  const size_t descriptors = kDescriptorBytes * shape.planes();
+  if (tile.size < descriptors) return false;
+  Plane planes[kMaxPlanes];
+  size_t at = descriptors;
+  for (uint32_t p = 0; p < shape.planes(); ++p) {
+    const uint8_t* descriptor = tile.data + kDescriptorBytes * p;
+    planes[p] = {descriptor[0], descriptor[1], tile.data + at, Get<uint16_t>(descriptor + 2)};
+    at += planes[p].size;
+    if (at > tile.size || planes[p].flags & ~AllowedFlags(tile.format, shape, p)) return false;
+  }
+  if (at != tile.size) return false;
+
+  // Streaming a part of a cache line is far slower than not streaming.
+  const size_t row_bytes = part.width * shape.planes();
+  stream &= (reinterpret_cast<uintptr_t>(out.data) | out.stride | row_bytes) % 64 == 0;
+  if (tile.size == descriptors) {
+    FillConstant<kDepth>(planes, shape.channels, part, out, stream, scratch);
+    return true;
+  }
+  for (uint32_t i = 0; i < shape.channels; ++i) {
+    const uint32_t channel = shape.channels >= 3 && i < 2 ? 1 - i : i;  // Green comes first.
+    const Plane* own = planes + channel * kDepth;
+    const Columns to{scratch->columns[channel * kDepth],
+                     own->flags & kMinusGreen ? scratch->columns[kDepth] : nullptr,
+                     size_t{kTile} * shape.planes(), DivideUp(part.right(), kBlock), part.bottom()};
+    if (!ReadChannel<kDepth>(own, tile, to, scratch)) return false;
+  }
+  WriteRows<kDepth>(shape.planes(), part, out, stream, scratch);
+  return true;
+}
+
+}  // namespace
+
+bool DecodeTile(const EncodedTile& tile, const Window& part, Pixels<uint8_t> out, bool stream,
+                Scratch* scratch) {
+  return (tile.shape.depth == 1 ? DecodeAtDepth<1> : DecodeAtDepth<2>)(tile, part, out, stream,
+                                                                       scratch);
+}
+
+}  // namespace liquid::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+liquid::DecodeTileFn* liquid::TileDecoder(Target target) {
+  constexpr DecodeTileFn* kDecoders[kTargets] = LIQUID_PER_TARGET(DecodeTile);
+  return kDecoders[target];
+}
+#endif

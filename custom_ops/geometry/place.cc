@@ -1,0 +1,120 @@
+#include "custom_ops/geometry/place.h"
+
+#include <algorithm>
+
+#include "custom_ops/geometry/filter.h"
+
+namespace liquid {
+namespace {
+
+template <typename Sample>
+void FillAround(const Window& to, const Canvas& canvas, uint8_t* slot) {
+  const Shape& shape = canvas.shape;
+  Sample* const samples = reinterpret_cast<Sample*>(slot);
+  const auto at = [&](size_t y, size_t x) {
+    return samples + (y * shape.width + x) * shape.channels;
+  };
+  Sample* gap = samples;
+  for (uint32_t y = to.top; y < to.bottom(); ++y) {
+    std::fill(gap, at(y, to.left), Sample(canvas.fill));
+    gap = at(y, to.right());
+  }
+  std::fill(gap, at(shape.height, 0), Sample(canvas.fill));
+}
+
+// Fills the slot outside `to`, and returns the rest.
+Pixels<uint8_t> Frame(const Window& to, const Canvas& canvas, uint8_t* slot) {
+  (canvas.shape.depth == 1 ? FillAround<uint8_t> : FillAround<uint16_t>)(to, canvas, slot);
+  const size_t stride = canvas.shape.row_bytes();
+  return {slot + to.top * stride + size_t{to.left} * canvas.shape.planes(), stride};
+}
+
+bool OnlyCopies(const Placement& placement, const Canvas& canvas) {
+  return !placement.resizes() && !placement.flip && canvas.class_map == nullptr;
+}
+
+template <typename Sample>
+void PickNearest(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,
+                 Pixels<uint8_t> out, std::vector<uint32_t>& columns) {
+  const Window &from = placement.from, &to = placement.to;
+  const uint32_t channels = canvas.shape.channels;
+  columns.clear();
+  for (uint32_t x = 0; x < to.width; ++x) {
+    const uint32_t column = Nearest(placement.flip ? to.width - 1 - x : x, from.width, to.width);
+    for (uint32_t c = 0; c < channels; ++c) columns.push_back(column * channels + c);
+  }
+  const size_t count = columns.size();
+  const uint32_t* __restrict picks = columns.data();
+  const auto* __restrict class_map = static_cast<const Sample*>(canvas.class_map);
+  for (uint32_t y = 0; y < to.height; ++y) {
+    const auto* __restrict source =
+        reinterpret_cast<const Sample*>(in.data + Nearest(y, from.height, to.height) * in.stride);
+    auto* __restrict row = reinterpret_cast<Sample*>(out.data + y * out.stride);
+    if (class_map != nullptr) {
+      for (size_t i = 0; i < count; ++i) row[i] = class_map[source[picks[i]]];
+    } else {
+      for (size_t i = 0; i < count; ++i) row[i] = source[picks[i]];
+    }
+  }
+}
+
+}  // namespace
+
+void Placer::Place(Pixels<const uint8_t> window, const Placement& placement, const Canvas& canvas,
+                   uint8_t* slot) {
+  const Pixels<uint8_t> out = Frame(placement.to, canvas, slot);
+  if (OnlyCopies(placement, canvas)) {
+    for (size_t y = 0; y < placement.to.height; ++y) {
+      std::memcpy(out.data + y * out.stride, window.data + y * window.stride,
+                  size_t{placement.to.width} * canvas.shape.planes());
+    }
+  } else if (canvas.filter == Filter::kNearest) {
+    (canvas.shape.depth == 1 ? PickNearest<uint8_t> : PickNearest<uint16_t>)(window, placement,
+                                                                             canvas, out, columns_);
+  } else {
+    Resizer(target_)(window, placement, canvas, out, &resize_memory_);
+  }
+}
+
+Status Placer::Place(const Excerpt& excerpt, const Placement& placement, const Canvas& canvas,
+                     uint8_t* slot, bool stream) {
+  const Shape& stored = excerpt.header.shape;
+  if (stored.channels != canvas.shape.channels || stored.depth != canvas.shape.depth) {
+    return Status::kMalformed;
+  }
+  if (OnlyCopies(placement, canvas)) {
+    return Decode(excerpt, Frame(placement.to, canvas, slot), &scratch_, {false, stream, target_});
+  }
+  const size_t stride = size_t{placement.from.width} * stored.planes();
+  if (decoded_.size() < placement.from.height * stride)
+    decoded_.resize(placement.from.height * stride);
+  const Status status =
+      Decode(excerpt, {decoded_.data(), stride}, &scratch_, {false, false, target_});
+  if (status == Status::kOk) Place({decoded_.data(), stride}, placement, canvas, slot);
+  return status;
+}
+
+void Placer::Trim() {
+  constexpr size_t kKeptBytes = 32 << 20;  // A 4K frame fits.
+  if (decoded_.size() > kKeptBytes) decoded_ = std::vector<uint8_t>();
+}
+
+void Orient(const uint8_t* stored, int orientation, const Shape& upright, uint8_t* out) {
+  const bool transposed = orientation >= 5;
+  const bool mirror_x =
+      orientation == 2 || orientation == 3 || orientation == 6 || orientation == 7;
+  const bool mirror_y =
+      orientation == 3 || orientation == 4 || orientation == 7 || orientation == 8;
+  const size_t pixel = upright.planes();
+  for (size_t y = 0; y < upright.height; ++y) {
+    for (size_t x = 0; x < upright.width; ++x) {
+      const size_t u = mirror_x ? upright.width - 1 - x : x,
+                   v = mirror_y ? upright.height - 1 - y : y;
+      const uint8_t* from =
+          stored + pixel * (transposed ? u * upright.height + v : v * upright.width + u);
+      for (size_t i = 0; i < pixel; ++i) *out++ = from[i];
+    }
+  }
+}
+
+}  // namespace liquid

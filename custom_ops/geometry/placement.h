@@ -1,0 +1,41 @@
+// Where an example's pixels go in a batch. CUDA code includes this file.
+#pragma once
+
+#include "custom_ops/codec/format.h"
+
+namespace liquid {
+
+// Every crop comes down to this: `from` is resized to `to`, and the rest of the slot is filled.
+// Tensors carry it as nine int32.
+struct Placement {
+  Window from;    // In the image.
+  Window to;      // In the slot.
+  uint32_t flip;  // Mirrors left and right, inside `to`.
+
+  constexpr bool resizes() const { return from.height != to.height || from.width != to.width; }
+};
+
+enum class Filter : uint32_t { kBilinear = 0, kAntialias = 1, kNearest = 2 };
+
+// What all the slots of a batch share.
+struct Canvas {
+  Shape shape;  // Of one slot.
+  Filter filter;
+  uint32_t fill;  // Every sample outside Placement::to.
+  // Null, or a new value for each of the 2^8 or 2^16 that a sample can hold, in the samples' own
+  // type. It goes with kNearest only, and does not apply to `fill`.
+  const void* class_map;
+};
+
+// Where the bytes for one slot of a batch lie. Tensors carry it as four int64.
+struct Slot {
+  enum Kind : int64_t {
+    kExcerpt = 0,  // An excerpt of Placement::from, as ParseExcerpt reads it, checksums verified.
+    kReady = 1,    // The finished pixels of the whole slot.
+    kSource = 2,   // A JPEG or PNG, which must become kReady before the batch is assembled.
+  } kind;
+  int64_t offset, size;  // In the batch's buffer of that kind, at any alignment.
+  int64_t example;       // Its number in the dataset, for messages.
+};
+
+}  // namespace liquid

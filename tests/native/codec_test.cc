@@ -1,0 +1,193 @@
+// The codec and the placer, on every target that this CPU runs.
+#include "custom_ops/codec/crc32c.h"
+#include "custom_ops/codec/reference.h"
+#include "custom_ops/geometry/place.h"
+#include "custom_ops/geometry/reference.h"
+#include "tests/native/cases.h"
+
+namespace liquid::testing {
+namespace {
+
+const auto scratch = std::make_unique<Scratch>();
+
+template <class Visit>
+void ForEachTarget(Visit visit) {
+  const std::string outer = context;
+  for (int i = 0; i < kTargets && Supported(Target(i)); ++i) {
+    context = outer + ", on " + TargetName(Target(i));
+    visit(Target(i));
+  }
+  context = outer;
+}
+
+Status ReferencePixels(const Bytes& image, Bytes* pixels) {
+  Header header;
+  if (const Status status = ParseImage(image.data(), image.size(), &header); status != Status::kOk)
+    return status;
+  pixels->assign(header.shape.bytes(), 0);
+  return DecodeReference(header, pixels->data());
+}
+
+Status FastPixels(const Bytes& image, Target target, Bytes* pixels) {
+  Header header;
+  if (const Status status = ParseImage(image.data(), image.size(), &header); status != Status::kOk)
+    return status;
+  pixels->assign(header.shape.bytes(), 0);
+  return Decode(Excerpt::OfImage(header, {0, 0, header.shape.height, header.shape.width}),
+                {pixels->data(), header.shape.row_bytes()}, scratch.get(), {true, true, target});
+}
+
+void ChecksumMatchesItsBitwiseDefinition() {
+  CHECK(Crc32c(reinterpret_cast<const uint8_t*>("123456789"), 9) == 0xE3069283);
+  Random random(2);
+  const Bytes data = MakePixels({1, 10000, 1, 1}, kNoise, random);
+  uint32_t state = ~0u;
+  for (size_t size = 1; size <= data.size(); ++size) {
+    state ^= data[size - 1];
+    for (int bit = 0; bit < 8; ++bit) state = state >> 1 ^ (state & 1 ? 0x82F63B78 : 0);
+    CHECK(Crc32c(data.data(), size) == ~state);
+    CHECK(Crc32c(data.data() + size / 3, size - size / 3, Crc32c(data.data(), size / 3)) == ~state);
+  }
+}
+
+void AllTargetsWriteTheSameBytesAndReadThemBack() {
+  ForEachCase([](const Case& c, Random&) {
+    const Bytes image = Encoded(c.format, c.shape, c.pixels, Target(0));
+    Bytes pixels;
+    CHECK(ReferencePixels(image, &pixels) == Status::kOk && pixels == c.pixels);
+    ForEachTarget([&](Target target) {
+      CHECK(Encoded(c.format, c.shape, c.pixels, target) == image);
+      CHECK(FastPixels(image, target, &pixels) == Status::kOk && pixels == c.pixels);
+    });
+  });
+}
+
+void AWindowNeedsOnlyItsBandsAndWritesOnlyItsPixels() {
+  ForEachCase([](const Case& c, Random& random) {
+    const Window window = RandomWindow(c.shape.height, c.shape.width, random);
+    const Bytes bytes = ExcerptBytes(Encoded(c.format, c.shape, c.pixels), window);
+    const Bytes wanted = Cropped(c.pixels, c.shape, window);
+    const size_t row = wanted.size() / window.height, stride = row + random() % 5,
+                 lead = random() % 64;
+    Bytes expected(lead + window.height * stride, 0xA5);
+    for (size_t y = 0; y < window.height; ++y)
+      std::copy_n(&wanted[y * row], row, &expected[lead + y * stride]);
+    Excerpt excerpt;
+    CHECK(ParseExcerpt(bytes.data(), bytes.size(), window, &excerpt) == Status::kOk);
+    ForEachTarget([&](Target target) {
+      Bytes out(expected.size(), 0xA5);
+      CHECK(Decode(excerpt, {&out[lead], stride}, scratch.get(), {true, false, target}) ==
+            Status::kOk);
+      CHECK(out == expected);
+    });
+  });
+}
+
+void StreamedOutputIsTheSame() {
+  Random random(3);
+  const Shape shape{70, 192, 3, 1};
+  alignas(64) static uint8_t out[70 * 192 * 3];
+  for (const Content content : {kPhoto, kConstant}) {
+    const Bytes pixels = MakePixels(shape, content, random);
+    const Bytes image = Encoded(Format::kPacked, shape, pixels);
+    Header header;
+    CHECK(ParseImage(image.data(), image.size(), &header) == Status::kOk);
+    ForEachTarget([&](Target target) {
+      std::memset(out, 0, sizeof out);
+      CHECK(Decode(Excerpt::OfImage(header, {0, 0, 70, 192}), {out, shape.row_bytes()},
+                   scratch.get(), {true, true, target}) == Status::kOk);
+      CHECK(std::equal(pixels.begin(), pixels.end(), out));
+    });
+  }
+}
+
+void EveryCutAndEveryChangedByteIsRefused() {
+  Random random(4);
+  const Shape shape{66, 9, 3, 1};
+  for (const Format format : {Format::kPacked, Format::kDense, Format::kRaw}) {
+    const Bytes image = Encoded(format, shape, MakePixels(shape, kPhoto, random));
+    for (size_t at = 0; at < image.size(); ++at) {
+      context = "byte " + std::to_string(at);
+      Bytes pixels, changed = image;
+      changed[at] ^= 1 << at % 8;
+      CHECK(FastPixels(Bytes(image.begin(), image.begin() + at), BestTarget(), &pixels) ==
+            Status::kCutOff);
+      CHECK(FastPixels(changed, BestTarget(), &pixels) != Status::kOk);
+      CHECK(ReferencePixels(changed, &pixels) != Status::kOk);
+    }
+  }
+}
+
+void DecodersAgreeOnDamageThatPassesTheChecksums() {
+  int accepted = 0, refused = 0;
+  ForEachCase([&](const Case& c, Random& random) {
+    if (c.format == Format::kRaw) return;
+    const Bytes image = Encoded(c.format, c.shape, c.pixels);
+    for (int round = 0; round < 4; ++round) {
+      const Bytes damaged = DamagedPastChecksums(image, random);
+      Bytes expected, pixels;
+      const Status status = ReferencePixels(damaged, &expected);
+      ++(status == Status::kOk ? accepted : refused);
+      ForEachTarget([&](Target target) {
+        CHECK(FastPixels(damaged, target, &pixels) == status);
+        CHECK(status != Status::kOk || pixels == expected);
+      });
+    }
+  });
+  CHECK(accepted > 100 && refused > 100);
+}
+
+void AHeaderPastTheLimitsIsRefused() {
+  Bytes image = Encoded(Format::kPacked, {1, 1, 16, 2}, Bytes(32));
+  for (const auto& [height, width] :
+       {std::pair{1u, kMaxSide + 1}, {1u << 15, 1u << 14}, {8192u, 8192u}, {~0u, ~0u}}) {
+    Put(height, &image[8]);
+    Put(width, &image[12]);
+    Header header;
+    CHECK(ParseImage(image.data(), image.size(), &header) == Status::kTooLarge);
+  }
+}
+
+void PlacementMatchesTheReference() {
+  ForEachCase([](const Case& c, Random& random) {
+    Bytes class_map;
+    const auto [placement, canvas] = RandomPlacement(c.shape, &class_map, random);
+    const Bytes window = Cropped(c.pixels, c.shape, placement.from);
+    Bytes expected(canvas.shape.bytes());
+    if (c.shape.depth == 1) {
+      PlaceReference(window.data(), placement, canvas, expected.data());
+    } else {
+      PlaceReference(reinterpret_cast<const uint16_t*>(window.data()), placement, canvas,
+                     reinterpret_cast<uint16_t*>(expected.data()));
+    }
+    const Bytes bytes = ExcerptBytes(Encoded(c.format, c.shape, c.pixels), placement.from);
+    Excerpt excerpt;
+    CHECK(ParseExcerpt(bytes.data(), bytes.size(), placement.from, &excerpt) == Status::kOk);
+    ForEachTarget([&, &placement = placement, &canvas = canvas](Target target) {
+      const auto placer = std::make_unique<Placer>(target);
+      Bytes slot(expected.size(), 0xA5);
+      placer->Place({window.data(), window.size() / placement.from.height}, placement, canvas,
+                    slot.data());
+      CHECK(slot == expected);
+      slot.assign(slot.size(), 0x5A);
+      CHECK(placer->Place(excerpt, placement, canvas, slot.data(), false) == Status::kOk);
+      CHECK(slot == expected);
+    });
+  });
+}
+
+}  // namespace
+}  // namespace liquid::testing
+
+int main() {
+  using namespace liquid::testing;
+  ForEachTarget([](liquid::Target target) { std::printf("target %s\n", TargetName(target)); });
+  RUN(ChecksumMatchesItsBitwiseDefinition);
+  RUN(AllTargetsWriteTheSameBytesAndReadThemBack);
+  RUN(AWindowNeedsOnlyItsBandsAndWritesOnlyItsPixels);
+  RUN(StreamedOutputIsTheSame);
+  RUN(EveryCutAndEveryChangedByteIsRefused);
+  RUN(DecodersAgreeOnDamageThatPassesTheChecksums);
+  RUN(AHeaderPastTheLimitsIsRefused);
+  RUN(PlacementMatchesTheReference);
+}
