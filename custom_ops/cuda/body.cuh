@@ -12,11 +12,12 @@ constexpr uint32_t kMaxStaged = kStrips + 4 * kStrips * kBlock + kTile * kTile;
 // A stage has room for the body's skew before it, and for reads of whole words past its end.
 static_assert(15 + kMaxStaged + 16 <= kPlaneBytes && kPlaneBytes % 16 == 0);
 
-// Copies the aligned vectors that cover `body` to `stage`. It reads nothing outside `buffer`.
+// Copies the aligned vectors that cover `body` to `stage`. It reads nothing outside `buffer`, in
+// which at least an image's header comes before the body.
 LIQUID_DEVICE void Stage(Span buffer, Span body, uint32_t* stage) {
   const uint32_t vectors = DivideUp(Skew(body.data) + Min(body.size, kMaxStaged), 16);
-  const int64_t first = body.data - buffer.data - Skew(body.data);
-  if (first < 0 || size_t(first) + 16 * vectors > buffer.size) {
+  const size_t first = body.data - buffer.data - Skew(body.data);
+  if (first + 16 * vectors > buffer.size) {
     LIQUID_ROLLED
     for (uint32_t i = Lane(); i < 4 * vectors; i += kWarp) {
       stage[i] = LoadClipped(buffer, first + 4 * i);

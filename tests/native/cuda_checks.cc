@@ -174,6 +174,20 @@ void BodiesOfOneRepeatedByteGetTheReferencesVerdict() {
   CHECK(verdicts[false] > 10 && verdicts[true] > 10);
 }
 
+void OnlyTheTilesUnderTheWindowAreJudged() {
+  Random random(13);
+  const Case c = MakeCase(Format::kPacked, {1, 3 * kTile, 1, 1}, kConstant, random);
+  Batch batch(Shape{1, kTile, 1, 1});
+  batch.AddImage(c, {{0, kTile, 1, kTile}, Whole(batch.canvas.shape), 0});
+  uint8_t* table = &batch.excerpts[c.shape.header_bytes()];
+  Put(0u, table + 8);  // The third tile's end.
+  batch.RunAndCompare(random);
+  // Those four zeros would pass for the second tile, were a tile allowed inside the table.
+  Put(8u, table);
+  Put(12u, table + 4);
+  CHECK(batch.Run(random) == 0);
+}
+
 void EveryCutAndEveryChangeToAHeaderIsRefusedOrHarmless() {
   Random random(9);
   for (const Format format : kFormats) {
@@ -256,6 +270,7 @@ void RunCudaChecks() {
   RUN(DamageThatPassesTheChecksumsGetsTheReferencesVerdict);
   RUN(RiceBodiesThatOnlyTheFormatAllowsAreRead);
   RUN(BodiesOfOneRepeatedByteGetTheReferencesVerdict);
+  RUN(OnlyTheTilesUnderTheWindowAreJudged);
   RUN(EveryCutAndEveryChangeToAHeaderIsRefusedOrHarmless);
   RUN(ADamagedSlotOrPlacementHarmsNoOtherSlot);
   RUN(TheLowestMalformedSlotIsReported);
