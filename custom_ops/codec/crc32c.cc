@@ -46,11 +46,15 @@ LIQUID_CRC_TARGET uint32_t Crc32c(const uint8_t* data, size_t size, uint32_t bef
   uint64_t state = ~before;
   for (; size >= 3 * kStretch; data += 3 * kStretch, size -= 3 * kStretch) {
     uint64_t second = 0, third = 0;
-#pragma GCC unroll 4
-    for (size_t i = 0; i < kStretch; i += 8) {
-      state = LIQUID_CRC_WORD(state, Get<uint64_t>(data + i));
-      second = LIQUID_CRC_WORD(second, Get<uint64_t>(data + kStretch + i));
-      third = LIQUID_CRC_WORD(third, Get<uint64_t>(data + 2 * kStretch + i));
+    for (size_t line = 0; line < kStretch; line += 64) {
+      // The CPU's own prefetcher does not follow three short streams.
+      for (size_t i = 0; i < 3; ++i) __builtin_prefetch(data + 3 * (kStretch + line) + 64 * i);
+#pragma GCC unroll 8
+      for (size_t i = 0; i < 64; i += 8) {
+        state = LIQUID_CRC_WORD(state, Get<uint64_t>(data + line + i));
+        second = LIQUID_CRC_WORD(second, Get<uint64_t>(data + kStretch + line + i));
+        third = LIQUID_CRC_WORD(third, Get<uint64_t>(data + 2 * kStretch + line + i));
+      }
     }
     state = skip(skip(state) ^ second) ^ third;
   }

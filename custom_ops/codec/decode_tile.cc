@@ -24,9 +24,11 @@ struct Plane {
 // Where one channel goes in Scratch::columns, and how much of it is wanted.
 struct Columns {
   uint8_t* first;        // The low byte of column 0. Its high byte is kTile further on.
-  const uint8_t* green;  // The same of the channel to add, or null.
+  const uint8_t* green;  // The same of channel 1.
   size_t step;           // From one column to the next.
   size_t strips, rows;
+  // Output lines to prefetch meanwhile, one a row: the CPU does not foresee 64 streams of stores.
+  Pixels<uint8_t> soon;
 };
 
 // Hands `take` each run of the plane's bytes, left to right: take(strip, row, v). With kSigned
@@ -36,6 +38,10 @@ HWY_INLINE void ReadRuns(const PlaneReader* reader, const Columns& to, Take& tak
   for (size_t row = 0; row < to.rows; row += kLanes) {
     take.Begin(row);
     for (size_t strip = 0; strip < to.strips; ++strip) {
+      const size_t at = strip * kBlock * to.step + row;
+      LIQUID_UNROLL for (size_t i = 0; i < kLanes / kStrips; ++i) {
+        __builtin_prefetch(to.soon.data + (row + strip * (kLanes / kStrips) + i) * to.soon.stride);
+      }
       V v[8];
       if (reader != nullptr && reader->ReadBitPlanes(strip, row, v)) {
         if constexpr (kSigned && !kIsRice) {  // On bit planes, unzigzag is seven XORs.
@@ -53,7 +59,7 @@ HWY_INLINE void ReadRuns(const PlaneReader* reader, const Columns& to, Take& tak
           LIQUID_UNROLL for (size_t x = 0; x < 8; ++x) v[x] = Samples<1>{{v[x]}}.Unzigzag().byte[0];
         }
       }
-      take.Strip(strip * kBlock * to.step + row, v);
+      take.Strip(at, v);
     }
   }
 }
@@ -84,7 +90,7 @@ struct KeepLowBytes {
 
 // Sums residuals along the rows that need it, which leaves each sample's difference from the one
 // above. The colour transform is linear, so it can be undone on those.
-template <int kDepth>
+template <int kDepth, bool kAddGreen>
 struct SumAlongRows {
   Columns to;
   const Plane* planes;
@@ -96,10 +102,6 @@ struct SumAlongRows {
     for (int i = 0; i < kDepth; ++i) sum.byte[i] = Bytes(planes[i].first) & TopRow(row);
   }
   HWY_INLINE void Strip(size_t at, const V (&v)[8]) {
-    to.green == nullptr ? Sum<false>(at, v) : Sum<true>(at, v);
-  }
-  template <bool kAddGreen>
-  HWY_INLINE void Sum(size_t at, const V (&v)[8]) {
     LIQUID_UNROLL for (size_t x = 0; x < 8; ++x, at += to.step) {
       if constexpr (kDepth == 1) {
         sum = sum.Masked(summed).Plus({{v[x]}});
@@ -115,13 +117,14 @@ struct SumAlongRows {
   }
 };
 
-template <int kDepth>
+template <int kDepth, bool kAddGreen>
 HWY_NOINLINE bool ReadChannel(const Plane* planes, const EncodedTile& tile, const Columns to,
                               Scratch* scratch) {
-  if (kDepth == 2 && !ReadPlane<false>(planes[0], tile, to, scratch, KeepLowBytes{to}))
+  if (kDepth == 2 && !ReadPlane<false>(planes[0], tile, to, scratch, KeepLowBytes{to})) {
     return false;
+  }
   return ReadPlane<kDepth == 1>(planes[kDepth - 1], tile, to, scratch,
-                                SumAlongRows<kDepth>{to, planes});
+                                SumAlongRows<kDepth, kAddGreen>{to, planes});
 }
 
 HWY_INLINE void CopyRow(const uint8_t* from, uint8_t* to, size_t size, bool stream) {
@@ -205,10 +208,16 @@ bool DecodeAtDepth(const EncodedTile& tile, const Window& part, Pixels<uint8_t> 
   for (uint32_t i = 0; i < shape.channels; ++i) {
     const uint32_t channel = shape.channels >= 3 && i < 2 ? 1 - i : i;  // Green comes first.
     const Plane* own = planes + channel * kDepth;
+    const Pixels<uint8_t> soon{out.data + kTile * kDepth * i + 63, out.stride};
     const Columns to{scratch->columns[channel * kDepth],
-                     own->flags & kMinusGreen ? scratch->columns[kDepth] : nullptr,
-                     size_t{kTile} * shape.planes(), DivideUp(part.right(), kBlock), part.bottom()};
-    if (!ReadChannel<kDepth>(own, tile, to, scratch)) return false;
+                     scratch->columns[kDepth],
+                     size_t{kTile} * shape.planes(),
+                     DivideUp(part.right(), kBlock),
+                     part.bottom(),
+                     stream ? Pixels<uint8_t>{scratch->rows, 0} : soon};
+    const auto read =
+        own->flags & kMinusGreen ? ReadChannel<kDepth, true> : ReadChannel<kDepth, false>;
+    if (!read(own, tile, to, scratch)) return false;
   }
   WriteRows<kDepth>(shape.planes(), part, out, stream, scratch);
   return true;

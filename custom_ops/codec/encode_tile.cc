@@ -89,7 +89,8 @@ struct Channel {
         here.Minus(left.Masked(from_left)).Zigzag().Store(&residuals[0][x][row], kTile * kTile);
         left = here;
       }
-      for (; x % kBlock != 0; ++x) Samples<kDepth>::Zero().Store(&residuals[0][x][row], kTile * kTile);
+      for (; x % kBlock != 0; ++x)
+        Samples<kDepth>::Zero().Store(&residuals[0][x][row], kTile * kTile);
     }
     for (int i = 0; i < kDepth; ++i) first[i] = hn::GetLane(Column(0, 0).byte[i]);
   }

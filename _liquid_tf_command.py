@@ -1,0 +1,11 @@
+"""Starts `liquid-tf`. It is outside the package, to quieten TensorFlow before that is imported."""
+
+import os
+
+
+def run() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    from liquid_tf.cli import main
+
+    main.run()

@@ -1,0 +1,77 @@
+#include "custom_ops/geometry/crop.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace liquid {
+namespace {
+
+Size Rounded(double height, double width, Size most) {
+  const auto round = [](double length, uint32_t limit) {
+    return uint32_t(std::clamp<double>(std::round(length), 1, limit));
+  };
+  return {round(height, most.height), round(width, most.width)};
+}
+
+// The largest size with the proportions of `shape` that fits `room`, times `fraction`.
+Size Fitted(double height, double width, Size room, double fraction = 1) {
+  const double scale = fraction * std::min(room.height / height, room.width / width);
+  return Rounded(scale * height, scale * width, room);
+}
+
+Window Whole(Size size) { return {0, 0, size.height, size.width}; }
+
+Window Centred(Size size, Size room) {
+  return {(room.height - size.height) / 2, (room.width - size.width) / 2, size.height, size.width};
+}
+
+Window Anywhere(Size size, Size room, Draws& draws) {
+  return {draws.UpTo(room.height - size.height), draws.UpTo(room.width - size.width), size.height,
+          size.width};
+}
+
+Placement ScaleJitter(const Crop& crop, Size image, Size slot, Draws& draws) {
+  const double scale = draws.Between(crop.numbers[0], crop.numbers[1]);
+  const Size to = Rounded(image.height * scale, image.width * scale, slot);
+  const Size from = Rounded(slot.height / scale, slot.width / scale, image);
+  return {Anywhere(from, image, draws), Anywhere(to, slot, draws), 0};
+}
+
+// The Inception recipe: ten tries, then the largest central window of an allowed aspect ratio.
+Window RandomArea(const Crop& crop, Size image, Draws& draws) {
+  const auto [least_area, most_area, narrowest, widest] = crop.numbers;
+  for (int tries = 0; tries < 10; ++tries) {
+    const double area = draws.Between(least_area, most_area) * image.height * image.width;
+    const double aspect = std::exp(draws.Between(std::log(narrowest), std::log(widest)));
+    const double height = std::sqrt(area / aspect), width = std::sqrt(area * aspect);
+    if (std::round(height) <= image.height && std::round(width) <= image.width) {
+      return Anywhere(Rounded(height, width, image), image, draws);
+    }
+  }
+  const double aspect = std::clamp(double(image.width) / image.height, narrowest, widest);
+  return Centred(Fitted(1, aspect, image), image);
+}
+
+}  // namespace
+
+Placement DrawPlacement(const Crop& crop, Size image, Size slot, Draws draws) {
+  // Always drawn, so that turning flips on moves no window.
+  const bool flip = draws.UpTo(1) == 1 && crop.flip;
+  Placement placement{Whole(image), Whole(slot), 0};
+  if (crop.kind == Crop::kCenter) {
+    placement.from = Centred(Fitted(slot.height, slot.width, image, crop.numbers[0]), image);
+  } else if (crop.kind == Crop::kRandom) {
+    placement = ScaleJitter(crop, image, slot, draws);
+  } else if (crop.kind == Crop::kRandomResized) {
+    placement.from = RandomArea(crop, image, draws);
+  } else if (crop.kind == Crop::kLetterbox) {
+    placement.to = Centred(Fitted(image.height, image.width, slot), slot);
+  }
+  if (flip) {
+    placement.flip = 1;
+    placement.to.left = slot.width - placement.to.right();
+  }
+  return placement;
+}
+
+}  // namespace liquid

@@ -1,0 +1,34 @@
+// What the ops that make or take pixels share.
+#pragma once
+
+#include <algorithm>
+
+#include "custom_ops/geometry/place.h"
+#include "custom_ops/ops/kernel.h"
+
+namespace liquid {
+
+// On the heap, so that threads that never decode do not pay for it.
+inline Placer& ThreadPlacer() {
+  thread_local const auto placer = std::make_unique<Placer>();
+  return *placer;
+}
+
+inline Shape CheckedShape(int64_t height, int64_t width, int64_t channels, size_t depth) {
+  const auto narrow = [](int64_t size) {
+    return uint32_t(std::clamp<int64_t>(size, 0, UINT32_MAX));
+  };
+  const Shape shape{narrow(height), narrow(width), narrow(channels), uint32_t(depth)};
+  Require(shape.well_formed(),
+          "An image needs at least 1x1 pixels and 1 to 16 channels, but its shape is [", height,
+          ", ", width, ", ", channels, "].");
+  Require(shape.within_limits(), "An image of shape [", height, ", ", width, ", ", channels, "] ",
+          Describe(Status::kTooLarge), ".");
+  return shape;
+}
+
+inline const uint8_t* BytesOf(std::string_view text) {
+  return reinterpret_cast<const uint8_t*>(text.data());
+}
+
+}  // namespace liquid

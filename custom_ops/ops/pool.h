@@ -1,0 +1,24 @@
+// Reuses large buffers. Filling fresh memory costs more in page faults than decoding into it does.
+#pragma once
+
+#include <cstddef>
+
+namespace liquid {
+
+// Owns a buffer that is aligned for tensors. Its contents are arbitrary.
+class PooledBuffer {
+ public:
+  explicit PooledBuffer(size_t size);  // Throws std::bad_alloc.
+  PooledBuffer(const PooledBuffer&) = delete;
+  PooledBuffer& operator=(const PooledBuffer&) = delete;
+  // Returns it to the pool, which frees what stays idle for a few seconds.
+  ~PooledBuffer();
+
+  void* data() const { return data_; }
+
+ private:
+  void* data_;
+  size_t capacity_;
+};
+
+}  // namespace liquid

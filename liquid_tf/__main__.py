@@ -1,0 +1,3 @@
+from liquid_tf.cli.main import run
+
+run()

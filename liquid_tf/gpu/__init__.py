@@ -1,0 +1,1 @@
+"""Builds, loads and proves the optional GPU library."""

@@ -1,0 +1,80 @@
+"""`python -m liquid_tf.gpu.proof DEVICE`: runs the whole pipeline there, against the CPU's."""
+
+import io
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+import liquid_tf
+from liquid_tf.gpu.selftest import PASSED, UNDECIDED
+
+_RECIPES: list[dict[str, Any]] = [
+    {"image_size": (128, 192), "crop": "random", "features": ("image", "label")},
+    {"image_size": (50, 70), "crop": "random_resized", "flip": True, "remainder": "pad"},
+    {
+        "image_size": (33, 45),
+        "crop": "letterbox",
+        "antialias": True,
+        "targets": liquid_tf.Targets(class_map={1: 2}, class_weight={2: 3.0}),
+    },
+]
+
+
+def _write(folder: Path, channels: int, dtype: str) -> None:
+    random = np.random.RandomState(0)
+    with liquid_tf.Writer(folder, mix="source:0.1,dense:0.4,packed:0.4,raw:0.1") as writer:
+        for label in range(22):
+            height, width = random.randint(70, 260, size=2)
+            steps = random.randint(-label, label + 1, (height, width, channels))
+            image: Any = steps.cumsum(axis=label % 2).astype(dtype)
+            if dtype == "uint8":
+                file = io.BytesIO()
+                Image.fromarray(image).save(file, "PNG")
+                image = file.getvalue()
+            mask = (np.indices((height, width)).sum(axis=0) // 40).astype(np.uint8)
+            writer.write(image, label=label, mask=mask)
+
+
+def _compare(folder: Path, device: str, recipe: dict[str, Any]) -> None:
+    expected, actual = (
+        liquid_tf.dataset(folder, batch_size=8, seed=1, device=on, **recipe)
+        for on in ("cpu", device)
+    )
+    for wanted, got in zip(expected, actual, strict=True):
+        if device.upper() not in got[0].backing_device:
+            sys.exit(f"The batch is on {got[0].backing_device}, not on {device}.")
+        for a, b in zip(wanted, got, strict=True):
+            if not np.array_equal(a, b):
+                sys.exit(f"The batches of {device} differ from the CPU's, with {recipe}.")
+    if actual._balancer.device.totals()[1] == 0:
+        sys.exit(f"{device} decoded nothing.")
+
+
+def main(device: str) -> None:
+    if device.lower() == "cpu:1":  # Stands in for a GPU.
+        halves = [tf.config.LogicalDeviceConfiguration()] * 2
+        tf.config.set_logical_device_configuration(
+            tf.config.list_physical_devices("CPU")[0], halves
+        )
+    try:
+        if device == "gpu":
+            with tf.device("/GPU:0"):
+                tf.fill([1 << 24], 1.0).numpy()
+    except (tf.errors.OpError, RuntimeError) as error:
+        print(f"The GPU has no room for a second process: {error!r}", file=sys.stderr)
+        sys.exit(UNDECIDED)
+    with tempfile.TemporaryDirectory() as scratch:
+        for channels, dtype in ((3, "uint8"), (5, "uint16")):
+            _write(Path(scratch, dtype), channels, dtype)
+            for recipe in _RECIPES:
+                _compare(Path(scratch, dtype), device, recipe)
+    print(PASSED)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

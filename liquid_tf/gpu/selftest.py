@@ -1,0 +1,83 @@
+"""Runs the proof of the GPU path in a subprocess, where a crash is harmless, and remembers it."""
+
+import ctypes
+import functools
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import tensorflow as tf
+
+from liquid_tf import native
+from liquid_tf.gpu import library
+
+# The proof's exit status when it could not be judged, as when training has filled the GPU.
+UNDECIDED = 75
+PASSED = "liquid_tf: the batches match"
+_TIMEOUT_SECONDS = 300
+
+
+def _driver_version() -> str:
+    version = ctypes.c_int()
+    with suppress(OSError):
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    kernel_module = Path("/proc/driver/nvidia/version")  # Finer, but absent under WSL.
+    return f"{version.value} {kernel_module.read_text() if kernel_module.exists() else ''}"
+
+
+def _record_path() -> Path:
+    gpus = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
+    key = hashlib.sha256(f"{tf.__version__} {_driver_version()} {list(gpus)}".encode())
+    for path in (native.LIBRARY, library.PATH):
+        key.update(path.read_bytes())
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return cache / "liquid_tf" / f"selftest-{key.hexdigest()[:24]}.json"
+
+
+def run_proof(device: str) -> tuple[str | None, bool]:
+    """Returns what went wrong, if anything, and whether that verdict will hold next time."""
+    environment = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join([str(native.LIBRARY.parent.parent), *sys.path]),
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+        "KERAS_BACKEND": "tensorflow",
+    }
+    command = [sys.executable, "-m", "liquid_tf.gpu.proof", device]
+    try:
+        done = subprocess.run(
+            command,
+            env=environment,
+            capture_output=True,
+            errors="replace",
+            timeout=_TIMEOUT_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        return f"it did not end in {_TIMEOUT_SECONDS} s", False
+    if done.returncode == 0 and PASSED in done.stdout:
+        return None, True
+    last_words = done.stderr.strip().rpartition("\n")[2]
+    return f"it ended with status {done.returncode}: {last_words}", done.returncode != UNDECIDED
+
+
+@functools.cache
+def failure() -> str | None:
+    """Returns None if this build has proved itself on this driver, and otherwise why not."""
+    record = _record_path()
+    try:
+        fault = json.loads(record.read_bytes())["fault"]
+    except (OSError, ValueError, KeyError):
+        fault, lasting = run_proof("gpu")
+        if lasting:
+            with suppress(OSError):  # Without a writable cache, the next process tests again.
+                record.parent.mkdir(parents=True, exist_ok=True)
+                record.write_text(json.dumps({"fault": fault}))
+    if fault is None:
+        return None
+    return (
+        f"The GPU self-test failed: {fault}\nRun `python -m liquid_tf.gpu.proof gpu` to see it "
+        f"whole. Once it passes, delete {record} if that exists."
+    )

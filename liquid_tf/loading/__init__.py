@@ -1,0 +1,1 @@
+"""From shards to batches: index, plan, fetch, decode, assemble."""

@@ -1,0 +1,128 @@
+"""The host's part of decoding: `source` images, labels and boxes. Our own formats pass through."""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from liquid_tf import native, source_format
+from liquid_tf.loading import boxes
+from liquid_tf.loading.recipe import Recipe
+from liquid_tf.loading.targets import id_table, weight_table
+
+
+class Payloads(NamedTuple):
+    """The outputs of custom_ops/ops/gather.h."""
+
+    excerpts: tf.Tensor
+    slots: tf.Tensor  # [count, 4]: kind, offset, size, example.
+    whole: tf.Tensor
+
+
+class Fetched(NamedTuple):
+    """A batch as any fetcher gives it."""
+
+    pixels: dict[str, Payloads]  # Of "image" and "mask", those that are wanted.
+    values: dict[str, tf.Tensor]  # "label", and if wanted "name" and "boxes", as stored.
+    image_sizes: tf.Tensor
+    orientations: tf.Tensor
+    placements: tf.Tensor
+    size: tf.Tensor
+    real: tf.Tensor  # False for padding and for stand-ins.
+
+
+class Pending(NamedTuple):
+    """Images or masks that have yet to be assembled."""
+
+    excerpts: tf.Tensor
+    ready: tf.Tensor
+    slots: tf.Tensor
+
+
+class Work(NamedTuple):
+    """All that goes to the device which assembles the batch."""
+
+    pixels: dict[str, Pending]
+    values: dict[str, Any]  # The other features, finished, and "weight" if batches have one.
+    placements: tf.Tensor
+    size: tf.Tensor
+
+
+def with_ready(pending: Pending, which: tf.Tensor, pixels: tf.Tensor) -> Pending:
+    """Gives the slots at the indices `which` their finished `pixels`, which are flat."""
+    ready = tf.reshape(tf.bitcast(pixels, tf.uint8), [-1])
+    count = tf.size(which, tf.int64)
+    size = tf.size(ready, tf.int64) // tf.maximum(count, 1)
+    offsets = tf.size(pending.ready, tf.int64) + size * tf.range(count)
+    ones = tf.ones_like(offsets)
+    rows = [native.READY * ones, offsets, size * ones, tf.gather(pending.slots[:, 3], which)]
+    slots = tf.tensor_scatter_nd_update(pending.slots, which[:, None], tf.stack(rows, axis=1))
+    if pending.ready.shape != [0]:
+        ready = tf.concat([pending.ready, ready], axis=0)
+    return Pending(pending.excerpts, ready, slots)
+
+
+def _decode_sources(recipe: Recipe, fetched: Fetched, which: tf.Tensor) -> tf.Tensor:
+    """The finished pixels of the `source` images at the indices `which`, flat."""
+    files, dtype = fetched.pixels["image"].whole, tf.as_dtype(recipe.schema.dtype)
+    placements, orientations = fetched.placements, fetched.orientations
+    jpeg = source_format.is_jpeg(files)
+    cropped = (jpeg & (orientations == 1))[:, None]
+    sizes = tf.where(orientations[:, None] >= 5, fetched.image_sizes[:, ::-1], fetched.image_sizes)
+    windows = tf.where(
+        cropped,
+        source_format.covering_windows(placements[:, :4], sizes),
+        tf.pad(sizes, [[0, 0], [2, 0]]),
+    )
+    placements -= tf.pad(windows[:, :2], [[0, 0], [0, 7]])
+
+    def decode_one(n: tf.Tensor, done: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+        i = which[n]
+        part = source_format.decode_part(
+            files[i], jpeg[i], windows[i], recipe.schema.channels, dtype
+        )
+        placed = native.ops.liquid_place(
+            part, orientations[i], placements[i], fetched.size, filter=recipe.geometry.filter
+        )
+        return n + 1, done.write(n, tf.reshape(placed, [-1]))
+
+    count = tf.size(which)
+    start = (0, tf.TensorArray(dtype, count, element_shape=[None], infer_shape=False))
+    return tf.while_loop(lambda n, _: n < count, decode_one, start)[1].concat()
+
+
+def _values(recipe: Recipe, fetched: Fetched) -> dict[str, Any]:
+    targets = recipe.targets
+    ids = id_table(targets, len(recipe.manifest.class_names))
+    classes = int(ids.max(initial=-1)) + 1
+    values: dict[str, Any] = {}
+    if recipe.remainder == "pad":
+        values["weight"] = tf.cast(fetched.real, tf.float32)
+    if "label" in recipe.features:
+        labels = tf.gather(ids, fetched.values["label"])
+        values["label"] = labels if targets.label_mode == "int" else tf.one_hot(labels, classes)
+        if targets.class_weight and not recipe.weighs_pixels:
+            values["weight"] = values.get("weight", 1.0) * tf.gather(
+                weight_table(targets, classes), labels
+            )
+    if "boxes" in recipe.features:
+        stored = fetched.values["boxes"]
+        stored = stored if isinstance(stored, tf.RaggedTensor) else boxes.from_bytes(stored)
+        values["boxes"] = boxes.place_boxes(
+            stored, fetched.placements, fetched.size, targets.box_format, ids
+        )
+    if "name" in recipe.features:
+        values["name"] = fetched.values["name"]
+    return values
+
+
+def decode_on_host(recipe: Recipe, fetched: Fetched) -> Work:
+    pixels = {
+        part: Pending(payloads.excerpts, tf.zeros([0], tf.uint8), payloads.slots)
+        for part, payloads in fetched.pixels.items()
+    }
+    if recipe.has_sources and "image" in pixels:
+        which = tf.where(pixels["image"].slots[:, 0] == native.SOURCE)[:, 0]
+        pixels["image"] = with_ready(
+            pixels["image"], which, _decode_sources(recipe, fetched, which)
+        )
+    return Work(pixels, _values(recipe, fetched), fetched.placements, fetched.size)

@@ -1,0 +1,69 @@
+"""The index: one fixed-size row for each example, in the order of the input."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import google_crc32c
+import numpy as np
+
+from liquid_tf.errors import data_loss
+from liquid_tf.storage.manifest import Schema, Split
+
+# custom_ops/ops/fetch_ops.cc reads the same layout.
+_HEAD = [
+    ("shard", "<u4"),
+    ("record", "<u4"),
+    ("offset", "<u8"),
+    ("height", "<u4"),
+    ("width", "<u4"),
+    ("label", "<i4"),
+    ("weight", "<f4"),
+    ("format", "<u4"),
+    ("orientation", "<u4"),
+]
+_SPAN = [("offset", "<u4"), ("size", "<u4"), ("checksum", "<u4")]
+_CHUNK_ROWS = 1 << 16
+
+
+def row_type(schema: Schema) -> np.dtype:
+    return np.dtype([*_HEAD, *((part, _SPAN) for part in schema.parts), ("checksum", "<u4")])
+
+
+def word(field: str) -> int:
+    """The column that holds a field of the row's head, when rows are viewed as int32."""
+    fields = np.dtype(_HEAD).fields
+    assert fields is not None
+    return fields[field][1] // 4
+
+
+def _checksums(rows: np.ndarray, first: int, salt: int) -> np.ndarray:
+    data, size = rows.tobytes(), rows.itemsize
+    each = (google_crc32c.value(data[at : at + size - 4]) for at in range(0, len(data), size))
+    numbers = np.arange(first, first + len(rows), dtype=np.uint32)
+    return np.fromiter(each, np.uint32, len(rows)) ^ numbers ^ np.uint32(salt)
+
+
+def write_index(rows: np.ndarray, path: Path) -> int:
+    """Fills in the rows' checksums and writes them. Returns the salt."""
+    starts = range(0, len(rows), _CHUNK_ROWS)
+    salt = 0
+    for first in starts:
+        salt = google_crc32c.extend(salt, rows[first : first + _CHUNK_ROWS].tobytes())
+    for first in starts:
+        chunk = rows[first : first + _CHUNK_ROWS]
+        chunk["checksum"] = _checksums(chunk, first, salt)
+    rows.tofile(path)
+    return salt
+
+
+def scan_index(
+    folder: Path, schema: Schema, split: Split
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yields all rows, a chunk at a time, with whether each passes its checksum."""
+    path, dtype = folder / split.index, row_type(schema)
+    size, expected = path.stat().st_size, split.length * dtype.itemsize
+    if size != expected:
+        raise data_loss(f"{path} has {size} bytes, where the manifest says {expected}.")
+    for first in range(0, split.length, _CHUNK_ROWS):
+        rows = np.fromfile(path, dtype, _CHUNK_ROWS, offset=first * dtype.itemsize)
+        yield rows, rows["checksum"] == _checksums(rows, first, split.salt)

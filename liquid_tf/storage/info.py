@@ -1,0 +1,73 @@
+"""What a dataset holds, from its manifest alone."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from tqdm import tqdm
+
+from liquid_tf.native import FORMATS
+from liquid_tf.storage.manifest import Manifest, PathLike, local_folder, read_manifest
+
+
+@dataclass(frozen=True)
+class Info:
+    """Describes one split of a dataset."""
+
+    length: int
+    class_names: list[str]
+    features: tuple[str, ...]
+    image_shape: tuple[int | None, int | None, int]  # None where the images differ.
+    dtype: str
+    mix: dict[str, float]  # Each format's share of the examples.
+    bytes: int  # Of the shards.
+    splits: dict[str, int]  # The length of every split.
+
+
+def info(path: PathLike, split: str | None = None) -> Info:
+    """Describes the split that `dataset(path, split=split)` reads."""
+    manifest = read_manifest(local_folder(path))
+    chosen = manifest.splits[manifest.choose_split(split)]
+    height, width = chosen.image_size or (None, None)
+    return Info(
+        length=chosen.length,
+        class_names=manifest.class_names,
+        features=manifest.schema.features,
+        image_shape=(height, width, manifest.schema.channels),
+        dtype=manifest.schema.dtype,
+        mix={name: count / chosen.length for name, count in chosen.examples.items()},
+        bytes=sum(shard.size for shard in chosen.shards),
+        splits={name: each.length for name, each in manifest.splits.items()},
+    )
+
+
+def summary(manifest: Manifest) -> str:
+    """The whole dataset, for people: examples, classes, and bytes per format against the input."""
+    examples, stored, given = Counter[str](), Counter[str](), Counter[str]()
+    for split in manifest.splits.values():
+        examples.update(split.examples)
+        stored.update(split.stored_bytes)
+        given.update(split.input_bytes)
+    schema, names, total = manifest.schema, manifest.class_names, examples.total()
+    sizes = {tuple(split.image_size or ()) for split in manifest.splits.values()}
+    size = "x".join(map(str, sizes.pop())) if len(sizes) == 1 else ""
+    listed = ", ".join([*map(repr, names[:5]), *["..."] * (len(names) > 5)])
+
+    def row(name: str, count: int, ours: int, theirs: int) -> str:
+        after, before = (tqdm.format_sizeof(size, "B") for size in (ours, theirs))
+        return f"{name:<8}{count:>10}{after:>10}{before:>10}{ours / theirs:>8.2f}x"
+
+    lines = [
+        f"examples: {total} ({', '.join(f'{n} {s.length}' for n, s in manifest.splits.items())})",
+        f"classes:  {len(names)}" + (f" ({listed})" if names else ""),
+        f"features: {', '.join(schema.features)}",
+        f"images:   {size or 'various sizes'}, {schema.channels} channels of {schema.dtype}",
+        "",
+        f"{'format':<8}{'examples':>10}{'stored':>10}{'input':>10}{'ratio':>9}",
+        *(
+            row(name, examples.get(name, total), stored[name], given[name])
+            for name in (*FORMATS, "mask")
+            if name in stored
+        ),
+        row("total", total, stored.total(), given.total()),
+    ]
+    return "\n".join(lines)

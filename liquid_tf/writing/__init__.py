@@ -1,0 +1,1 @@
+"""From examples to shards: source, example, assigned format, encoder, shard."""

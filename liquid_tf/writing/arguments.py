@@ -1,0 +1,105 @@
+"""Checks the arguments of `Writer.write`, and copies them so that the caller may reuse its own."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from liquid_tf import pictures
+from liquid_tf.errors import InputError, check_integer
+from liquid_tf.example import Picture
+from liquid_tf.native import MAX_CHANNELS
+
+# Box labels are stored as float32, which holds no larger integers.
+MAX_LABEL = 2**24 - 1
+
+
+def plain(value: Any) -> Any:
+    """A tensor or a NumPy scalar as Python's own number, bytes or array."""
+    value = value.numpy() if tf.is_tensor(value) else value
+    return value.item() if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 else value
+
+
+def _picture(value: Any, name: str) -> Picture:
+    value = plain(value)
+    if isinstance(value, str | os.PathLike):
+        return Path(value).expanduser().absolute()
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    pixels = np.array(value, order="C")
+    if pixels.ndim == 2:
+        pixels = pixels[..., None]
+    if pixels.ndim != 3 or pixels.size == 0 or pixels.shape[2] > MAX_CHANNELS:
+        raise InputError(
+            f"{name} must be [height, width] or [height, width, 1 to {MAX_CHANNELS} channels], "
+            f"but has the shape {pixels.shape}."
+        )
+    return pixels
+
+
+def as_image(value: Any, name: str) -> tuple[Picture, pictures.Kind]:
+    if isinstance(value, Image.Image) and value.mode not in ("L", "LA", "RGB", "RGBA", "I;16"):
+        raise InputError(f'{name} is in Pillow\'s mode {value.mode}. Pass it as .convert("RGB").')
+    image = _picture(value, name)
+    if not isinstance(image, np.ndarray):
+        return image, pictures.probe(image, str(image) if isinstance(image, Path) else name)
+    if image.dtype.name not in ("uint8", "uint16"):
+        raise InputError(f"{name} must be uint8 or uint16, but is {image.dtype}.")
+    height, width, channels = image.shape
+    pictures.check_limits(name, height, width, channels * image.itemsize)
+    image = image.astype(image.dtype.name, copy=False)  # To our own byte order.
+    return image, pictures.Kind(channels, image.dtype.name)
+
+
+def as_mask(value: Any, name: str) -> tuple[Picture, str]:
+    """The mask, and the type that holds any mask like it."""
+    name = f"The mask of {name}"
+    mask = _picture(value, name)
+    if not isinstance(mask, np.ndarray):
+        return mask, pictures.probe(mask, str(mask) if isinstance(mask, Path) else name).dtype
+    if mask.dtype.kind not in "bui" or mask.shape[2] != 1:
+        raise InputError(
+            f"{name} must hold one integer class id a pixel, but is {mask.dtype} {mask.shape}."
+        )
+    dtype = "uint8" if mask.itemsize == 1 else "uint16"
+    return pictures.narrowed(
+        mask.astype(np.uint8) if mask.dtype == bool else mask, dtype, name
+    ), dtype
+
+
+def as_label(value: Any, class_names: list[str] | None, name: str) -> int:
+    value = plain(value)
+    value = value.decode() if isinstance(value, bytes) else value
+    if isinstance(value, str):
+        if value not in (class_names or ()):
+            raise InputError(f"The label {value!r} of {name} is not among Writer's class_names.")
+        return (class_names or []).index(value)
+    check_integer(
+        f"The label of {name}", value, 0, len(class_names) - 1 if class_names else MAX_LABEL
+    )
+    return value
+
+
+def as_boxes(value: Any, class_names: list[str] | None, name: str) -> np.ndarray:
+    form = '{"boxes": [[x0, y0, x1, y1], ...], "labels": [...]}'
+    if not isinstance(value, Mapping) or set(value) != {"boxes", "labels"}:
+        raise InputError(f"The boxes of {name} must be given as {form}.")
+    labels = [as_label(label, class_names, f"a box of {name}") for label in value["labels"]]
+    corners = np.array(value["boxes"], np.float32)
+    if corners.shape != (len(labels), 4) and (labels or corners.size):
+        raise InputError(
+            f"The boxes of {name} have the shape {corners.shape} and {len(labels)} labels. "
+            f"Give them as {form}."
+        )
+    corners = corners.reshape(-1, 4)
+    wrong = ~np.isfinite(corners).all(axis=1) | (corners[:, 2:] < corners[:, :2]).any(axis=1)
+    if wrong.any():
+        raise InputError(
+            f"The box {corners[wrong][0].tolist()} of {name} is not [x0, y0, x1, y1] in pixels, "
+            "with x0 <= x1 and y0 <= y1."
+        )
+    return np.column_stack([corners, np.array(labels, np.float32)])

@@ -1,0 +1,58 @@
+"""Gives each example a format."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+from liquid_tf.errors import InputError
+from liquid_tf.native import FORMATS
+
+AUTO = "auto"
+MixLike = str | Mapping[str, float]
+
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)"
+_TERM = re.compile(rf"([a-z]+)(?:\s*[:=]\s*({_NUMBER})\s*(%?))?\s*[,;]?\s*")
+
+
+def _terms(mix: str) -> list[tuple[str, float]]:
+    text = mix.strip().lower()
+    if _TERM.sub("", text):
+        raise InputError(f'mix must look like "packed" or "source:0.6,packed:0.4", not {mix!r}.')
+    return [
+        (name, float(share or 1) / (100 if percent else 1))
+        for name, share, percent in _TERM.findall(text)
+    ]
+
+
+def parse_mix(mix: MixLike) -> dict[str, float]:
+    """Each format's share, or {AUTO: 1}."""
+    terms = _terms(mix) if isinstance(mix, str) else list(mix.items())
+    shares = dict(terms)
+    if shares == {AUTO: 1}:
+        return shares
+    for name, share in terms:
+        if name not in FORMATS:
+            raise InputError(f'mix takes {", ".join(FORMATS)}, or "auto" alone, but has {name!r}.')
+        if not share >= 0:
+            raise InputError(f"A share cannot be negative, but that of {name} is {share}.")
+    if len(shares) < len(terms):
+        raise InputError(f"mix names a format twice: {mix!r}.")
+    total = sum(shares.values())
+    if not math.isclose(total, 1, abs_tol=0.0101):  # Thirds may be typed as 0.33.
+        raise InputError(f"The shares of mix must add up to 1, but add up to {total:g}: {mix!r}.")
+    return {name: shares[name] / total for name in FORMATS if name in shares}
+
+
+class Dealer:
+    """Deals formats so that every stretch of examples holds the whole mix."""
+
+    def __init__(self, shares: dict[str, float]) -> None:
+        self._shares = shares
+        self._dealt = Counter[str]()
+
+    def deal(self) -> str:
+        count = self._dealt.total() + 1
+        name = max(self._shares, key=lambda name: self._shares[name] * count - self._dealt[name])
+        self._dealt[name] += 1
+        return name
