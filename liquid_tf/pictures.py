@@ -116,6 +116,8 @@ def _orientation(image: Image.Image) -> int:
 
 def _deep_samples(image: Image.Image, data: bytes, kind: Kind, name: str) -> np.ndarray:
     if image.format == "PNG":  # Pillow cuts all but grey to 8 bits.
+        if kind.channels == 2:  # TensorFlow gives grey with alpha only as RGBA.
+            return tf.io.decode_png(data, 4, tf.uint16).numpy()[..., 2:]
         return tf.io.decode_png(data, kind.channels, tf.uint16).numpy()
     return narrowed(np.asarray(image)[..., None], "uint16", name)
 

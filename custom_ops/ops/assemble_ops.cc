@@ -1,6 +1,5 @@
 // The last stage: puts pixels into the slots of a batch.
 #include <chrono>
-#include <cstdlib>
 
 #include "custom_ops/ops/meter.h"
 #include "custom_ops/ops/pixels.h"
@@ -55,8 +54,7 @@ class AssembleKernel : CanvasKernel {
     const Shape& shape = canvas.shape;
     const Tensor batch = call.Output(0, {count, shape.height, shape.width, shape.channels});
     // Streaming loses on rows of a single cache line, and on batches that the cache can hold.
-    const bool stream =
-        shape.planes() >= 3 && count * shape.bytes() >= 16 << 20 && !getenv("NOSTREAM");
+    const bool stream = shape.planes() >= 3 && count * shape.bytes() >= 16 << 20;
     int64_t decoded = 0;
     for (int64_t i = 0; i < count; ++i) {
       const Slot& slot = slots.data<Slot>()[i];

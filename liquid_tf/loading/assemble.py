@@ -9,6 +9,10 @@ from liquid_tf.loading.decode import Pending, Work
 from liquid_tf.loading.recipe import Recipe
 from liquid_tf.loading.targets import id_table, weight_table
 
+autograph = tf.__internal__.autograph
+# Our own stages turn AutoGraph off. This is its state outside them.
+_AS_IN_DATASET_MAP = autograph.control_status_ctx()
+
 
 def assemble_images(
     recipe: Recipe, images: Pending, placements: tf.Tensor, size: tf.Tensor, meter: int
@@ -74,5 +78,5 @@ def assemble(recipe: Recipe, work: Work, full: bool, meter: int = 0) -> Any:
         for tensor in tf.nest.flatten(batch):
             tensor.set_shape([recipe.batch_size, *tensor.shape[1:]])
     if recipe.map_fn is not None:
-        return tf.function(recipe.map_fn)(*batch)
+        return autograph.tf_convert(recipe.map_fn, _AS_IN_DATASET_MAP)(*batch)
     return batch[0] if recipe.is_bare and weight is None else batch

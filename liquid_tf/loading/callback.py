@@ -35,11 +35,11 @@ class Callback(keras.callbacks.Callback):
                 "Callback needs the result of liquid_tf.dataset or liquid_tf.distribute, with "
                 "seed= so that a restarted process has the same order."
             )
-        self._restored_steps: int | None = None
-        self._steps_left: int | None = None
+        self._restored: int | None = None  # The steps that were trained before this fit.
+        self._epoch_start: int | None = None  # In an endless dataset.
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self._restored_steps = None
+        self._restored = self._epoch_start = None
         count, steps = int(self._datasets[0].cardinality()), self.params["steps"]
         if steps is None or count not in (steps, tf.data.INFINITE_CARDINALITY):
             raise InputError(
@@ -47,27 +47,36 @@ class Callback(keras.callbacks.Callback):
                 "dataset(epochs=None) with fit(steps_per_epoch=)."
             )
 
-    def _read_restored_steps(self) -> int:
+    def _restored_steps(self) -> int:
         if getattr(self.model, "_initial_epoch", None) is None:  # Only a restore sets it.
             return 0
         optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
         # With gradient accumulation, `iterations` counts updates and not batches.
         return int(getattr(optimizer, "_iterations", optimizer.iterations).numpy())
 
+    def _move(self, passes: int, skip: int) -> None:
+        for dataset in self._datasets:
+            dataset._source.cursor.move(passes, skip)
+
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         # Not in on_train_begin, where BackupAndRestore may come after us.
-        if self._restored_steps is None:
-            self._restored_steps = self._read_restored_steps()
+        if self._restored is None:
+            self._restored = self._restored_steps()
         steps = self.params["steps"]
-        # Whole epochs can be done: a backup made soon after a restore says that it is of epoch 0.
-        done = min(max(self._restored_steps - epoch * steps, 0), steps)
-        self._steps_left = steps - done
-        for each in self._datasets:
-            if each.cardinality() == tf.data.INFINITE_CARDINALITY:
-                each._source.cursor.move(0, epoch * steps + done)
-            else:
-                each._source.cursor.move(epoch, done)
+        done = max(self._restored - epoch * steps, 0)
+        if self._datasets[0].cardinality() != tf.data.INFINITE_CARDINALITY:
+            # All can be done: a backup made soon after a restore says that it is of epoch 0.
+            self._move(epoch, min(done, steps))
+        elif self._epoch_start is None:
+            self._epoch_start = epoch * steps + done
+            self._move(0, self._epoch_start)
+        else:
+            self._epoch_start += steps
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        if self._steps_left is not None and batch >= self._steps_left:
-            raise StopIteration  # Keras ends the epoch, as when data runs out.
+        # If one epoch of an endless dataset ends early, Keras shortens all later ones to match.
+        # So a resumed run keeps whole epochs, and its last one is cut short instead.
+        last = self.params["epochs"] * self.params["steps"]
+        if self._epoch_start is not None and self._epoch_start + batch >= last:
+            self.model.stop_training = True
+            raise StopIteration

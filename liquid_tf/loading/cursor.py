@@ -58,9 +58,8 @@ class Cursor:
             return self.attach(tf.data.Dataset.counter())
         steps = self.attach(tf.data.Dataset.range(count))
         steps = steps.take_while(lambda claim, number: claim[2] + number < count)
-        # The cardinality must stay `count`, though a resumed pass is shorter. A dataset that
-        # repeats nothing counts as endless, and the first `count` of an endless one are known.
-        nothing = tf.data.Dataset.from_tensors(
-            (tf.zeros([3], tf.int64), tf.zeros([], tf.int64))
-        ).filter(lambda *_: False)
-        return steps.concatenate(nothing.repeat()).take(count)
+        # The cardinality must stay `count` for whatever the user maps over us, though a resumed
+        # pass is shorter. tf.data counts an endless dataset as endless even with all of it skipped,
+        # and knows the length of the first `count` of an endless one.
+        nothing = tf.data.Dataset.counter().map(lambda n: (tf.fill([3], n), n)).skip(-1)
+        return steps.concatenate(nothing).take(count)

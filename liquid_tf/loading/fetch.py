@@ -60,7 +60,7 @@ class Fetcher:
         words = row_type(schema).itemsize // 4
         rows = ops.liquid_rows(self._index, examples, words=words, salt=self._salt)
         sizes = rows[:, word("height") : word("width") + 1]
-        placements, size = self._recipe.geometry.draw(step.seed, step.epoch, tickets, sizes)
+        placements, size = self._recipe.place(step.seed, step.epoch, tickets, sizes)
 
         parts, damage = {}, tf.zeros_like(tickets, tf.string)
         for number, part in enumerate(schema.parts):

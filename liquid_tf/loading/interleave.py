@@ -49,7 +49,7 @@ def _collect(recipe: Recipe, claim: tf.Tensor, step: tf.Tensor, records: tf.Tens
     parsed = record.parse(records, recipe.schema)
     sizes = tf.cast(tf.stack([parsed["image/height"], parsed["image/width"]], axis=1), tf.int32)
     # Keyed by the place in the stream, so that repeated records get new crops.
-    placements, size = recipe.geometry.draw(claim[0], claim[1], step * batch_size + places, sizes)
+    placements, size = recipe.place(claim[0], claim[1], step * batch_size + places, sizes)
 
     def payloads(part: str) -> Payloads:
         encoded = (parsed["image/format"] != "source") | (part == "mask")

@@ -69,6 +69,13 @@ class Recipe:
     def size(self) -> Sequence[int | None]:
         return self.geometry.size or self.stored_size or (None, None)
 
+    def place(self, seed: Any, epoch: Any, tickets: Any, image_sizes: Any) -> tuple[Any, Any]:
+        """As Geometry.draw, except that sizes need not agree when nothing has a size."""
+        geometry = self.geometry
+        if not {"image", "mask", "boxes"} & set(self.features):
+            geometry = Geometry.of(1, None, False, False)
+        return geometry.draw(seed, epoch, tickets, image_sizes)
+
     @property
     def mask_ids(self) -> int:
         return int(np.iinfo(self.schema.mask_dtype or "uint8").max) + 1
