@@ -1,0 +1,63 @@
+import re
+import shutil
+
+import pytest
+from support import run
+
+from liquid_tf.cli import main
+
+COMMAND = ("-c", "import _liquid_tf_command as command; command.run()")
+
+
+@pytest.fixture
+def call(monkeypatch, capsys):
+    """Runs a subcommand in this process. Returns its output, and its error message or None."""
+    monkeypatch.setattr(main.tf.config, "set_visible_devices", lambda *_: None)
+
+    def call(*arguments):
+        try:
+            main._main(main._parse(["liquid-tf", *map(str, arguments)]))
+        except SystemExit as exit:
+            return capsys.readouterr().out, exit.code
+        return capsys.readouterr().out, None
+
+    return call
+
+
+def test_convert_ends_with_a_summary_that_inspect_repeats(photos, tmp_path, call):
+    output = run(
+        "-m",
+        "liquid_tf",
+        "convert",
+        f"--input={photos}",
+        f"--output={tmp_path}",
+        "--mix=source:0.6,packed:0.4",
+    )
+    assert "examples: 23" in output and "classes:  3 ('cat', 'dog', 'emu')" in output
+    assert re.search(r"source +14 +(\S+B) +\1 +1\.00x", output) and re.search(r"packed +9 ", output)
+    assert call("inspect", tmp_path) == (output.partition("\n")[2], None)
+
+
+def test_verify_passes_a_sound_dataset_and_lists_damage(mixed, tmp_path, call):
+    assert call("verify", mixed) == ("All 23 records are sound.\n", None)
+    shard = shutil.copytree(mixed, tmp_path / "copy") / "train-00000.tfrecord"
+    shard.write_bytes(b"!" + shard.read_bytes()[1:-1] + b"!")
+    output, error = call("verify", shard.parent)
+    assert re.findall(r"record (\d+) ", output) == ["0", "22"] and "Faults found: 2" in error
+
+
+def test_a_mistake_is_one_line_and_a_failing_exit(tmp_path):
+    errors = run(
+        *COMMAND, "convert", f"--input={tmp_path}/none", f"--output={tmp_path}/out", status=1
+    )
+    assert errors == f"liquid-tf: {tmp_path}/none is not a folder.\n"
+
+
+def test_other_mistakes_name_their_cause(photos, mixed, call):
+    assert "has no manifest.json" in call("inspect", photos)[1]
+    assert "remote path" in call("verify", "gs://bucket/data")[1]
+    assert "is not empty" in call("convert", "--input", photos, "--output", mixed)[1]
+    assert (
+        "Not a directory"
+        in call("convert", "--input", photos, "--output", mixed / "train.index/x")[1]
+    )
