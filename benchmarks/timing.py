@@ -1,0 +1,41 @@
+"""Times rivals side by side, in turns, so that a noisy machine treats them alike."""
+
+import platform
+import re
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import tensorflow as tf
+
+from liquid_tf.writing.builder import CORES
+
+
+def machine() -> str:
+    cpu = Path("/proc/cpuinfo").read_text()
+    model = re.search(r"model name\s*: (.*)", cpu)
+    simd = "AVX-512" if "avx512bw" in cpu else "AVX2" if "avx2" in cpu else platform.machine()
+    return f"{model[1] if model else ''}, {simd}, {CORES} cores, TensorFlow {tf.__version__}"
+
+
+def race(rivals: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    """Each rival does some work and returns how much. Gives each one's rate in every round."""
+    rates: dict[str, list[float]] = {name: [] for name in rivals}
+    for _ in range(rounds):
+        for name, work in rivals.items():
+            start = time.perf_counter()
+            amount = work()
+            rates[name].append(amount / (time.perf_counter() - start))
+    return rates
+
+
+def report(rates: dict[str, list[float]], unit: str) -> None:
+    """Prints median rates, and each one's ratio to the first rival's in the same round."""
+    baseline = next(iter(rates.values()))
+    for name, own in rates.items():
+        ratios = sorted(a / b for a, b in zip(own, baseline, strict=True))
+        print(
+            f"  {name:<24}{statistics.median(own):>10.5g} {unit}"
+            f"{statistics.median(ratios):>8.2f}x  ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+        )
