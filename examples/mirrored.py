@@ -21,7 +21,7 @@ def devices() -> list[str]:
 def main(data: str, epochs: int) -> None:
     strategy = tf.distribute.MirroredStrategy(devices())
     keras.utils.set_random_seed(0)
-    # Keras needs the replicas' batches to be of one size, so the last ones are dropped or padded.
+    # Dropping the remainder gives every replica a full batch at every step.
     train = liquid_tf.distribute(
         strategy, data, batch_size=16, remainder="drop", image_size=(64, 64), seed=0
     )

@@ -82,7 +82,7 @@ def test_fit_keeps_batches_on_the_device_with_xla_on(mixed):
     model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(True), jit_compile=True)
     dataset = liquid_tf.dataset(mixed, batch_size=5, image_size=8, device="cpu:1")
     model.fit(dataset, epochs=2, verbose=0)
-    assert (seen, model.jit_compile, int(model.optimizer.iterations)) == ({"CPU:1"}, True, 10)
+    assert (seen, model.jit_compile, model.optimizer.iterations.numpy()) == ({"CPU:1"}, True, 10)
     assert dataset._balancer.device.totals()[0] == 10
 
 
@@ -189,7 +189,8 @@ def test_auto_takes_the_gpu_only_after_a_proof_and_remembers_it_by_build_and_dri
 
 def test_the_proof_passes_on_a_second_device_and_fails_on_a_missing_one():
     assert selftest.run_proof("cpu:1") == (None, True)
-    assert "sees no /device:GPU:9" in selftest.run_proof("gpu:9")[0]
+    fault, lasting = selftest.run_proof("gpu:9")
+    assert "sees no /device:GPU:9" in fault and not lasting
 
 
 def test_each_replica_decodes_its_share_on_its_own_device(mixed):
@@ -203,3 +204,18 @@ def test_each_replica_decodes_its_share_on_its_own_device(mixed):
         together.append([tf.concat(parts, 0) for parts in zip(*shares, strict=True)])
     assert_same(together, batches(mixed, batch_size=8, **arguments))
     assert all(shard._balancer.device.totals()[1] > 0 for shard in distributed._liquid_shards)
+
+
+def test_other_strategies_get_a_shard_for_each_local_replica(numbered):
+    strategy = tf.distribute.experimental.CentralStorageStrategy(["/CPU:1", "/CPU:2"])
+    distributed = liquid_tf.distribute(strategy, numbered, batch_size=4, seed=1, remainder="pad")
+    shares = [strategy.experimental_local_results(batch[1]) for batch in distributed]
+    expected = batches(numbered, batch_size=8, seed=1, remainder="pad")
+    assert_same([tf.concat(each, 0) for each in shares], [batch[1] for batch in expected])
+
+
+def test_iterators_dropped_midway_leave_the_next_one_whole(mixed):
+    dataset = liquid_tf.dataset(mixed, batch_size=2, image_size=8, shuffle=False, device="cpu:1")
+    for _ in range(20):
+        next(iter(dataset))
+    assert_same(dataset, batches(mixed, batch_size=2, image_size=8, shuffle=False))

@@ -1,5 +1,6 @@
 """Every kind of file gives Pillow's pixels, under every mix."""
 
+import io
 import struct
 import zlib
 
@@ -174,3 +175,14 @@ def test_pngsuite_gives_pillows_pixels(tmp_path, channels):
     assert_pillows_pixels(
         tmp_path / "in", tmp_path / "out", channels, mix="source", channels=channels
     )
+
+
+@needs_real_images
+def test_pngsuites_deep_files_agree_with_the_8_bits_that_pillow_keeps():
+    files = [path.read_bytes() for path in (REAL / "pngsuite").iterdir()]
+    deep = [data for data in files if data[24] == 16]
+    assert len(deep) > 20
+    for data in deep:
+        theirs = np.atleast_3d(np.asarray(Image.open(io.BytesIO(data))))
+        ours = pictures.read_image(data, theirs.shape[2], "a").stored
+        np.testing.assert_array_equal(ours >> 8 if theirs.itemsize == 1 else ours, theirs)

@@ -36,9 +36,11 @@ def test_a_killed_fit_neither_repeats_nor_skips_a_batch(numbered, tmp_path, kill
     )
 
 
-def test_the_callback_needs_a_seed(numbered):
+def test_the_callback_needs_a_seed_and_whole_passes(numbered):
     with pytest.raises(ValueError, match="seed="):
         liquid_tf.Callback(liquid_tf.dataset(numbered))
+    with pytest.raises(ValueError, match="length was changed"):
+        liquid_tf.Callback(liquid_tf.dataset(numbered, seed=0).repeat())
 
 
 def test_the_classifier_learns():

@@ -108,3 +108,10 @@ def test_an_unfinished_dataset_neither_opens_nor_takes_a_second_writer(tmp_path)
 def test_an_empty_dataset_is_refused(tmp_path):
     with pytest.raises(ValueError, match="No example"):
         liquid_tf.Writer(tmp_path).close()
+
+
+def test_an_abandoned_writer_does_not_block_the_next(tmp_path):
+    liquid_tf.Writer(tmp_path).write(PIXELS, name="lost")
+    with liquid_tf.Writer(tmp_path) as writer:
+        writer.write(PIXELS, name="kept")
+    assert list(by_name(tmp_path)) == ["kept"]

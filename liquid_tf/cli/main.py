@@ -9,7 +9,7 @@ from absl.flags import argparse_flags
 
 from liquid_tf import native
 from liquid_tf.errors import InputError
-from liquid_tf.gpu import build
+from liquid_tf.gpu import build, selftest
 from liquid_tf.storage.info import summary
 from liquid_tf.storage.manifest import local_folder, read_manifest
 from liquid_tf.storage.verify import find_damage
@@ -37,6 +37,12 @@ def _build_gpu() -> None:
     # A wheel carries the sources inside the package. A checkout has them beside it.
     sources = package if (package / "custom_ops").is_dir() else package.parent
     print(f"Built {build.build(sources, package)}")
+    if not tf.config.list_physical_devices("GPU"):
+        print("TensorFlow sees no GPU here, so the self-test waits for the library's first use.")
+    elif failure := selftest.failure(again=True):
+        raise InputError(failure)
+    else:
+        print("The GPU self-test passed.")
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
@@ -67,7 +73,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         command.set_defaults(run=function)
         command.add_argument("dataset", help="the dataset's folder")
 
-    command = commands.add_parser("build-gpu", help="build the GPU library for this TensorFlow")
+    command = commands.add_parser(
+        "build-gpu", help="build and test the GPU library for this TensorFlow"
+    )
     command.set_defaults(run=_build_gpu)
     return parser.parse_args(argv[1:])
 

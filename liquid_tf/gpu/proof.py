@@ -11,7 +11,7 @@ import tensorflow as tf
 from PIL import Image
 
 import liquid_tf
-from liquid_tf.gpu.selftest import PASSED, UNDECIDED
+from liquid_tf.gpu.selftest import PASSED
 
 _RECIPES: list[dict[str, Any]] = [
     {"image_size": (128, 192), "crop": "random", "features": ("image", "label")},
@@ -61,13 +61,6 @@ def main(device: str) -> None:
         tf.config.set_logical_device_configuration(
             tf.config.list_physical_devices("CPU")[0], halves
         )
-    try:
-        if device == "gpu":
-            with tf.device("/GPU:0"):
-                tf.fill([1 << 24], 1.0).numpy()
-    except (tf.errors.OpError, RuntimeError) as error:
-        print(f"The GPU has no room for a second process: {error!r}", file=sys.stderr)
-        sys.exit(UNDECIDED)
     with tempfile.TemporaryDirectory() as scratch:
         for channels, dtype in ((3, "uint8"), (5, "uint16")):
             _write(Path(scratch, dtype), channels, dtype)

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -15,10 +16,10 @@ import tensorflow as tf
 from liquid_tf import native
 from liquid_tf.gpu import library
 
-# The proof's exit status when it could not be judged, as when training has filled the GPU.
-UNDECIDED = 75
 PASSED = "liquid_tf: the batches match"
 _TIMEOUT_SECONDS = 300
+# Training may have filled the GPU, which says nothing about our code.
+_NO_ROOM = re.compile(r"out.of.memory|ResourceExhausted|sees no /device", re.IGNORECASE)
 
 
 def _driver_version() -> str:
@@ -60,13 +61,16 @@ def run_proof(device: str) -> tuple[str | None, bool]:
     if done.returncode == 0 and PASSED in done.stdout:
         return None, True
     last_words = done.stderr.strip().rpartition("\n")[2]
-    return f"it ended with status {done.returncode}: {last_words}", done.returncode != UNDECIDED
+    lasting = not _NO_ROOM.search(done.stderr)
+    return f"it ended with status {done.returncode}: {last_words}", lasting
 
 
 @functools.cache
-def failure() -> str | None:
+def failure(again: bool = False) -> str | None:
     """Returns None if this build has proved itself on this driver, and otherwise why not."""
     record = _record_path()
+    if again:
+        record.unlink(missing_ok=True)
     try:
         fault = json.loads(record.read_bytes())["fault"]
     except (OSError, ValueError, KeyError):
@@ -78,6 +82,6 @@ def failure() -> str | None:
     if fault is None:
         return None
     return (
-        f"The GPU self-test failed: {fault}\nRun `python -m liquid_tf.gpu.proof gpu` to see it "
-        f"whole. Once it passes, delete {record} if that exists."
+        f"The GPU self-test failed: {fault}\nWith the GPU idle, run `liquid-tf build-gpu` to "
+        "build and test again. `python -m liquid_tf.gpu.proof gpu` shows the whole output."
     )

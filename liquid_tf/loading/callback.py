@@ -35,6 +35,12 @@ class Callback(keras.callbacks.Callback):
                 "Callback needs the result of liquid_tf.dataset or liquid_tf.distribute, with "
                 "seed= so that a restarted process has the same order."
             )
+        length = self._datasets[0].cardinality()
+        if isinstance(dataset, tf.data.Dataset) and dataset.cardinality() != length:
+            raise InputError(
+                "Callback cannot follow a dataset whose length was changed, as by repeat or take. "
+                "Pass epochs= to liquid_tf.dataset instead."
+            )
         self._restored: int | None = None  # The steps that were trained before this fit.
         self._epoch_start: int | None = None  # In an endless dataset.
 

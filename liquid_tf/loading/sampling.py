@@ -40,4 +40,5 @@ def cumulative_weights(
     if sums[-1] == 0:
         raise InputError(f"Every example of {folder} has the weight 0, so none can be drawn.")
     sums /= sums[-1]
-    return tf.constant(sums)
+    with tf.device("/CPU:0"):
+        return tf.constant(sums)

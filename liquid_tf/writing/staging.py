@@ -4,6 +4,7 @@ import fcntl
 import os
 import re
 import shutil
+import weakref
 from contextlib import suppress
 from pathlib import Path
 
@@ -39,16 +40,17 @@ class Staging:
         self._output, self._created = output, not output.exists()
         self.folder = output / _STAGE
         output.mkdir(parents=True, exist_ok=True)
-        self._lock = os.open(output, os.O_RDONLY)
+        lock = os.open(output, os.O_RDONLY)
+        self._unlock = weakref.finalize(self, os.close, lock)  # An abandoned Writer lets go too.
         try:
-            self._claim(overwrite)
+            self._claim(lock, overwrite)
         except BaseException:
-            os.close(self._lock)
+            self._unlock()
             raise
 
-    def _claim(self, overwrite: bool) -> None:
+    def _claim(self, lock: int, overwrite: bool) -> None:
         try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"Another conversion is writing to {self._output}.") from None
         except OSError:
@@ -75,11 +77,11 @@ class Staging:
         (self.folder / MANIFEST).replace(self._output / MANIFEST)
         self.folder.rmdir()
         _sync(self._output)
-        os.close(self._lock)
+        self._unlock()
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
         if self._created:
             with suppress(OSError):
                 self._output.rmdir()
-        os.close(self._lock)
+        self._unlock()
