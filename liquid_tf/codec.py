@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from liquid_tf.errors import InputError, check_choice
 from liquid_tf.native import FORMATS, ops
+
+_WHOLE = np.zeros(0, np.int32)  # As a window. Making a tensor costs as much as a small decode.
 
 
 def as_image(image: Any) -> tf.Tensor:
@@ -53,7 +56,7 @@ def decode(
     """
     check_choice("dtype", tf.as_dtype(dtype).name, ("uint8", "uint16"))
     if window is None:
-        return ops.liquid_decode(data, tf.zeros([0], tf.int32), T=dtype)
+        return ops.liquid_decode(data, _WHOLE, T=dtype)
     bounds = tf.convert_to_tensor(window, dtype_hint=tf.int32)
     if not bounds.dtype.is_integer or not bounds.shape.is_compatible_with([4]):
         raise InputError(f"window must be four integers (top, left, height, width), not {window}.")

@@ -131,7 +131,10 @@ HWY_INLINE void CopyRow(const uint8_t* from, uint8_t* to, size_t size, bool stre
   if (size < kLanes) {
     std::memcpy(to, from, size);
   } else if (stream) {
-    for (size_t i = 0; i < size; i += kLanes) hn::Stream(hn::LoadU(D(), from + i), D(), to + i);
+    for (size_t line = 0; line < size; line += 64) {
+      for (size_t i = 0; i < 64; i += kLanes)
+        hn::Stream(hn::LoadU(D(), from + line + i), D(), to + line + i);
+    }
   } else {
     for (size_t i = 0; i + kLanes < size; i += kLanes) {
       hn::StoreU(hn::LoadU(D(), from + i), D(), to + i);
@@ -146,7 +149,11 @@ template <int kDepth>
 HWY_NOINLINE void WriteRows(size_t planes, const Window part, const Pixels<uint8_t> out,
                             bool stream, Scratch* scratch) {
   const size_t begin = part.left * planes, end = part.right() * planes, pitch = kTile * planes;
+  const bool whole_vectors = begin % kLanes == 0 && end % kLanes == 0;
   for (size_t top = 0; top < part.bottom(); top += 16) {
+    // Streamed rows go through the scratch too, so that each cache line is written at once.
+    const bool direct = !stream && whole_vectors && top >= part.top && top + 16 <= part.bottom();
+    const size_t stride = direct ? out.stride : pitch;
     for (size_t at = begin / kLanes * kLanes; at < end; at += kLanes) {
       V v[16];
       LIQUID_UNROLL for (size_t i = 0; i < 16; ++i) {
@@ -154,12 +161,15 @@ HWY_NOINLINE void WriteRows(size_t planes, const Window part, const Pixels<uint8
       }
       Transpose<uint8_t>(v);
       auto sum = As<Sample<kDepth>>(top == 0 ? Bytes(0) : hn::Load(D(), scratch->above + at));
-      LIQUID_UNROLL for (size_t i = 0; i < 16; ++i) {
+      uint8_t* to =
+          direct ? out.data + (top - part.top) * stride + (at - begin) : scratch->rows + at;
+      LIQUID_UNROLL for (size_t i = 0; i < 16; ++i, to += stride) {
         sum += As<Sample<kDepth>>(v[i]);
-        hn::Store(As<uint8_t>(sum), D(), scratch->rows + i * pitch + at);
+        hn::StoreU(As<uint8_t>(sum), D(), to);
       }
       hn::Store(As<uint8_t>(sum), D(), scratch->above + at);
     }
+    if (direct) continue;
     for (size_t y = HWY_MAX(top, part.top); y < HWY_MIN(top + 16, part.bottom()); ++y) {
       CopyRow(scratch->rows + (y - top) * pitch + begin, out.data + (y - part.top) * out.stride,
               end - begin, stream);

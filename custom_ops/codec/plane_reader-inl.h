@@ -58,16 +58,16 @@ class PlaneReader {
   HWY_INLINE bool ReadBitPlanes(size_t strip, size_t row, V (&v)[8]) const {
     const size_t unit = strip * (kTile / 16) + row / 16;
     if (unit_offsets_[unit] == unit_offsets_[unit + kBlocks]) return false;
-    const uint8_t* next[kBlocks];
-    LIQUID_UNROLL for (size_t b = 0; b < kBlocks; ++b) next[b] = groups_ + unit_offsets_[unit + b];
+    const uint8_t* starts[kBlocks];
+    LIQUID_UNROLL for (size_t b = 0; b < kBlocks; ++b) starts[b] =
+        groups_ + unit_offsets_[unit + b];
     LIQUID_UNROLL for (size_t i = 0; i < 8; ++i) {
-      const uint8_t* shuffles[kBlocks];
-      const V stored = LoadBlocks(next);
+      const uint8_t *stored[kBlocks], *shuffles[kBlocks];
       LIQUID_UNROLL for (size_t b = 0; b < kBlocks; ++b) {
-        shuffles[b] = kGroupShuffles.spread[pairs_[(unit + b) * 8 + i]];
-        next[b] += pair_sizes_[(unit + b) * 8 + i];
+        stored[b] = starts[b] + (i == 0 ? 0 : pair_ends_[(unit + b) * 8 + i - 1]);
+        shuffles[b] = kGroupShuffles.spread + 8 * size_t{pair_shuffles_[(unit + b) * 8 + i]};
       }
-      v[i] = hn::TableLookupBytesOr0(stored, LoadBlocks(shuffles));
+      v[i] = hn::TableLookupBytesOr0(LoadBlocks(stored), LoadBlocks(shuffles));
     }
     Transpose<uint16_t>(v);
     return true;
@@ -153,17 +153,23 @@ class PlaneReader {
 
   // From the widths in pairs_, finds where each unit's bit planes lie.
   bool FindGroups(const uint8_t* groups, size_t room, const EncodedTile& tile, Scratch* scratch) {
-    alignas(64) uint64_t unit_sizes[kUnits];
     V widest = Bytes(0);
     for (size_t i = 0; i < kPairs; i += kLanes) {
       const V pair = hn::Load(D(), pairs_ + i);
       const V first = pair & Bytes(15), second = hn::ShiftRight<4>(pair);
       widest = hn::Max(widest, hn::Max(first, second));
-      hn::Store(first + second, D(), pair_sizes_ + i);
-      hn::Store(hn::SumsOf8(first + second), hn::ScalableTag<uint64_t>(), unit_sizes + i / 8);
+      // No sum below carries out of its byte, unless a width is past 8.
+      const auto twice = As<uint64_t>(second + second);
+      hn::Store(As<uint8_t>(hn::ShiftLeft<3>(twice) + twice) + first + first, D(),
+                pair_shuffles_ + i);
+      auto ends = As<uint64_t>(first + second);
+      ends += hn::ShiftLeft<8>(ends);
+      ends += hn::ShiftLeft<16>(ends);
+      hn::Store(As<uint8_t>(ends + hn::ShiftLeft<32>(ends)), D(), pair_ends_ + i);
     }
     uint32_t size = unit_offsets_[0] = 0;
-    LIQUID_UNROLL for (size_t u = 0; u < kUnits; ++u) unit_offsets_[u + 1] = size += unit_sizes[u];
+    LIQUID_UNROLL for (size_t u = 0; u < kUnits; ++u) unit_offsets_[u + 1] = size +=
+        pair_ends_[8 * u + 7];
     if (!hn::AllFalse(D(), hn::Gt(widest, Bytes(8))) || size > room) return false;
 
     groups_ = groups;
@@ -205,7 +211,9 @@ class PlaneReader {
   }
 
   alignas(64) uint8_t pairs_[kPairs];  // Two widths a byte, by strip and then row.
-  alignas(64) uint8_t pair_sizes_[kPairs];
+  // In these forms, one x86 address finds a pair's bit planes, and one its shuffle.
+  alignas(64) uint8_t pair_ends_[kPairs];      // From the start of its unit.
+  alignas(64) uint8_t pair_shuffles_[kPairs];  // GroupShuffles::Offset, over 8.
   uint32_t unit_offsets_[kUnits + 1];
   const uint8_t* groups_;
 

@@ -104,7 +104,8 @@ class PlaneWriter {
       LIQUID_UNROLL for (size_t pair = 0; pair < kLanes / 2; ++pair) {
         const size_t first = widths[at + 2 * pair], second = widths[at + 2 * pair + 1];
         const auto planes = hn::Load(d, spread[pair % 8] + 16 * (pair / 8));
-        const auto shuffle = hn::Load(d, kGroupShuffles.gather[first | second << 4]);
+        const auto shuffle =
+            hn::Load(d, kGroupShuffles.gather + GroupShuffles::Offset(first, second));
         hn::StoreU(hn::TableLookupBytes(planes, shuffle), d, out);
         out += first + second;
       }

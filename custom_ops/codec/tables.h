@@ -1,25 +1,28 @@
 // Look-up tables of the SIMD code, made at compile time.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace liquid {
 
-// Byte shuffles for two groups, indexed by the byte that holds both of their widths. Stored, the
-// first group's bit planes come before the second's. Spread, plane p of group g is byte 2p + g.
+// Byte shuffles for two groups of given widths. Stored, the first group's bit planes come before
+// the second's. Spread, plane p of group g is byte 2p + g.
 struct GroupShuffles {
-  alignas(16) uint8_t spread[0x89][16];
-  alignas(16) uint8_t gather[0x89][16];
+  alignas(16) uint8_t spread[9 * 9 * 16];
+  alignas(16) uint8_t gather[9 * 9 * 16];
+
+  static constexpr size_t Offset(size_t first, size_t second) { return 16 * (first + 9 * second); }
 
   constexpr GroupShuffles() : spread(), gather() {
     for (int first = 0; first <= 8; ++first) {
       for (int second = 0; second <= 8; ++second) {
-        const int pair = first | second << 4;
+        const size_t at = Offset(first, second);
         for (int byte = 0; byte < 16; ++byte) {
           const int plane = byte / 2, stored = byte % 2 ? first + plane : plane;
           const bool exists = plane < (byte % 2 ? second : first);
-          spread[pair][byte] = exists ? stored : 0x80;
-          if (exists) gather[pair][stored] = byte;
+          spread[at + byte] = exists ? stored : 0x80;
+          if (exists) gather[at + stored] = byte;
         }
       }
     }

@@ -2,7 +2,7 @@
 
 HEADERS = $(shell $(PYTHON) -c "import importlib.util as u; \
 	print(u.find_spec('tensorflow').submodule_search_locations[0])")/include
-NATIVE_FLAGS = -std=c++17 -Wall -Wextra -Werror -I. -isystem $(HEADERS)/external/highway -MMD
+NATIVE_FLAGS = -std=c++17 -Wall -Wextra -Werror -I. -isystem $(HEADERS)/external/highway -MD
 SANITIZE = -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 ARM_CXX ?= aarch64-linux-gnu-g++
 
