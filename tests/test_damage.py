@@ -143,3 +143,9 @@ def test_skipping_gives_up_when_nothing_is_sound(numbered, copy):
     os.truncate((folder := copy(numbered)) / SHARD, 0)
     with pytest.raises(tf.errors.OpError, match="Too many records are damaged"):
         batches(folder, batch_size=1, options=SKIP)
+
+
+def test_sampling_refuses_a_damaged_index(numbered, copy):
+    flip((folder := copy(numbered)) / "train.index", 24)  # The first label.
+    with pytest.raises(tf.errors.DataLossError, match=r"train\.index is damaged"):
+        liquid_tf.dataset(folder, sampling="balanced")

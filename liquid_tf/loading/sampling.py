@@ -5,20 +5,11 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from liquid_tf.errors import InputError, check_choice, data_loss
+from liquid_tf.errors import InputError, check_choice
 from liquid_tf.loading.recipe import Recipe
 from liquid_tf.loading.targets import id_table
-from liquid_tf.storage.index import scan_index
+from liquid_tf.storage.index import read_column
 from liquid_tf.storage.manifest import Split
-
-
-def _column(folder: Path, recipe: Recipe, split: Split, name: str) -> np.ndarray:
-    chunks = []
-    for rows, sound in scan_index(folder, recipe.schema, split):
-        if not sound.all():
-            raise data_loss(f"{folder / split.index} is damaged. Run `liquid-tf verify {folder}`.")
-        chunks.append(rows[name].copy())
-    return np.concatenate(chunks)
 
 
 def cumulative_weights(
@@ -29,10 +20,10 @@ def cumulative_weights(
     if sampling is None:
         return None
     if sampling == "weighted":
-        weights = _column(folder, recipe, split, "weight")
+        weights = read_column(folder, recipe.schema, split, "weight")
     elif recipe.schema.labels:
         ids = id_table(recipe.targets, len(recipe.manifest.class_names))
-        labels = ids[_column(folder, recipe, split, "label")]
+        labels = ids[read_column(folder, recipe.schema, split, "label")]
         weights = 1 / np.bincount(labels)[labels]
     else:
         raise InputError(f'sampling="balanced" needs labels, and {folder} has none.')

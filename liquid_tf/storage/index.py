@@ -43,12 +43,18 @@ def _checksums(rows: np.ndarray, first: int, salt: int) -> np.ndarray:
     return np.fromiter(each, np.uint32, len(rows)) ^ numbers ^ np.uint32(salt)
 
 
+def _extend_salt(salt: int, rows: np.ndarray) -> int:
+    """The salt is the checksum of all rows with their own checksums at 0, which this sets."""
+    rows["checksum"] = 0
+    return google_crc32c.extend(salt, rows.tobytes())
+
+
 def write_index(rows: np.ndarray, path: Path) -> int:
     """Fills in the rows' checksums and writes them. Returns the salt."""
     starts = range(0, len(rows), _CHUNK_ROWS)
     salt = 0
     for first in starts:
-        salt = google_crc32c.extend(salt, rows[first : first + _CHUNK_ROWS].tobytes())
+        salt = _extend_salt(salt, rows[first : first + _CHUNK_ROWS])
     for first in starts:
         chunk = rows[first : first + _CHUNK_ROWS]
         chunk["checksum"] = _checksums(chunk, first, salt)
@@ -56,14 +62,29 @@ def write_index(rows: np.ndarray, path: Path) -> int:
     return salt
 
 
-def scan_index(
-    folder: Path, schema: Schema, split: Split
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yields all rows, a chunk at a time, with whether each passes its checksum."""
+def _chunks(folder: Path, schema: Schema, split: Split) -> Iterator[tuple[int, np.ndarray]]:
     path, dtype = folder / split.index, row_type(schema)
     size, expected = path.stat().st_size, split.length * dtype.itemsize
     if size != expected:
         raise data_loss(f"{path} has {size} bytes, where the manifest says {expected}.")
     for first in range(0, split.length, _CHUNK_ROWS):
-        rows = np.fromfile(path, dtype, _CHUNK_ROWS, offset=first * dtype.itemsize)
+        yield first, np.fromfile(path, dtype, _CHUNK_ROWS, offset=first * dtype.itemsize)
+
+
+def scan_index(
+    folder: Path, schema: Schema, split: Split
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yields all rows, a chunk at a time, with whether each passes its checksum."""
+    for first, rows in _chunks(folder, schema, split):
         yield rows, rows["checksum"] == _checksums(rows, first, split.salt)
+
+
+def read_column(folder: Path, schema: Schema, split: Split, name: str) -> np.ndarray:
+    """One field of every row. The salt checks them all, far faster than their own checksums."""
+    column, salt = np.empty(split.length, row_type(schema)[name]), 0
+    for first, rows in _chunks(folder, schema, split):
+        column[first : first + len(rows)] = rows[name]
+        salt = _extend_salt(salt, rows)
+    if salt != split.salt:
+        raise data_loss(f"{folder / split.index} is damaged. Run `liquid-tf verify {folder}`.")
+    return column
