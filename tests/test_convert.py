@@ -192,6 +192,8 @@ def test_the_same_input_gives_the_same_files(photos, mixed, tmp_path):
 @pytest.mark.parametrize(
     ("names", "message"),
     [
+        (("train/Cat/1.png", "val/cat/1.png"), "look like one class"),
+        (("train/\u00e9/1.png", "val/e\u0301/1.png"), "look like one class"),
         ((), "has no JPEG, PNG"),
         (("cat/1.png", "stray.png"), "stray.png is outside the class folders"),
         (("train/cat/1.png", "test/1.png"), "test/1.png is outside the class folders"),
@@ -252,16 +254,16 @@ def palette_mask(ids):
 
 
 def test_masks_pair_by_name_and_keep_their_ids(tmp_path):
-    images = make(tmp_path / "in", "a.v1.jpg", "a.v2.jpg", "b.png", "sub/c.png", "D.png")
+    images = make(tmp_path / "in", "a.v1.jpg", "a.v2.jpg", "b.png", "sub/c.png", "D\u00e9.png")
     masks = images / "labels"
     save(masks / "a.v1.png", IDS)
     save(masks / "a.v2.PNG", palette_mask(IDS + 200))
     save(masks / "b.bmp", np.dstack([IDS + 1] * 3))
     save(masks / "sub/c.png", Image.fromarray(IDS == 1))
-    save(masks / "d.png", IDS + 2)
+    save(masks / "de\u0301.png", IDS + 2)
     found = by_name(convert(images, tmp_path / "out", masks=masks), "mask")
     expected = {
-        "D.png": IDS + 2,
+        "D\u00e9.png": IDS + 2,
         "a.v1.jpg": IDS,
         "a.v2.jpg": IDS + 200,
         "b.png": IDS + 1,

@@ -141,6 +141,8 @@ def test_map_fn_runs_on_each_batch(numbered):
         ({"shard": (2, 2), "seed": 0}, "from 0 to 1"),
         ({"start_step": 3, "seed": 0}, "past the 2 steps"),
         ({"shard": (0, 2), "seed": 0, "batch_size": None}, "equal shares"),
+        ({"image_size": 20000}, "past the limit"),
+        ({"options": tf.data.Options()}, "must be a liquid_tf.Options"),
         ({"device": "tpu"}, "device must be"),
         ({"device": "gpu"}, "TensorFlow sees no /device:GPU:0"),
     ],

@@ -12,7 +12,7 @@ from liquid_tf.loading.cursor import Cursor
 from liquid_tf.loading.devices import choose_destination
 from liquid_tf.loading.fetch import Fetcher, check_shards
 from liquid_tf.loading.geometry import Geometry, SizeLike
-from liquid_tf.loading.options import Options
+from liquid_tf.loading.options import Options, check_options
 from liquid_tf.loading.order import Order
 from liquid_tf.loading.recipe import FeaturesLike, Recipe
 from liquid_tf.loading.sampling import cumulative_weights
@@ -110,6 +110,7 @@ def dataset(
     Returns:
         Batches with images as uint8 or uint16 [batch, height, width, channels].
     """
+    check_options(options)
     folder = local_folder(path)
     manifest = read_manifest(folder)
     name = manifest.choose_split(split)

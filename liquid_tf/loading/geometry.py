@@ -43,6 +43,8 @@ class Geometry:
             raise InputError(f"image_size must be (height, width), but is {image_size!r}.")
         for side in sides:
             check_integer("Each side of image_size", side, 1, native.MAX_SIDE)
+        if sides[0] * sides[1] > native.MAX_PIXELS:
+            raise InputError(f"image_size={image_size!r} is past the limit of 2^28 pixels.")
         return cls((sides[0], sides[1]), as_crop(crop), bool(flip), bool(antialias))
 
     @property

@@ -14,7 +14,7 @@ from liquid_tf.loading.cursor import Cursor
 from liquid_tf.loading.decode import Fetched, Payloads
 from liquid_tf.loading.devices import choose_destination
 from liquid_tf.loading.geometry import Geometry, SizeLike
-from liquid_tf.loading.options import Options
+from liquid_tf.loading.options import Options, check_options
 from liquid_tf.loading.recipe import FeaturesLike, Recipe
 from liquid_tf.loading.targets import Targets
 from liquid_tf.native import ops
@@ -91,6 +91,7 @@ def interleave(
     The batches keep the order of the records. `path` is the dataset that those come from, and the
     other arguments are those of `dataset`.
     """
+    check_options(options)
     manifest = read_manifest(local_folder(path))
     splits = manifest.splits.values()
     sizes = [split.image_size for split in splits]

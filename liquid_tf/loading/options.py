@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from liquid_tf.errors import check_choice, check_integer
+from liquid_tf.errors import InputError, check_choice, check_integer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +24,14 @@ class Options:
         if self.threads is not None:
             check_integer("threads", self.threads, 1, 4096)
         check_choice("on_error", self.on_error, ("fail", "skip"))
+
+
+def check_options(options: object) -> None:
+    if not isinstance(options, Options):
+        raise InputError(
+            f"options must be a liquid_tf.Options, not a {type(options).__module__}."
+            f"{type(options).__name__}. Give tf.data's to with_options()."
+        )
 
 
 def cores(options: Options) -> int:

@@ -1,6 +1,7 @@
 """Folders of images: flat, one for each class, or beside a folder of masks. Any may have splits."""
 
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -84,9 +85,29 @@ def _split_folders(root: Path, walker: _Walker) -> list[Path]:
     return []
 
 
+def _as_read(name: str) -> str:
+    """Equal for names that differ only in letter case, or in how macOS stores accents."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _class_names(tops: list[Path], walker: _Walker) -> list[str]:
+    """As Keras numbers them: by sorted name, empty folders too."""
+    known: dict[str, Path] = {}
+    spellings: dict[str, Path] = {}
+    for top in tops:
+        own = {folder.name: folder for folder in walker.folders(top)}
+        for name, folder in own.items():
+            other = spellings.get(_as_read(name))
+            if other and name not in known and other.name not in own:
+                raise InputError(f"{folder} and {other} look like one class. Spell them alike.")
+        known |= own
+        spellings |= {_as_read(name): folder for name, folder in own.items()}
+    return sorted(known)
+
+
 def _pairing_key(name: str) -> str:
     path = PurePosixPath(name)
-    return str(path.with_suffix("") if path.suffix.lower() in _IMAGE_SUFFIXES else path).casefold()
+    return _as_read(str(path.with_suffix("") if path.suffix.lower() in _IMAGE_SUFFIXES else path))
 
 
 def _pair_masks(root: Path, names: list[str], masks: Path) -> tuple[list[Path], list[Path]]:
@@ -133,8 +154,7 @@ def read_folders(root: Path, masks: Path | None) -> Listing:
     classes: list[str] = []
     if not masks and any(name.count("/") > depth for name in names):
         _check_depth(root, names, depth + 1, "class")
-        # As Keras numbers them: by sorted name, empty folders too.
-        classes = sorted({f.name for top in split_folders or [root] for f in walker.folders(top)})
+        classes = _class_names(split_folders or [root], walker)
     labels = {name: label for label, name in enumerate(classes)}
     mask_paths, unused = _pair_masks(root, names, masks) if masks else ([], [])
     examples = [

@@ -111,6 +111,6 @@ def read_manifest(folder: Path) -> Manifest:
         )
     splits = {
         name: Split(**{**split, "shards": [Shard(**shard) for shard in split["shards"]]})
-        for name, split in content["splits"].items()
+        for name, split in sorted(content["splits"].items())
     }
     return Manifest(Schema(**content["schema"]), content["class_names"], splits)
