@@ -5,29 +5,9 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from liquid_tf import native, source_format
-from liquid_tf.loading import boxes
+from liquid_tf.loading.fetched import Fetched
 from liquid_tf.loading.recipe import Recipe
-from liquid_tf.loading.targets import id_table, weight_table
-
-
-class Payloads(NamedTuple):
-    """The outputs of custom_ops/ops/gather.h."""
-
-    excerpts: tf.Tensor
-    slots: tf.Tensor  # [count, 4]: kind, offset, size, example.
-    whole: tf.Tensor
-
-
-class Fetched(NamedTuple):
-    """A batch as any fetcher gives it."""
-
-    pixels: dict[str, Payloads]  # Of "image" and "mask", those that are wanted.
-    values: dict[str, tf.Tensor]  # "label", and if wanted "name" and "boxes", as stored.
-    image_sizes: tf.Tensor
-    orientations: tf.Tensor
-    placements: tf.Tensor
-    size: tf.Tensor
-    real: tf.Tensor  # False for padding and for stand-ins.
+from liquid_tf.loading.values import finish_values
 
 
 class Pending(NamedTuple):
@@ -90,31 +70,6 @@ def _decode_sources(recipe: Recipe, fetched: Fetched, which: tf.Tensor) -> tf.Te
     return tf.while_loop(lambda n, _: n < count, decode_one, start)[1].concat()
 
 
-def _values(recipe: Recipe, fetched: Fetched) -> dict[str, Any]:
-    targets = recipe.targets
-    ids = id_table(targets, len(recipe.manifest.class_names))
-    classes = int(ids.max(initial=-1)) + 1
-    values: dict[str, Any] = {}
-    if recipe.remainder == "pad":
-        values["weight"] = tf.cast(fetched.real, tf.float32)
-    if "label" in recipe.features:
-        labels = tf.gather(ids, fetched.values["label"])
-        values["label"] = labels if targets.label_mode == "int" else tf.one_hot(labels, classes)
-        if targets.class_weight and not recipe.weighs_pixels:
-            values["weight"] = values.get("weight", 1.0) * tf.gather(
-                weight_table(targets, classes), labels
-            )
-    if "boxes" in recipe.features:
-        stored = fetched.values["boxes"]
-        stored = stored if isinstance(stored, tf.RaggedTensor) else boxes.from_bytes(stored)
-        values["boxes"] = boxes.place_boxes(
-            stored, fetched.placements, fetched.size, targets.box_format, ids
-        )
-    if "name" in recipe.features:
-        values["name"] = fetched.values["name"]
-    return values
-
-
 def decode_on_host(recipe: Recipe, fetched: Fetched) -> Work:
     pixels = {
         part: Pending(payloads.excerpts, tf.zeros([0], tf.uint8), payloads.slots)
@@ -125,4 +80,4 @@ def decode_on_host(recipe: Recipe, fetched: Fetched) -> Work:
         pixels["image"] = with_ready(
             pixels["image"], which, _decode_sources(recipe, fetched, which)
         )
-    return Work(pixels, _values(recipe, fetched), fetched.placements, fetched.size)
+    return Work(pixels, finish_values(recipe, fetched), fetched.placements, fetched.size)

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from liquid_tf.errors import data_loss
 from liquid_tf.loading.cursor import host_variable
-from liquid_tf.loading.decode import Fetched, Payloads
+from liquid_tf.loading.fetched import Fetched, Payloads
 from liquid_tf.loading.order import Order, Step
 from liquid_tf.loading.recipe import Recipe
 from liquid_tf.native import ops

@@ -11,8 +11,8 @@ from liquid_tf.errors import InputError
 from liquid_tf.loading import pipeline
 from liquid_tf.loading.crops import CropLike
 from liquid_tf.loading.cursor import Cursor
-from liquid_tf.loading.decode import Fetched, Payloads
 from liquid_tf.loading.devices import choose_destination
+from liquid_tf.loading.fetched import Fetched, Payloads
 from liquid_tf.loading.geometry import Geometry, SizeLike
 from liquid_tf.loading.options import Options, check_options
 from liquid_tf.loading.recipe import FeaturesLike, Recipe

@@ -1,10 +1,10 @@
 """Settings that change how a dataset is loaded, never what a sound one yields."""
 
-import os
 from dataclasses import dataclass
 
 import tensorflow as tf
 
+from liquid_tf import machine
 from liquid_tf.errors import InputError, check_choice, check_integer
 
 
@@ -35,7 +35,7 @@ def check_options(options: object) -> None:
 
 
 def cores(options: Options) -> int:
-    return options.threads or len(os.sched_getaffinity(0))
+    return options.threads or machine.cores()
 
 
 def tf_options(options: Options) -> tf.data.Options:

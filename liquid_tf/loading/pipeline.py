@@ -10,8 +10,9 @@ from tensorflow.python.data.experimental.ops.prefetching_ops import map_on_gpu
 from liquid_tf.loading.assemble import assemble
 from liquid_tf.loading.balancer import Balancer
 from liquid_tf.loading.cursor import Cursor
-from liquid_tf.loading.decode import Fetched, Work, decode_on_host
+from liquid_tf.loading.decode import Work, decode_on_host
 from liquid_tf.loading.devices import Destination
+from liquid_tf.loading.fetched import Fetched
 from liquid_tf.loading.options import Options, cores, tf_options
 from liquid_tf.loading.recipe import Recipe
 

@@ -1,0 +1,25 @@
+"""What the fetch stage hands on."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+
+class Payloads(NamedTuple):
+    """The outputs of custom_ops/ops/gather.h."""
+
+    excerpts: tf.Tensor
+    slots: tf.Tensor  # [count, 4]: kind, offset, size, example.
+    whole: tf.Tensor
+
+
+class Fetched(NamedTuple):
+    """A batch as any fetcher gives it."""
+
+    pixels: dict[str, Payloads]  # Of "image" and "mask", those that are wanted.
+    values: dict[str, tf.Tensor]  # "label", and if wanted "name" and "boxes", as stored.
+    image_sizes: tf.Tensor
+    orientations: tf.Tensor
+    placements: tf.Tensor
+    size: tf.Tensor
+    real: tf.Tensor  # False for padding and for stand-ins.

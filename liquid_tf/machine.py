@@ -1,0 +1,7 @@
+"""What this process may use."""
+
+import os
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))

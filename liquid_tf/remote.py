@@ -1,0 +1,184 @@
+"""Paths with a scheme, such as gs:// and s3://, which TensorFlow or else fsspec serves."""
+
+import functools
+import importlib
+import importlib.util
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from types import SimpleNamespace
+from typing import Any, BinaryIO
+
+import fsspec
+import tensorflow as tf
+from tensorflow.python.lib.io._pywrap_file_io import BufferedInputStream
+
+from liquid_tf.errors import InputError
+
+# How many requests the loader has in flight.
+CONNECTIONS = 32
+
+_TENSORFLOW_IO_SCHEMES = ("s3", "az", "hdfs")
+# s3fs retries with back-off itself. With botocore's retries under those, a server that is down
+# would take minutes to report.
+_OPTIONS = {
+    "s3": {"config_kwargs": {"max_pool_connections": CONNECTIONS, "retries": {"max_attempts": 1}}}
+}
+
+
+class _TensorFlowFiles(fsspec.AbstractFileSystem):
+    """`tf.io.gfile`, in fsspec's terms."""
+
+    @classmethod
+    def _strip_protocol(cls, path: str) -> str:
+        return path.rstrip("/")
+
+    def info(self, path: str, **_: Any) -> dict[str, Any]:
+        stat = tf.io.gfile.stat(path)
+        kind = "directory" if stat.is_directory or tf.io.gfile.isdir(path) else "file"
+        return {"name": path, "size": stat.length, "type": kind}
+
+    def ls(self, path: str, detail: bool = True, **_: Any) -> list[Any]:
+        names = [f"{path}/{name.rstrip('/')}" for name in tf.io.gfile.listdir(path)]
+        return [self.info(name) for name in names] if detail else names
+
+    def cat_file(self, path: str, start: int = 0, end: int | None = None, **_: Any) -> bytes:
+        size = (tf.io.gfile.stat(path).length if end is None else end) - start
+        # GFile would take the range in requests of 512 KB, and read past its end.
+        stream = BufferedInputStream(path, max(size, 1))
+        with suppress(tf.errors.OutOfRangeError):
+            stream.seek(start)
+            return bytes(stream.read(size))
+        return b""
+
+    def pipe_file(self, path: str, value: bytes, **_: Any) -> None:
+        with tf.io.gfile.GFile(path, "wb") as file:
+            file.write(value)
+
+    def put_file(self, lpath: str, rpath: str, **_: Any) -> None:
+        tf.io.gfile.copy(lpath, rpath, overwrite=True)
+
+    def makedirs(self, path: str, exist_ok: bool = False) -> None:
+        tf.io.gfile.makedirs(path)
+
+    def _rm(self, path: str) -> None:
+        tf.io.gfile.remove(path)
+
+
+@functools.cache
+def _file_system(scheme: str) -> Any:
+    if scheme in _TENSORFLOW_IO_SCHEMES and importlib.util.find_spec("tensorflow_io"):
+        importlib.import_module("tensorflow_io")  # Registers them, on a TensorFlow that it suits.
+    if scheme in tf.io.gfile.get_registered_schemes():
+        return _TensorFlowFiles()
+    try:
+        # Without a cache of listings, which would hide what another process writes.
+        return fsspec.filesystem(scheme, use_listings_cache=False, **_OPTIONS.get(scheme, {}))
+    except ValueError:
+        raise InputError(f"Neither TensorFlow nor fsspec knows paths like {scheme}://.") from None
+    except ImportError as error:
+        remedy = f"{str(error).rstrip('.')}."
+        if scheme in _TENSORFLOW_IO_SCHEMES:
+            remedy += " On TensorFlow 2.17 or older, tensorflow-io (our extra [io]) serves too."
+        raise InputError(f"{scheme}:// paths need a package that is missing. {remedy}") from None
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class RemotePath:
+    """The part of `Path` that we use. Any failure is an `OSError` that names the path."""
+
+    url: str
+
+    def __str__(self) -> str:
+        return self.url
+
+    def __truediv__(self, name: str | PurePosixPath) -> "RemotePath":
+        scheme, _, path = self.url.partition("://")
+        return RemotePath(f"{scheme}://{posixpath.normpath(f'{path}/{name}')}")
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "RemotePath":
+        return self / ".."
+
+    @contextmanager
+    def _files(self) -> Iterator[Any]:
+        files = _file_system(self.url.partition("://")[0])
+        try:
+            yield files
+        except (FileNotFoundError, tf.errors.NotFoundError):
+            raise FileNotFoundError(f"{self} does not exist.") from None
+        except Exception as error:  # Each library has kinds of its own.
+            cause = getattr(error, "message", None) or str(error) or type(error).__name__
+            raise OSError(f"{self} cannot be reached: {cause}") from error
+
+    def _kind(self) -> str | None:
+        with suppress(FileNotFoundError), self._files() as files:
+            return str(files.info(self.url)["type"])
+        return None
+
+    def exists(self) -> bool:
+        return self._kind() is not None
+
+    def is_file(self) -> bool:
+        return self._kind() == "file"
+
+    def is_dir(self) -> bool:
+        return self._kind() == "directory"
+
+    def stat(self) -> SimpleNamespace:
+        with self._files() as files:
+            return SimpleNamespace(st_size=files.info(self.url)["size"])
+
+    def files(self, depth: int | None = None) -> dict[str, int]:
+        """The size of each file under this folder, by its path from here."""
+        with self._files() as files:
+            found = files.find(self.url, maxdepth=depth, detail=True)
+            start = len(files._strip_protocol(self.url).rstrip("/")) + 1
+        # Consoles make a folder as an empty object whose name ends in a slash.
+        return {path[start:]: each["size"] for path, each in found.items() if path[-1] != "/"}
+
+    def read_bytes(self) -> bytes:
+        with self._files() as files:
+            return bytes(files.cat_file(self.url))
+
+    def read_range(self, offset: int, size: int) -> bytes:
+        """Fewer bytes if the file ends first."""
+        try:
+            with self._files() as files:
+                return bytes(files.cat_file(self.url, start=offset, end=offset + size))
+        except OSError:
+            # Servers refuse a range that starts past the end.
+            with suppress(OSError):
+                if self.stat().st_size <= offset:
+                    return b""
+            raise
+
+    def open(self, mode: str = "rb") -> BinaryIO:
+        """For reading only."""
+        assert mode == "rb"
+        with self._files() as files:
+            return files.open(self.url, mode)
+
+    def mkdir(self, parents: bool = True, exist_ok: bool = True) -> None:
+        with self._files() as files:
+            if isinstance(files, _TensorFlowFiles):  # fsspec would try to make a bucket.
+                files.makedirs(self.url)
+
+    def write_bytes(self, data: bytes) -> None:
+        with self._files() as files:
+            files.pipe_file(self.url, data)
+
+    def upload(self, file: Path) -> None:
+        """An object store shows the file only once it is whole."""
+        with self._files() as files:
+            files.put_file(str(file), self.url)
+
+    def unlink(self, missing_ok: bool = False) -> None:
+        with suppress(*[FileNotFoundError] * missing_ok), self._files() as files:
+            files.rm_file(self.url)
