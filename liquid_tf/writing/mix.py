@@ -44,6 +44,18 @@ def parse_mix(mix: MixLike) -> dict[str, float]:
     return {name: shares[name] / total for name in FORMATS if name in shares}
 
 
+def deal(shares: dict[str, float], position: int) -> str:
+    """The format at a position, such that every stretch of positions holds the whole mix."""
+    *first, last = (name for name, share in shares.items() if share > 0)
+    left = 1.0
+    for name in first:
+        before, after = (int(n * shares[name] / left + 0.5) for n in (position, position + 1))
+        if after > before:
+            return name
+        position, left = position - before, left - shares[name]
+    return last
+
+
 class Dealer:
     """Deals formats so that every stretch of examples holds the whole mix."""
 

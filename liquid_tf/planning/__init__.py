@@ -1,0 +1,1 @@
+"""Measures a machine and a sample of the data, and chooses each example's format."""
