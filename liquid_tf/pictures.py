@@ -12,6 +12,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from liquid_tf import native
 from liquid_tf.errors import InputError
+from liquid_tf.source_format import decode_source, is_source
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF")
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
@@ -28,6 +29,8 @@ class Kind:
 
     channels: int
     dtype: str
+    height: int = 0
+    width: int = 0
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,7 @@ def _kind(image: Image.Image, head: bytes, name: str) -> Kind:
     if image.format == "TIFF":
         _check_tiff(image, dtype, name)
     check_limits(name, image.height, image.width, channels * np.dtype(dtype).itemsize)
-    return Kind(channels, dtype)
+    return Kind(channels, dtype, image.height, image.width)
 
 
 def _check_tiff(image: Image.Image, dtype: str, name: str) -> None:
@@ -149,7 +152,7 @@ def with_channels(pixels: np.ndarray, channels: int, name: str) -> np.ndarray:
     return np.concatenate([colour, opaque if have % 2 else pixels[..., -1:]], axis=2)
 
 
-def read_image(data: bytes, channels: int, name: str) -> Decoded:
+def read_image(data: bytes, channels: int, name: str, exif: bool = True) -> Decoded:
     with _opened(data, name) as (image, head):
         kind = _kind(image, head, name)
         image.load()  # Before the orientation is read, as loading a TIFF applies and removes it.
@@ -158,10 +161,10 @@ def read_image(data: bytes, channels: int, name: str) -> Decoded:
         else:
             mode = _MODES.get(channels, "RGB")
             pixels = np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
-        return Decoded(with_channels(pixels, channels, name), _orientation(image))
+        return Decoded(with_channels(pixels, channels, name), _orientation(image) if exif else 1)
 
 
-def read_mask(data: bytes, name: str) -> np.ndarray:
+def read_mask(data: bytes, name: str, exif: bool = True) -> np.ndarray:
     """The class ids, upright, as [height, width, 1]. A palette mask's ids are its indices."""
     with _opened(data, name) as (image, head):
         kind = _kind(image, head, name)
@@ -178,4 +181,15 @@ def read_mask(data: bytes, name: str) -> np.ndarray:
             )
         if ids.shape[2] in (2, 4) and np.ptp(ids[..., -1]) > 0:
             raise InputError(f"{name} has uneven transparency, so its class ids are unclear.")
-        return Decoded(ids[..., :1], _orientation(image)).upright()
+        return Decoded(ids[..., :1], _orientation(image) if exif else 1).upright()
+
+
+def loads_the_same(data: bytes | np.ndarray, decoded: Decoded) -> bool:
+    """Whether the loader, given the file itself, would see exactly these pixels."""
+    channels, dtype = decoded.stored.shape[2], tf.as_dtype(decoded.stored.dtype)
+    if not isinstance(data, bytes) or not is_source(data, channels, dtype):
+        return False
+    try:
+        return np.array_equal(decode_source(data, channels, dtype), decoded.stored)
+    except tf.errors.InvalidArgumentError:
+        return False

@@ -1,0 +1,43 @@
+"""What the user says of an input, and what is found in it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from liquid_tf.example import Example
+from liquid_tf.locations import PathLike
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The arguments of `convert` that say how to read its input, as the user gave them."""
+
+    layout: str | None = None
+    masks: PathLike | None = None
+    labels: PathLike | None = None
+    color_map: PathLike | Mapping[str, Sequence[int]] | None = None
+    channels: int | None = None
+    exif: bool = True
+
+
+class Fault(NamedTuple):
+    name: str  # Of the example that is left out.
+    message: str  # Names the file, and the line where there is one.
+
+
+@dataclass
+class Listing:
+    examples: list[Example] = field(default_factory=list)  # The sound ones, in the input's order.
+    class_names: list[str] = field(default_factory=list)
+    category_ids: list[int] | None = None  # COCO's id for each class.
+    faults: list[Fault] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # Lines for the summary.
+    # The rest comes from the files' headers.
+    channels: int = 3
+    dtype: str = "uint8"
+    mask_dtype: str | None = None
+    # For each example: its upright height and width, and the bytes of its image's file.
+    sizes: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.int64))
