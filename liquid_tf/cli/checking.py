@@ -3,17 +3,18 @@
 from typing import Any
 
 from liquid_tf.errors import InputError
+from liquid_tf.locations import locate
 from liquid_tf.storage.info import summary
-from liquid_tf.storage.manifest import local_folder, read_manifest
+from liquid_tf.storage.manifest import read_manifest
 from liquid_tf.storage.verify import find_damage
 
 
 def _inspect(dataset: str) -> None:
-    print(summary(read_manifest(local_folder(dataset))))
+    print(summary(read_manifest(locate(dataset))))
 
 
 def _verify(dataset: str) -> None:
-    folder = local_folder(dataset)
+    folder = locate(dataset)
     manifest = read_manifest(folder)
     faults = 0
     for message in find_damage(folder, manifest):

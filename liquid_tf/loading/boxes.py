@@ -8,13 +8,6 @@ _ABSOLUTE = ("xyxy", "yxyx", "xywh", "center_xywh", "center_yxhw")
 BOX_FORMATS = (*_ABSOLUTE, "rel_xyxy", "rel_yxyx", "rel_xywh", "rel_center_xywh")
 
 
-def from_bytes(payloads: tf.Tensor) -> tf.RaggedTensor:
-    """Each example's stored floats."""
-    floats = tf.io.decode_raw(tf.strings.reduce_join(payloads), tf.float32)
-    lengths = tf.cast(tf.strings.length(payloads) // 4, tf.int64)
-    return tf.RaggedTensor.from_row_lengths(floats, lengths, validate=False)
-
-
 def _formatted(low: tf.Tensor, high: tf.Tensor, size: tf.Tensor, format: str) -> tf.Tensor:
     """`low` and `high` are the corners, and `size` the slot's, all as (y, x)."""
     if format.startswith("rel_"):
@@ -26,9 +19,17 @@ def _formatted(low: tf.Tensor, high: tf.Tensor, size: tf.Tensor, format: str) ->
 
 
 def place_boxes(
-    stored: tf.RaggedTensor, placements: tf.Tensor, size: tf.Tensor, format: str, ids: tf.Tensor
+    stored: tf.RaggedTensor,
+    columns: dict[str, tf.Tensor],
+    placements: tf.Tensor,
+    size: tf.Tensor,
+    format: str,
+    ids: tf.Tensor,
 ) -> dict[str, tf.Tensor]:
-    """Clips the boxes, drops those with no area left, and pads each example's with -1."""
+    """Clips the boxes, drops those with no area left, and pads each example's with -1.
+
+    `columns` have a value for each stored box, and come back in step with the boxes.
+    """
     boxes = tf.cast(tf.reshape(stored.values, [-1, BOX_COLUMNS]), tf.float64)
     owners = stored.value_rowids()[::BOX_COLUMNS]
     own = tf.cast(tf.gather(placements, owners), tf.float64)
@@ -39,7 +40,7 @@ def place_boxes(
         along = tf.minimum(tf.maximum(point - start, 0), extent) * span / extent
         return corner + tf.where(mirrored, span - along, along)
 
-    a, b = (moved(tf.gather(boxes, columns, axis=1)) for columns in ([1, 0], [3, 2]))
+    a, b = (moved(tf.gather(boxes, pair, axis=1)) for pair in ([1, 0], [3, 2]))
     low, high = tf.minimum(a, b), tf.maximum(a, b)
     kept = tf.reduce_all(high > low, axis=1)
 
@@ -54,4 +55,5 @@ def place_boxes(
             tf.cast(_formatted(low, high, tf.cast(size, tf.float64), format), tf.float32)
         ),
         "labels": padded(tf.gather(ids, tf.cast(boxes[:, 4], tf.int32))),
+        **{name: padded(values) for name, values in columns.items()},
     }

@@ -17,10 +17,12 @@ from liquid_tf.loading.geometry import Geometry, SizeLike
 from liquid_tf.loading.options import Options, check_options
 from liquid_tf.loading.recipe import FeaturesLike, Recipe
 from liquid_tf.loading.targets import Targets
+from liquid_tf.locations import PathLike, locate
 from liquid_tf.native import ops
 from liquid_tf.storage import record
-from liquid_tf.storage.manifest import Manifest, PathLike, local_folder, read_manifest
+from liquid_tf.storage.manifest import Manifest, read_manifest
 
+_PIXELS = ("image", "mask")
 _KEEP_THE_COUNT = ("_ShuffleDataset", "_PrefetchDataset", "_OptionsDataset", "CacheDataset")
 
 
@@ -57,8 +59,8 @@ def _collect(recipe: Recipe, claim: tf.Tensor, step: tf.Tensor, records: tf.Tens
         return Payloads(*ops.liquid_collect(parsed[part], *facts)[:3])
 
     return Fetched(
-        pixels={part: payloads(part) for part in ("image", "mask") if part in recipe.features},
-        values={name: parsed[name] for name in ("label", "name", "boxes") if name in parsed},
+        pixels={part: payloads(part) for part in _PIXELS if part in recipe.parts},
+        values={part: parsed[part] for part in ("label", *recipe.parts) if part not in _PIXELS},
         image_sizes=sizes,
         orientations=tf.cast(parsed["image/orientation"], tf.int32),
         placements=placements,
@@ -92,7 +94,7 @@ def interleave(
     other arguments are those of `dataset`.
     """
     check_options(options)
-    manifest = read_manifest(local_folder(path))
+    manifest = read_manifest(locate(path))
     splits = manifest.splits.values()
     sizes = [split.image_size for split in splits]
     recipe = Recipe(

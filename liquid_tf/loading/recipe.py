@@ -9,7 +9,8 @@ import numpy as np
 from liquid_tf.errors import InputError, check_choice, check_integer
 from liquid_tf.loading.geometry import Geometry
 from liquid_tf.loading.targets import Targets
-from liquid_tf.storage.manifest import Manifest, Schema
+from liquid_tf.storage.features import RESERVED_NAMES
+from liquid_tf.storage.manifest import Feature, Manifest, Schema
 
 FeaturesLike = Sequence[str] | str | None
 
@@ -60,6 +61,29 @@ class Recipe:
         return tuple(self.asked_features)
 
     @property
+    def further(self) -> tuple[Feature, ...]:
+        return tuple(each for each in self.schema.further if each.name in self.features)
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """Those of the schema's parts that must be fetched."""
+        wanted = {name for name in self.features if name in RESERVED_NAMES}
+        wanted.update(feature.part for feature in self.further)
+        if "iscrowd" in wanted:  # The crop decides which boxes are left.
+            wanted.add("boxes")
+        return tuple(part for part in self.schema.parts if part in wanted)
+
+    @property
+    def host_reason(self) -> str | None:
+        """Why batches cannot be assembled on another device, if they cannot."""
+        loaded = [Feature("name", "string", ())] * ("name" in self.features) + list(self.further)
+        for feature in loaded:
+            if feature.dtype == "string" or feature.is_ragged:
+                kind = "a string" if feature.dtype == "string" else "ragged"
+                return f'The feature "{feature.name}" is {kind}, which only the host can hold.'
+        return None
+
+    @property
     def is_bare(self) -> bool:
         """Whether a batch is one tensor, and not a tuple of one."""
         asked = self.asked_features
@@ -72,7 +96,7 @@ class Recipe:
     def place(self, seed: Any, epoch: Any, tickets: Any, image_sizes: Any) -> tuple[Any, Any]:
         """As Geometry.draw, except that sizes need not agree when nothing has a size."""
         geometry = self.geometry
-        if not {"image", "mask", "boxes"} & set(self.features):
+        if not {"image", "mask", "boxes"} & set(self.parts):
             geometry = Geometry.of(1, None, False, False)
         return geometry.draw(seed, epoch, tickets, image_sizes)
 

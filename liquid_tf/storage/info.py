@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from tqdm import tqdm
 
+from liquid_tf.locations import PathLike, locate
 from liquid_tf.native import FORMATS
-from liquid_tf.storage.manifest import Manifest, PathLike, local_folder, read_manifest
+from liquid_tf.storage.manifest import Manifest, read_manifest
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,13 @@ class Info:
     mix: dict[str, float]  # Each format's share of the examples.
     bytes: int  # Of the shards.
     splits: dict[str, int]  # The length of every split.
+    category_ids: list[int] | None  # COCO's id of each label.
+    category_labels: dict[int, int] | None  # The label of each of COCO's ids.
 
 
 def info(path: PathLike, split: str | None = None) -> Info:
     """Describes the split that `dataset(path, split=split)` reads."""
-    manifest = read_manifest(local_folder(path))
+    manifest = read_manifest(locate(path))
     chosen = manifest.splits[manifest.choose_split(split)]
     height, width = chosen.image_size or (None, None)
     return Info(
@@ -37,6 +40,8 @@ def info(path: PathLike, split: str | None = None) -> Info:
         mix={name: count / chosen.length for name, count in chosen.examples.items()},
         bytes=sum(shard.size for shard in chosen.shards),
         splits={name: each.length for name, each in manifest.splits.items()},
+        category_ids=manifest.category_ids,
+        category_labels=manifest.category_labels,
     )
 
 

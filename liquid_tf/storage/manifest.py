@@ -9,11 +9,33 @@ from typing import Any
 import google_crc32c
 
 from liquid_tf.errors import InputError, data_loss
+from liquid_tf.locations import Location, PathLike
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
-PathLike = str | os.PathLike[str]
+
+@dataclass(frozen=True)
+class Feature:
+    """A further number, string or array that every example has."""
+
+    name: str
+    dtype: str  # NumPy's name for it, or "string".
+    shape: tuple[int | None, ...]  # The first is None where the examples differ in it.
+
+    @property
+    def part(self) -> str:
+        return f"features/{self.name}"
+
+    @property
+    def is_ragged(self) -> bool:
+        return None in self.shape
+
+    @property
+    def kind(self) -> str:
+        """Such as "int64" or "float32[any, 2]"."""
+        sides = ", ".join("any" if side is None else str(side) for side in self.shape)
+        return f"{self.dtype}[{sides}]" if self.shape else self.dtype
 
 
 @dataclass(frozen=True)
@@ -25,15 +47,30 @@ class Schema:
     mask_dtype: str | None = None
     labels: bool = False
     boxes: bool = False
+    iscrowd: bool = False
+    further: tuple[Feature, ...] = ()  # Sorted by name.
+
+    @classmethod
+    def from_dict(cls, content: dict[str, Any]) -> "Schema":
+        """Undoes `asdict`, also by way of JSON."""
+        further = (Feature(**{**f, "shape": tuple(f["shape"])}) for f in content.get("further", ()))
+        return cls(**{**content, "further": tuple(further)})
+
+    @property
+    def _targets(self) -> list[str]:
+        return ["mask"] * bool(self.mask_dtype) + ["boxes"] * self.boxes
 
     @property
     def parts(self) -> tuple[str, ...]:
         """The features that the index locates, in the order of a row."""
-        return ("name", "image", *["mask"] * bool(self.mask_dtype), *["boxes"] * self.boxes)
+        further = (feature.part for feature in self.further)
+        return ("name", "image", *self._targets, *["iscrowd"] * self.iscrowd, *further)
 
     @property
     def features(self) -> tuple[str, ...]:
-        return ("image", *self.parts[2:], *["label"] * self.labels, "name")
+        """What can be loaded. The richest target comes second."""
+        own = ("image", *self._targets, *["label"] * self.labels, "name")
+        return (*own, *["iscrowd"] * self.iscrowd, *(feature.name for feature in self.further))
 
 
 @dataclass(frozen=True)
@@ -63,9 +100,18 @@ class Manifest:
     schema: Schema
     class_names: list[str]
     splits: dict[str, Split]
+    category_ids: list[int] | None = None  # COCO's id of each label.
+
+    @property
+    def category_labels(self) -> dict[int, int] | None:
+        """The label of each of COCO's ids."""
+        ids = self.category_ids
+        return None if ids is None else {id: label for label, id in enumerate(ids)}
 
     def to_json(self) -> str:
         content = {"format_version": FORMAT_VERSION, **asdict(self)}
+        if labels := self.category_labels:
+            content["category_labels"] = {str(id): label for id, label in labels.items()}
         return json.dumps({**content, "checksum": _checksum(content)}, indent=1) + "\n"
 
     def choose_split(self, name: str | None) -> str:
@@ -89,7 +135,7 @@ def local_folder(path: PathLike) -> Path:
     return Path(path).expanduser().absolute()
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Location) -> Manifest:
     path = folder / MANIFEST
     if not path.is_file():
         cause = f"has no {MANIFEST}" if folder.exists() else "does not exist"
@@ -113,4 +159,5 @@ def read_manifest(folder: Path) -> Manifest:
         name: Split(**{**split, "shards": [Shard(**shard) for shard in split["shards"]]})
         for name, split in sorted(content["splits"].items())
     }
-    return Manifest(Schema(**content["schema"]), content["class_names"], splits)
+    schema = Schema.from_dict(content["schema"])
+    return Manifest(schema, content["class_names"], splits, content.get("category_ids"))

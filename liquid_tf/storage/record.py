@@ -6,6 +6,8 @@ import google_crc32c
 import numpy as np
 import tensorflow as tf
 
+from liquid_tf.example import Example
+from liquid_tf.storage.features import as_arrays, exactly
 from liquid_tf.storage.manifest import Schema
 
 # A TFRecord has a length and its checksum before the data, and the data's checksum after it.
@@ -46,6 +48,33 @@ def _integer(value: int) -> tf.train.Feature:
     return tf.train.Feature(int64_list=tf.train.Int64List(value=[value]))
 
 
+def _listed(array: np.ndarray) -> tf.train.Feature:
+    """In the list of its type or, where tf.train.Example has none, as one string of bytes."""
+    values = array.ravel()
+    if values.size == 0:
+        return tf.train.Feature()  # Reads as an empty list of any type.
+    if values.dtype == object:
+        return tf.train.Feature(bytes_list=tf.train.BytesList(value=values.tolist()))
+    if values.dtype == np.int64:
+        return tf.train.Feature(int64_list=tf.train.Int64List(value=values.tolist()))
+    return _floats(values) if values.dtype == np.float32 else _bytes(values.tobytes())
+
+
+def annotation_parts(example: Example, schema: Schema) -> dict[str, bytes]:
+    """The parts that follow the mask. Each after the boxes is a tf.train.Example of its own."""
+    parts, arrays = {}, {}
+    boxes = np.zeros((0, BOX_COLUMNS)) if example.boxes is None else example.boxes
+    if schema.boxes:
+        parts["boxes"] = boxes.astype("<f4").tobytes()
+    if schema.iscrowd:
+        flags = np.zeros(len(boxes)) if example.iscrowd is None else example.iscrowd
+        arrays["iscrowd"] = np.reshape(flags, len(boxes)).astype(np.int64)
+    given = as_arrays(example.features or {}, example.name)
+    for feature in schema.further:
+        arrays[feature.part] = exactly(given[feature.name], feature, example.name)
+    return parts | {part: _example(**{part: _listed(array)}) for part, array in arrays.items()}
+
+
 def span_checksum(part: str, format: str, payload: bytes) -> int:
     """The checksum that the index keeps. An encoded image's header has one that covers it all."""
     if part == "mask" or (part == "image" and format != "source"):
@@ -71,23 +100,46 @@ def serialize(stored: Stored) -> tuple[bytes, list[tuple[int, int, int]]]:
     }
     pieces, spans = [_example(**small)], []
     for part, payload in stored.parts.items():
-        feature = _floats(np.frombuffer(payload, "<f4")) if part == "boxes" else _bytes(payload)
-        pieces.append(_example(**{_KEYS[part]: feature}))
+        if part in _KEYS:
+            feature = _floats(np.frombuffer(payload, "<f4")) if part == "boxes" else _bytes(payload)
+            pieces.append(_example(**{_KEYS[part]: feature}))
+        else:
+            pieces.append(payload)
         offset = RECORD_HEAD + sum(map(len, pieces)) - len(payload)
         spans.append((offset, len(payload), span_checksum(part, stored.format, payload)))
     return b"".join(pieces), spans
 
 
 def parse(records: tf.Tensor, schema: Schema) -> dict[str, tf.Tensor]:
-    """Parses a batch of records. Parts come under their own names, and boxes are ragged."""
+    """Parses a batch of records. Parts come under their own names, and boxes are ragged.
+
+    A part that is a tf.train.Example of its own comes as the whole record, which holds it.
+    """
     integers = ("number", "label", "image/height", "image/width", "image/orientation")
     wanted = {key: tf.io.FixedLenFeature([], tf.int64) for key in integers}
     wanted["image/format"] = tf.io.FixedLenFeature([], tf.string)
-    for part in schema.parts:
-        wanted[_KEYS[part]] = (
+    keys = {part: key for part, key in _KEYS.items() if part in schema.parts}
+    for part, key in keys.items():
+        wanted[key] = (
             tf.io.RaggedFeature(tf.float32, row_splits_dtype=tf.int64)
             if part == "boxes"
             else tf.io.FixedLenFeature([], tf.string)
         )
     parsed = tf.io.parse_example(records, wanted)
-    return {**parsed, **{part: parsed[_KEYS[part]] for part in schema.parts}}
+    return parsed | {part: parsed[keys[part]] if part in keys else records for part in schema.parts}
+
+
+def parse_list(records: tf.Tensor, part: str, dtype: tf.DType) -> tf.RaggedTensor:
+    """Each record's values of `iscrowd` or of a further feature, flat."""
+    listed = dtype if dtype in (tf.int64, tf.float32) else tf.string
+    wanted = {"values": tf.io.RaggedFeature(listed, part, row_splits_dtype=tf.int64)}
+    lists = tf.io.parse_example(records, wanted)["values"]
+    if listed == dtype:
+        return lists
+    return from_bytes(tf.strings.reduce_join(lists, axis=1), dtype)
+
+
+def from_bytes(payloads: tf.Tensor, dtype: tf.DType) -> tf.RaggedTensor:
+    values = tf.io.decode_raw(tf.strings.reduce_join(payloads), dtype)
+    lengths = tf.cast(tf.strings.length(payloads) // dtype.size, tf.int64)
+    return tf.RaggedTensor.from_row_lengths(values, lengths, validate=False)

@@ -11,8 +11,9 @@ from typing import Any
 
 from liquid_tf.errors import InputError, check_integer
 from liquid_tf.example import Example
+from liquid_tf.locations import PathLike
 from liquid_tf.native import MAX_CHANNELS
-from liquid_tf.storage.manifest import PathLike, Schema, local_folder
+from liquid_tf.storage.manifest import Schema, local_folder
 from liquid_tf.writing import arguments
 from liquid_tf.writing.builder import Builder
 from liquid_tf.writing.mix import MixLike

@@ -1,0 +1,144 @@
+"""Further numbers, strings and arrays: what kind each is, and what all examples share."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from liquid_tf.errors import InputError
+from liquid_tf.example import Example
+from liquid_tf.storage.manifest import Feature, Schema
+
+# What a batch has of its own.
+RESERVED_NAMES = ("image", "mask", "boxes", "iscrowd", "label", "name", "weight")
+# Of one example's further features together. With its image, a record then stays under 2 GiB.
+_MOST_BYTES = 256 << 20
+
+_TEXT = str | bytes | os.PathLike
+
+
+def _encoded(text: str | bytes | os.PathLike) -> bytes:
+    text = os.fspath(text)
+    return bytes(text) if isinstance(text, bytes) else text.encode(errors="backslashreplace")
+
+
+def _as_array(value: Any) -> np.ndarray | None:
+    value = value.numpy() if isinstance(value, tf.Tensor) else value
+    try:
+        array = np.array(value, object if isinstance(value, _TEXT) else None)
+    except ValueError:  # Rows of unequal length.
+        return None
+    if array.dtype.kind in "biuf" and array.itemsize <= 8:
+        return array.astype(array.dtype.name, copy=False)  # To our own byte order.
+    # NumPy's own string types would cut off trailing zero bytes, and turn numbers into text.
+    items = np.array(value, object)
+    if not all(isinstance(item, _TEXT) for item in items.flat):
+        return None
+    return np.array([_encoded(item) for item in items.flat], object).reshape(items.shape)
+
+
+def as_arrays(features: Any, owner: str) -> dict[str, np.ndarray]:
+    """Checks and copies an example's features. Strings become `bytes` in arrays of objects."""
+    if not isinstance(features, Mapping):
+        raise InputError(f"The features of {owner} must be a dict by name, not {features!r}.")
+    arrays = {}
+    for name, value in features.items():
+        if not isinstance(name, str) or not name.isprintable() or name in ("", *RESERVED_NAMES):
+            raise InputError(
+                f"{owner} has a feature called {name!r}. Give it a name of printable text, "
+                f"other than {', '.join(RESERVED_NAMES)}."
+            )
+        array = _as_array(value)
+        if array is None or 0 in array.shape[1:]:
+            raise InputError(
+                f"The feature {name!r} of {owner} must be a real number, a string, or an array "
+                f"of either with rows of one length, but is {value!r:.80}."
+            )
+        arrays[name] = array
+    size = sum(sum(map(len, a.flat)) if a.dtype == object else a.nbytes for a in arrays.values())
+    if size > _MOST_BYTES:
+        raise InputError(f"The features of {owner} have {size} bytes, past the limit of 256 MiB.")
+    return arrays
+
+
+def _kind(name: str, array: np.ndarray) -> Feature:
+    return Feature(name, "string" if array.dtype == object else array.dtype.name, array.shape)
+
+
+def exactly(array: np.ndarray, feature: Feature, owner: str) -> np.ndarray:
+    """The values in the feature's type, if that changes none of them."""
+    if array.size == 0 or _kind(feature.name, array).dtype == feature.dtype:
+        return array
+    with np.errstate(all="ignore"):
+        cast = array.astype(feature.dtype)
+        kept = (cast.astype(array.dtype) == array) & (cast == array)
+        kept |= np.isnan(cast) & np.isnan(array)
+    if not kept.all():
+        raise InputError(
+            f"The feature {feature.name!r} of {owner} has the value {array[~kept].flat[0]}, but "
+            f"the dataset stores it as {feature.dtype}. Give it one type that holds every value, "
+            "from the first example on."
+        )
+    return cast
+
+
+def _joined(known: Feature, array: np.ndarray, owner: str, widen: bool) -> Feature:
+    own = _kind(known.name, array)
+    if own == known:
+        return known
+    # An empty list says nothing of its type or its rows.
+    for empty, other in ((own, known), (known, own)):
+        if empty.shape == (0,) and other.shape:
+            return other if other.shape[0] == 0 else replace(other, shape=(None, *other.shape[1:]))
+    if (
+        (own.dtype == "string") != (known.dtype == "string")
+        or len(own.shape) != len(known.shape)
+        or own.shape[1:] != known.shape[1:]
+    ):
+        raise InputError(
+            f"The feature {own.name!r} of {owner} is {own.kind}, but earlier examples have "
+            f"{known.kind}. Only an array's first dimension may differ between examples."
+        )
+    if own.shape != known.shape:
+        known = replace(known, shape=(None, *known.shape[1:]))
+    if widen and own.dtype != known.dtype:
+        return replace(known, dtype=np.promote_types(own.dtype, known.dtype).name)
+    exactly(array, known, owner)
+    return known
+
+
+def join_features(
+    known: tuple[Feature, ...] | None, example: Example, widen: bool = False
+) -> tuple[Feature, ...]:
+    """The kinds that hold both the earlier examples, if there are any, and this one.
+
+    Types may `widen` only while nothing is stored. A first dimension may always come to vary.
+    """
+    arrays = as_arrays(example.features or {}, example.name)
+    if known is None:
+        return tuple(_kind(name, arrays[name]) for name in sorted(arrays))
+    if odd := sorted(arrays.keys() ^ {feature.name for feature in known}):
+        has, have = ("has", "lack") if odd[0] in arrays else ("lacks", "have")
+        raise InputError(
+            f"{example.name} {has} the feature {odd[0]!r}, which earlier examples {have}. "
+            "Give every example the same features."
+        )
+    return tuple(_joined(each, arrays[each.name], example.name, widen) for each in known)
+
+
+def with_annotations(
+    schema: Schema, examples: Iterable[Example], stored: Schema | None = None
+) -> Schema:
+    """Sets `boxes`, `iscrowd` and `further`. `stored` is the schema of a dataset to append to."""
+    boxes = iscrowd = False
+    further = stored.further if stored else None
+    for example in examples:
+        boxes |= example.boxes is not None
+        iscrowd |= example.iscrowd is not None
+        if example.features or further != ():
+            further = join_features(further, example, widen=stored is None)
+    iscrowd |= bool(stored and stored.iscrowd)
+    return replace(schema, boxes=boxes, iscrowd=iscrowd, further=further or ())
