@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from liquid_tf.example import Example
 from liquid_tf.locations import Location
 from liquid_tf.planning.plan import Plan
@@ -20,9 +22,11 @@ def blind_plan(mix: MixLike) -> Plan:
 def make_plan(
     mix: MixLike,
     examples: Sequence[Example],
+    sizes: np.ndarray,
     schema: Schema,
     output: Location,
     *,
+    exif: bool = True,
     profile: ProfileLike = None,
     disk_budget: int | str | None = None,
 ) -> Plan:
