@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import tensorflow as tf
+from tensorflow.python.client import pywrap_tf_session
 
 LIBRARY = Path(__file__).with_name("_ops.so")
 if not LIBRARY.exists():
@@ -11,6 +12,9 @@ if not LIBRARY.exists():
         "source folder, or run `pip install -e .` to build it in place."
     )
 ops = tf.load_op_library(str(LIBRARY))
+# Registers custom_ops/ops/trace.cc with the profiler. The wrapper of this in `load_library` would
+# also reset the devices that the user has configured.
+pywrap_tf_session.TF_LoadPluggableDeviceLibrary(str(LIBRARY))
 
 # Each name's position is its number in custom_ops/codec/format.h or geometry/placement.h.
 FORMATS = ("source", "dense", "packed", "raw")

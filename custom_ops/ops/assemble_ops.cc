@@ -1,11 +1,18 @@
 // The last stage: puts pixels into the slots of a batch.
 #include <chrono>
+#include <optional>
 
 #include "custom_ops/ops/meter.h"
 #include "custom_ops/ops/pixels.h"
+#include "custom_ops/ops/trace.h"
 
 namespace liquid {
 namespace {
+
+// By Format.
+constexpr const char* kDecodeSpans[] = {nullptr, "liquid decode dense", "liquid decode packed",
+                                        "liquid decode raw"};
+constexpr char kResizeSpan[] = "liquid resize";
 
 class CanvasKernel {
  public:
@@ -85,8 +92,12 @@ class AssembleKernel : CanvasKernel {
                          const Placement& placement, const Canvas& canvas, bool stream) {
     CheckFits(placement, canvas);
     Excerpt excerpt;
-    if (ParseExcerpt(bytes, slot.size, placement.from, &excerpt) != Status::kOk ||
-        ThreadPlacer().Place(excerpt, placement, canvas, out, stream) != Status::kOk) {
+    Status status = ParseExcerpt(bytes, slot.size, placement.from, &excerpt);
+    if (status == Status::kOk) {
+      std::optional<TraceSpan> span(kDecodeSpans[int(excerpt.header.format)]);
+      status = ThreadPlacer().Place(excerpt, placement, canvas, out, stream);
+    }
+    if (status != Status::kOk) {
       throw Error{TF_DATA_LOSS,
                   Text("Example ", slot.example, " is malformed, though its checksums hold.")};
     }
@@ -113,6 +124,7 @@ class PlaceKernel : CanvasKernel {
     Require(placement.from.fits(upright.height, upright.width),
             "A placement is outside its image.");
 
+    const TraceSpan span(kResizeSpan);
     const uint8_t* pixels = image.data<uint8_t>();
     std::vector<uint8_t> turned;
     if (orientation != 1) {

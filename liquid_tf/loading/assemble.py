@@ -76,7 +76,8 @@ def assemble(recipe: Recipe, work: Work, full: bool, meter: int = 0) -> Any:
         batch = tf.nest.map_structure(lambda tensor: tf.squeeze(tensor, 0), batch)
     elif full:
         for tensor in tf.nest.flatten(batch):
-            tensor.set_shape([recipe.batch_size, *tensor.shape[1:]])
+            if isinstance(tensor, tf.Tensor):
+                tensor.set_shape([recipe.batch_size, *tensor.shape[1:]])
     if recipe.map_fn is not None:
         return autograph.tf_convert(recipe.map_fn, _AS_IN_DATASET_MAP)(*batch)
     return batch[0] if recipe.is_bare and weight is None else batch
