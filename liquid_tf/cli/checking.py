@@ -1,7 +1,11 @@
 """The commands `inspect` and `verify`."""
 
+from json import dumps
 from typing import Any
 
+from tqdm import tqdm
+
+from liquid_tf import inspection
 from liquid_tf.errors import InputError
 from liquid_tf.locations import locate
 from liquid_tf.storage.info import summary
@@ -9,27 +13,47 @@ from liquid_tf.storage.manifest import read_manifest
 from liquid_tf.storage.verify import find_damage
 
 
-def _inspect(dataset: str) -> None:
-    print(summary(read_manifest(locate(dataset))))
+def _inspect(dataset: str, split: str | None, json: bool, sheet: str | None) -> None:
+    folder = locate(dataset)
+    manifest = read_manifest(folder)
+    splits = list(manifest.splits) if split is None else [manifest.choose_split(split)]
+    if sheet is not None:
+        shown = "train" if "train" in splits else splits[0]
+        inspection.save_sheet(folder, manifest, shown, locate(sheet))
+    if not json:
+        print(summary(manifest), flush=True)  # Counting takes time, and may meet damage.
+    counts = inspection.count_classes(folder, manifest, splits)
+    if json:
+        print(dumps(inspection.as_dict(manifest, counts, splits), indent=1))
+        return
+    for table in inspection.count_tables(manifest, counts):
+        print(f"\n{table}")
+    if sheet is not None:
+        print(f"\nSaved {locate(sheet)}")
 
 
 def _verify(dataset: str) -> None:
     folder = locate(dataset)
     manifest = read_manifest(folder)
-    faults = 0
-    for message in find_damage(folder, manifest):
-        print(message)
-        faults += 1
+    splits, faults = manifest.splits.values(), 0
+    size = sum(split.size for split in splits)
+    with tqdm(total=size, unit="B", unit_scale=True, leave=False, disable=None) as bar:
+        for message in find_damage(folder, manifest, bar.update):
+            bar.write(message)
+            faults += 1
     if faults:
         raise InputError(f"{folder} is damaged. Faults found: {faults}.")
-    print(f"All {sum(split.length for split in manifest.splits.values())} records are sound.")
+    print(f"All {sum(split.length for split in splits)} records are sound.")
 
 
 def add_commands(commands: Any) -> None:
-    for name, function, purpose in (
-        ("inspect", _inspect, "describe a dataset"),
-        ("verify", _verify, "read all of a dataset, and list any damage"),
-    ):
-        command = commands.add_parser(name, help=purpose)
+    inspect = commands.add_parser("inspect", help="show a dataset's schema, mix and class counts")
+    verify = commands.add_parser("verify", help="read all of a dataset, and list any damage")
+    for command, function in ((inspect, _inspect), (verify, _verify)):
         command.set_defaults(run=function)
         command.add_argument("dataset", help="the dataset's folder")
+    inspect.add_argument("--split", help="count and draw only this split")
+    inspect.add_argument("--json", action="store_true", help="print JSON")
+    inspect.add_argument(
+        "--sheet", metavar="FILE.png", help="save a contact sheet, with masks and boxes drawn"
+    )

@@ -37,8 +37,8 @@ def info(path: PathLike, split: str | None = None) -> Info:
         features=manifest.schema.features,
         image_shape=(height, width, manifest.schema.channels),
         dtype=manifest.schema.dtype,
-        mix={name: count / chosen.length for name, count in chosen.examples.items()},
-        bytes=sum(shard.size for shard in chosen.shards),
+        mix=chosen.mix,
+        bytes=chosen.size,
         splits={name: each.length for name, each in manifest.splits.items()},
         category_ids=manifest.category_ids,
         category_labels=manifest.category_labels,
@@ -57,6 +57,9 @@ def summary(manifest: Manifest) -> str:
     size = "x".join(map(str, sizes.pop())) if len(sizes) == 1 else ""
     listed = ", ".join([*map(repr, names[:5]), *["..."] * (len(names) > 5)])
 
+    kinds = {"mask": schema.mask_dtype} | {each.name: each.kind for each in schema.further}
+    features = (f"{name} ({kinds[name]})" if name in kinds else name for name in schema.features)
+
     def row(name: str, count: int, ours: int, theirs: int) -> str:
         after, before = (tqdm.format_sizeof(size, "B") for size in (ours, theirs))
         return f"{name:<8}{count:>10}{after:>10}{before:>10}{ours / theirs:>8.2f}x"
@@ -64,7 +67,7 @@ def summary(manifest: Manifest) -> str:
     lines = [
         f"examples: {total} ({', '.join(f'{n} {s.length}' for n, s in manifest.splits.items())})",
         f"classes:  {len(names)}" + (f" ({listed})" if names else ""),
-        f"features: {', '.join(schema.features)}",
+        f"features: {', '.join(features)}",
         f"images:   {size or 'various sizes'}, {schema.channels} channels of {schema.dtype}",
         "",
         f"{'format':<8}{'examples':>10}{'stored':>10}{'input':>10}{'ratio':>9}",

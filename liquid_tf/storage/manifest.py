@@ -94,6 +94,15 @@ class Split:
     def length(self) -> int:
         return sum(shard.records for shard in self.shards)
 
+    @property
+    def size(self) -> int:
+        return sum(shard.size for shard in self.shards)
+
+    @property
+    def mix(self) -> dict[str, float]:
+        """Each format's share of the examples."""
+        return {name: count / self.length for name, count in self.examples.items()}
+
 
 @dataclass(frozen=True)
 class Manifest:

@@ -1,22 +1,50 @@
 """Finds all the damage in a dataset."""
 
 import struct
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import google_crc32c
 import numpy as np
 import tensorflow as tf
 
+from liquid_tf.locations import Location, file_sizes, read_range
 from liquid_tf.native import FORMATS
-from liquid_tf.storage.index import scan_index
+from liquid_tf.storage.index import row_type, scan_index
 from liquid_tf.storage.manifest import Manifest, Schema, Shard, Split
 from liquid_tf.storage.record import RECORD_HEAD, RECORD_TAIL, span_checksum
+
+# Large reads, from several shards at once, hide a server's delay.
+_BLOCK = 16 << 20
+_SHARDS_AT_ONCE = 8
+
+
+class _Reader:
+    """Serves ranges that come in rising order from few reads."""
+
+    def __init__(self, path: Location, size: int) -> None:
+        self._path, self._size, self._start, self._block = path, size, 0, b""
+
+    def read(self, offset: int, size: int) -> bytes:
+        end, held = min(offset + size, self._size), self._start + len(self._block)
+        if offset < end and not self._start <= offset < end <= held:
+            kept = self._block[offset - self._start :] if offset >= self._start else b""
+            first = offset + len(kept)
+            more = min(max(end - first, _BLOCK), self._size - first)
+            self._start, self._block = offset, kept + read_range(self._path, first, more)
+        return self._block[offset - self._start : end - self._start] if offset < end else b""
 
 
 def _masked_checksum(data: bytes) -> bytes:
     checksum = google_crc32c.value(data)
     return struct.pack("<I", ((checksum >> 15 | checksum << 17) + 0xA282EAD8) % 2**32)
+
+
+def _stated_size(head: bytes) -> int | None:
+    """Of the whole record, if its length field is sound."""
+    if head[8:RECORD_HEAD] != _masked_checksum(head[:8]):
+        return None
+    return RECORD_HEAD + int.from_bytes(head[:8], "little") + RECORD_TAIL
 
 
 def _part(record: bytes, row: np.void, part: str) -> bytes | None:
@@ -26,56 +54,88 @@ def _part(record: bytes, row: np.void, part: str) -> bytes | None:
     return payload if span_checksum(part, FORMATS[row["format"]], payload) == checksum else None
 
 
-def _fault(record: bytes, size: int, row: np.void, schema: Schema) -> str | None:
+def _fault(record: bytes, size: int, row: np.void | None, parts: tuple[str, ...]) -> str | None:
     if len(record) < size:
         return "is cut off"
-    length, data = record[:8], record[RECORD_HEAD:-RECORD_TAIL]
-    if record[8:RECORD_HEAD] + record[-RECORD_TAIL:] != _masked_checksum(length) + _masked_checksum(
-        data
-    ):
+    data = record[RECORD_HEAD:-RECORD_TAIL]
+    if _stated_size(record) != size or record[-RECORD_TAIL:] != _masked_checksum(data):
         return "fails its checksum"
-    if any(_part(record, row, part) is None for part in schema.parts):
+    if row is not None and any(_part(record, row, part) is None for part in parts):
         return "is not the record that the index describes"
     return None
 
 
-def _shard_damage(path: Path, shard: Shard, rows: np.ndarray, schema: Schema) -> Iterator[str]:
-    if not path.is_file():
+def _record_damage(
+    reader: _Reader, records: int, rows: np.ndarray, parts: tuple[str, ...]
+) -> Iterator[str]:
+    """A record is found by its row, or else by the length before it, so no fault hides another."""
+    places = np.full(records, -1)
+    places[rows["record"]] = np.arange(len(rows))
+    offset: int | None = 0
+    for number, place in enumerate(places.tolist()):
+        row = rows[place] if place >= 0 else None
+        if row is not None:
+            start, size, _ = row[parts[-1]].tolist()
+            offset, size = int(row["offset"]), start + size + RECORD_TAIL
+        elif offset is not None:
+            size = _stated_size(reader.read(offset, RECORD_HEAD))
+        if offset is None:
+            yield f"record {number} cannot be found, with its row and the length before it lost."
+            continue
+        record = reader.read(offset, size or RECORD_HEAD)
+        if fault := _fault(record, size or RECORD_HEAD, row, parts):
+            name = None if row is None else _part(record, row, "name")
+            shown = "its name is lost" if name is None else name.decode()
+            yield f"record {number} ({shown}) {fault}."
+        offset = offset + size if size else None
+
+
+def _shard_damage(
+    path: Location, size: int | None, shard: Shard, rows: np.ndarray, schema: Schema
+) -> Iterator[str]:
+    if size is None:
         yield f"{path} is missing, with its {shard.records} records."
         return
-    if path.stat().st_size != shard.size:
-        yield f"{path} has {path.stat().st_size} bytes, where the manifest says {shard.size}."
-    # Records are found through the index, so damage to one length hides none of the later ones.
-    with path.open("rb") as file:
-        for row in rows:
-            offset, size, _ = row[schema.parts[-1]].tolist()
-            size += offset + RECORD_TAIL
-            file.seek(int(row["offset"]))
-            record = file.read(size)
-            if fault := _fault(record, size, row, schema):
-                name = (_part(record, row, "name") or b"its name is lost").decode()
-                yield f"{path}: record {row['record']} ({name}) {fault}."
+    if size != shard.size:
+        yield f"{path} has {size} bytes, where the manifest says {shard.size}."
+    try:
+        for message in _record_damage(_Reader(path, size), shard.records, rows, schema.parts):
+            yield f"{path}: {message}"
+    except OSError as error:
+        if error.errno is None:  # A server that does not answer says nothing of the file.
+            raise
+        yield f"{path} cannot be read: {error.strerror}."
 
 
-def _split_damage(folder: Path, schema: Schema, split: Split) -> Iterator[str]:
+def _sound_rows(folder: Location, schema: Schema, split: Split) -> tuple[np.ndarray, list[str]]:
+    """The rows that pass their checksums, and a message for each fault of the index."""
+    index, none = folder / split.index, np.empty(0, row_type(schema))
     try:
         rows, sound = map(np.concatenate, zip(*scan_index(folder, schema, split), strict=True))
     except FileNotFoundError:
-        yield f"{folder / split.index} is missing."
-        return
+        return none, [f"{index} is missing."]
     except tf.errors.DataLossError as error:
-        yield error.message
-        return
-    for number in np.flatnonzero(~sound):
-        yield f"{folder / split.index}: row {number} is damaged."
-    rows = rows[sound]
-    rows = rows[np.lexsort((rows["record"], rows["shard"]))]
-    groups = np.split(rows, np.searchsorted(rows["shard"], range(1, len(split.shards))))
-    for shard, own in zip(split.shards, groups, strict=True):
-        yield from _shard_damage(folder / shard.name, shard, own, schema)
+        return none, [error.message]
+    if not sound.any():
+        return none, [f"{index} has no sound row. It may be another dataset's."]
+    return rows[sound], [f"{index}: row {number} is damaged." for number in np.flatnonzero(~sound)]
 
 
-def find_damage(folder: Path, manifest: Manifest) -> Iterator[str]:
+def find_damage(
+    folder: Location, manifest: Manifest, progress: Callable[[int], object] = lambda size: None
+) -> Iterator[str]:
     """Reads every byte of the dataset, and yields a message for each fault."""
+    sizes, schema = file_sizes(folder), manifest.schema
+
+    def check(shard: Shard, rows: np.ndarray) -> list[str]:
+        return list(_shard_damage(folder / shard.name, sizes.get(shard.name), shard, rows, schema))
+
     for split in manifest.splits.values():
-        yield from _split_damage(folder, manifest.schema, split)
+        rows, messages = _sound_rows(folder, schema, split)
+        yield from messages
+        rows = rows[np.argsort(rows["shard"])]
+        groups = np.split(rows, np.searchsorted(rows["shard"], range(1, len(split.shards))))
+        with ThreadPoolExecutor(_SHARDS_AT_ONCE) as pool:
+            for number, messages in enumerate(pool.map(check, split.shards, groups)):
+                yield from messages
+                progress(split.shards[number].size)

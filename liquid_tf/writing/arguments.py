@@ -84,10 +84,15 @@ def as_label(value: Any, class_names: list[str] | None, name: str) -> int:
     return value
 
 
-def as_boxes(value: Any, class_names: list[str] | None, name: str) -> np.ndarray:
+def as_boxes(
+    value: Any, class_names: list[str] | None, name: str
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """An example's `boxes` and `iscrowd`."""
     form = '{"boxes": [[x0, y0, x1, y1], ...], "labels": [...]}'
-    if not isinstance(value, Mapping) or set(value) != {"boxes", "labels"}:
-        raise InputError(f"The boxes of {name} must be given as {form}.")
+    if not isinstance(value, Mapping) or set(value) - {"iscrowd"} != {"boxes", "labels"}:
+        raise InputError(
+            f'The boxes of {name} must be given as {form}, with "iscrowd" if they have it.'
+        )
     labels = [as_label(label, class_names, f"a box of {name}") for label in value["labels"]]
     corners = np.array(value["boxes"], np.float32)
     if corners.shape != (len(labels), 4) and (labels or corners.size):
@@ -102,4 +107,11 @@ def as_boxes(value: Any, class_names: list[str] | None, name: str) -> np.ndarray
             f"The box {corners[wrong][0].tolist()} of {name} is not [x0, y0, x1, y1] in pixels, "
             "with x0 <= x1 and y0 <= y1."
         )
-    return np.column_stack([corners, np.array(labels, np.float32)])
+    iscrowd = np.array(value.get("iscrowd", [0] * len(labels)))
+    if iscrowd.shape != (len(labels),) or not set(iscrowd.tolist()) <= {0, 1}:
+        raise InputError(
+            f"iscrowd of {name} must be 0 or 1 for each of its {len(labels)} boxes, "
+            f"but is {iscrowd.tolist()}."
+        )
+    boxes = np.column_stack([corners, np.array(labels, np.float32)])
+    return boxes, iscrowd.astype(bool) if "iscrowd" in value else None

@@ -13,6 +13,7 @@ from liquid_tf.errors import InputError, check_integer
 from liquid_tf.example import Example
 from liquid_tf.locations import PathLike
 from liquid_tf.native import MAX_CHANNELS
+from liquid_tf.storage.features import as_arrays, join_features
 from liquid_tf.storage.manifest import Schema, local_folder
 from liquid_tf.writing import arguments
 from liquid_tf.writing.builder import Builder
@@ -67,6 +68,7 @@ class Writer:
         label: int | str | None = None,
         mask: Any = None,
         boxes: Mapping[str, Any] | None = None,
+        features: Mapping[str, Any] | None = None,
         weight: float = 1.0,
         split: str = "train",
     ) -> None:
@@ -81,6 +83,9 @@ class Writer:
             label: A class, by number or by name.
             mask: A class id for each pixel: an integer array, a path or a file's bytes.
             boxes: {"boxes": [[x0, y0, x1, y1], ...], "labels": [...]}, in pixels. May be empty.
+                May have "iscrowd", with 0 or 1 for each box.
+            features: Further numbers, strings and arrays, by name. The first example fixes their
+                types. An array's first dimension may differ between examples.
             weight: How often `dataset(sampling="weighted")` draws it, against the others.
             split: The split to add it to.
         """
@@ -101,16 +106,23 @@ class Writer:
             )
         image, kind = arguments.as_image(image, name)
         mask, mask_dtype = (None, None) if mask is None else arguments.as_mask(mask, name)
+        corners, iscrowd = (
+            (None, None) if boxes is None else arguments.as_boxes(boxes, self._class_names, name)
+        )
         example = Example(
             name,
             image,
             split,
             None if label is None else arguments.as_label(label, self._class_names, name),
             mask,
-            None if boxes is None else arguments.as_boxes(boxes, self._class_names, name),
+            corners,
             float(weight),
+            iscrowd,
+            None if features is None else as_arrays(features, name),
         )
         own = Schema(kind.channels, kind.dtype, mask_dtype, label is not None, boxes is not None)
+        further = join_features(self._schema.further if self._schema else None, example)
+        own = replace(own, iscrowd=iscrowd is not None, further=further)
         highest = self._highest_label_with(example)
         self._schema = self._fitted(own, name)
         self._highest_label = highest
@@ -128,6 +140,8 @@ class Writer:
     def _fitted(self, own: Schema, name: str) -> Schema:
         """The dataset's schema, if an example with its `own` one can join it."""
         schema = self._schema or replace(own, channels=self._channels or own.channels)
+        schema = replace(schema, further=own.further)
+        own = replace(own, iscrowd=own.iscrowd or schema.iscrowd)  # Left out, it is 0.
         if own.features != schema.features:
             raise InputError(
                 f"{name} has the features {own.features}, "
