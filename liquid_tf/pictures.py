@@ -152,7 +152,9 @@ def with_channels(pixels: np.ndarray, channels: int, name: str) -> np.ndarray:
     return np.concatenate([colour, opaque if have % 2 else pixels[..., -1:]], axis=2)
 
 
-def read_image(data: bytes, channels: int, name: str, exif: bool = True) -> Decoded:
+def read_image(
+    data: bytes, channels: int, name: str, exif: bool = True, dtype: str | None = None
+) -> Decoded:
     with _opened(data, name) as (image, head):
         kind = _kind(image, head, name)
         image.load()  # Before the orientation is read, as loading a TIFF applies and removes it.

@@ -19,6 +19,7 @@ class Reading:
     labels: PathLike | None = None
     color_map: PathLike | Mapping[str, Sequence[int]] | None = None
     channels: int | None = None
+    dtype: str | None = None
     exif: bool = True
 
 
@@ -41,3 +42,4 @@ class Listing:
     mask_dtype: str | None = None
     # For each example: its upright height and width, and the bytes of its image's file.
     sizes: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.int64))
+    stamp: int = 0  # Changes when an image or a mask does.
