@@ -9,14 +9,14 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from liquid_tf.writing.builder import CORES
+from liquid_tf.machine import cores
 
 
 def machine() -> str:
     cpu = Path("/proc/cpuinfo").read_text()
     model = re.search(r"model name\s*: (.*)", cpu)
     simd = "AVX-512" if "avx512bw" in cpu else "AVX2" if "avx2" in cpu else platform.machine()
-    return f"{model[1] if model else ''}, {simd}, {CORES} cores, TensorFlow {tf.__version__}"
+    return f"{model[1] if model else ''}, {simd}, {cores()} cores, TensorFlow {tf.__version__}"
 
 
 def race(rivals: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:

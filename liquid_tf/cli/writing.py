@@ -2,17 +2,40 @@
 
 from typing import Any
 
+from liquid_tf.sources.read import LAYOUTS
 from liquid_tf.writing.convert import convert
 
 
 def add_commands(commands: Any) -> None:
-    command = commands.add_parser("convert", help="store a folder of images as a dataset")
+    command = commands.add_parser(
+        "convert",
+        help="store images as a dataset",
+        description="Stores images as a dataset. If it is cut short, the same command goes on.",
+        allow_abbrev=False,
+    )
     command.set_defaults(run=convert)
     flag = command.add_argument
-    flag("--input", required=True, help="a folder of images, or of class folders")
+    flag("--input", required=True, help="a folder, an archive, an annotation file or TFRecords")
     flag("--output", required=True, help="the dataset's folder")
-    flag("--mix", default="auto", help="auto, a format, or shares such as source:0.6,packed:0.4")
-    flag("--masks", help="a folder with each image's mask under the same name")
-    flag("--channels", type=int, help="1 to 4; by default those that all images share, or RGB")
     flag("--val_fraction", type=float, help="the share of each class to put in a split named val")
+    flag("--on_error", choices=("fail", "skip"), default="fail", help="what bad files lead to")
     flag("--overwrite", action="store_true", help="replace the dataset in the output folder")
+    flag("--append", action="store_true", help="add the images that the dataset lacks")
+
+    flag = command.add_argument_group("reading the input").add_argument
+    flag("--layout", choices=LAYOUTS, help="by default it is told from the files")
+    flag("--masks", help="a folder with each image's mask under the same name")
+    flag("--labels", help="a CSV of labels, or a COCO JSON file")
+    flag("--color_map", help="a file that gives each class's colour, for masks in colour")
+    flag("--channels", type=int, help="by default those that all images share, or RGB")
+    flag("--dtype", choices=("uint8", "uint16"), help="by default all images must share one")
+    flag("--noexif", dest="exif", action="store_false", help="do not turn images upright")
+
+    flag = command.add_argument_group("choosing formats").add_argument
+    flag("--mix", default="auto", help="auto, a format, or shares such as source:0.6,packed:0.4")
+    flag("--profile", help="a saved profile to plan for; by default this machine")
+    flag("--disk_budget", help="the most that the dataset may take, such as 50GB")
+
+    flag = command.add_argument_group("on Apache Beam").add_argument
+    flag("--runner", help="the runner that writes the shards, such as DataflowRunner")
+    flag("beam_options", nargs="*", metavar="-- OPTION", help="Beam's own options")

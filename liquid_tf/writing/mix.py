@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Mapping
 
 from liquid_tf.errors import InputError
@@ -54,17 +53,3 @@ def deal(shares: dict[str, float], position: int) -> str:
             return name
         position, left = position - before, left - shares[name]
     return last
-
-
-class Dealer:
-    """Deals formats so that every stretch of examples holds the whole mix."""
-
-    def __init__(self, shares: dict[str, float]) -> None:
-        self._shares = shares
-        self._dealt = Counter[str]()
-
-    def deal(self) -> str:
-        count = self._dealt.total() + 1
-        name = max(self._shares, key=lambda name: self._shares[name] * count - self._dealt[name])
-        self._dealt[name] += 1
-        return name

@@ -1,78 +1,100 @@
-"""Writes one split: its shards, and at the end its index."""
+"""Writes one shard, and keeps what the index and the manifest need to know of it."""
 
-from array import array
+import base64
+import json
 from collections import Counter
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 
 import numpy as np
 import tensorflow as tf
 
+from liquid_tf.errors import data_loss
+from liquid_tf.locations import Location
 from liquid_tf.native import FORMATS
 from liquid_tf.storage import record
-from liquid_tf.storage.index import row_type, write_index
+from liquid_tf.storage.index import row_type, scan_index
 from liquid_tf.storage.manifest import Schema, Shard, Split
 from liquid_tf.writing.encoding import Encoded
+from liquid_tf.writing.shelf import drafting
 
 # A shard ends by its pixels, not its stored bytes, so that no example's place depends on the mix.
 # Packed photos make shards of about half this size.
 SHARD_PIXEL_BYTES = 512 << 20
 
 
-class SplitWriter:
-    def __init__(self, folder: Path, name: str, schema: Schema) -> None:
-        self._folder, self._name, self._schema = folder, name, schema
-        self._row_type = row_type(schema)
-        self._rows, self._numbers = bytearray(), array("q")
-        self._shards: list[Shard] = []
-        self._file: tf.io.TFRecordWriter | None = None
-        self._size = self._records = self._pixel_bytes = 0
-        self._examples, self._stored, self._input = Counter[str](), Counter[str](), Counter[str]()
+def shard_pixels(schema: Schema) -> float:
+    """A shard ends with the example that brings it to this many pixels."""
+    return SHARD_PIXEL_BYTES / (schema.channels * np.dtype(schema.dtype).itemsize)
 
-    def _shard_name(self) -> str:
-        return f"{self._name}-{len(self._shards):05}.tfrecord"
+
+def stored_rows(folder: Location, schema: Schema, split: Split) -> np.ndarray:
+    rows, sound = map(np.concatenate, zip(*scan_index(folder, schema, split), strict=True))
+    if not sound.all():
+        raise data_loss(f"{folder / split.index} is damaged. Run `liquid-tf verify {folder}`.")
+    return rows
+
+
+@dataclass
+class Receipt:
+    split: str
+    shard: Shard
+    rows: bytearray = field(default_factory=bytearray)  # For the index, in the shard's order.
+    numbers: list[int] = field(default_factory=list)
+    examples: dict[str, int] = field(default_factory=Counter)
+    stored_bytes: dict[str, int] = field(default_factory=Counter)
+    input_bytes: dict[str, int] = field(default_factory=Counter)
+    # Of each item that is left out: its place among the items, its name, and the cause.
+    faults: list[tuple[int, str, str]] = field(default_factory=list)
+
+    def to_json(self) -> bytes:
+        own = {"shard": vars(self.shard), "rows": base64.b64encode(self.rows).decode()}
+        return json.dumps(vars(self) | own).encode()
+
+    @classmethod
+    def from_json(cls, text: bytes) -> "Receipt":
+        content = json.loads(text)
+        own = {"shard": Shard(**content["shard"]), "rows": base64.b64decode(content["rows"])}
+        return cls(**content | own)
+
+
+class ShardWriter:
+    def __init__(self, file: tf.io.TFRecordWriter, receipt: Receipt, schema: Schema) -> None:
+        self._file, self.receipt, self._row_type = file, receipt, row_type(schema)
+        self.size = self.pixels = 0
 
     def add(self, encoded: Encoded) -> None:
-        stored = encoded.stored
+        stored, receipt = encoded.stored, self.receipt
         data, spans = record.serialize(stored)
-        self._file = self._file or tf.io.TFRecordWriter(str(self._folder / self._shard_name()))
         self._file.write(data)
-        place = (len(self._shards), self._records, self._size)
+        place = (0, len(receipt.numbers), self.size)
         facts = (stored.height, stored.width, stored.label, stored.weight)
         row = (*place, *facts, FORMATS.index(stored.format), stored.orientation, *spans, 0)
-        self._rows += np.array(row, self._row_type).tobytes()
-        self._numbers.append(stored.number)
+        receipt.rows += np.array(row, self._row_type).tobytes()
+        receipt.numbers.append(stored.number)
 
-        self._examples[stored.format] += 1
-        self._stored[stored.format] += len(stored.parts["image"])
+        receipt.examples[stored.format] += 1
+        receipt.stored_bytes[stored.format] += len(stored.parts["image"])
         if "mask" in stored.parts:
-            self._stored["mask"] += len(stored.parts["mask"])
-        self._input.update(encoded.input_bytes)
+            receipt.stored_bytes["mask"] += len(stored.parts["mask"])
+        for name, size in encoded.input_bytes.items():
+            receipt.input_bytes[name] += size
+        self.size += record.RECORD_HEAD + len(data) + record.RECORD_TAIL
+        self.pixels += stored.height * stored.width
 
-        self._size += record.RECORD_HEAD + len(data) + record.RECORD_TAIL
-        self._records += 1
-        pixel = self._schema.channels * np.dtype(self._schema.dtype).itemsize
-        self._pixel_bytes += stored.height * stored.width * pixel
-        if self._pixel_bytes >= SHARD_PIXEL_BYTES:
-            self._end_shard()
 
-    def _end_shard(self) -> None:
-        if self._file is not None:
-            file, self._file = self._file, None
-            file.close()
-            self._shards.append(Shard(self._shard_name(), self._size, self._records))
-            self._size = self._records = self._pixel_bytes = 0
-
-    def abandon(self) -> None:
-        with suppress(tf.errors.OpError):
-            self._end_shard()
-
-    def finish(self) -> Split:
-        self._end_shard()
-        rows = np.frombuffer(self._rows, self._row_type)[np.argsort(self._numbers)]
-        sides = [np.unique(rows[side]) for side in ("height", "width")]
-        size = [int(side[0]) for side in sides] if all(len(side) == 1 for side in sides) else None
-        index = f"{self._name}.index"
-        salt = write_index(rows, self._folder / index)
-        counts = (dict(sorted(c.items())) for c in (self._examples, self._stored, self._input))
-        return Split(index, salt, self._shards, size, *counts)
+@contextmanager
+def writing_shard(target: Location, split: str, schema: Schema) -> Iterator[ShardWriter]:
+    """The shard appears, and the writer's receipt is complete, when the block ends well."""
+    with drafting(target) as draft:
+        file = tf.io.TFRecordWriter(str(draft))
+        writer = ShardWriter(file, Receipt(split, Shard(target.name, 0, 0)), schema)
+        try:
+            yield writer
+        except BaseException:
+            with suppress(tf.errors.OpError):
+                file.close()
+            raise
+        file.close()
+        writer.receipt.shard = Shard(target.name, writer.size, len(writer.receipt.numbers))

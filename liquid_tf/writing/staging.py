@@ -1,87 +1,203 @@
-"""Keeps a dataset out of sight until it is whole."""
+"""Keeps a dataset out of sight until it is whole, and an unfinished one fit to go on with."""
 
 import fcntl
+import hashlib
+import json
 import os
-import re
+import secrets
 import shutil
+import tempfile
 import weakref
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
 
 from liquid_tf.errors import InputError
-from liquid_tf.storage.manifest import MANIFEST, Manifest
+from liquid_tf.locations import Location
+from liquid_tf.storage.manifest import MANIFEST
+from liquid_tf.writing.shelf import STAGE, Shelf, put
 
-_STAGE = ".liquid_tf-partial"
-_SHARD = re.compile(r"(.+)-\d{5,}\.tfrecord")
+_JOB = "job.json"
 
 
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+def read_if_there(file: Location) -> bytes:
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        return file.read_bytes()
+    except FileNotFoundError:
+        return b""
 
 
-def _dataset_files(folder: Path) -> list[Path]:
-    """Shards beside their split's index, and those indexes. The manifest may be damaged."""
-    shards = {path: match[1] for path in folder.iterdir() if (match := _SHARD.fullmatch(path.name))}
-    indexes = {split: folder / f"{split}.index" for split in shards.values()}
-    indexes = {split: path for split, path in indexes.items() if path.is_file()}
-    return [path for path, split in shards.items() if split in indexes] + list(indexes.values())
+def names_in(folder: Location) -> list[str]:
+    if not folder.is_dir():
+        return []
+    if isinstance(folder, Path):
+        return [path.name for path in folder.iterdir()]
+    return list({name.partition("/")[0] for name in folder.files(depth=2)})
+
+
+def _remove(folder: Location) -> None:
+    if isinstance(folder, Path):
+        shutil.rmtree(folder, ignore_errors=True)
+    elif folder.is_dir():
+        for name in folder.files():
+            (folder / name).unlink(missing_ok=True)
 
 
 class Staging:
-    """A hidden folder inside the output, which it locks. Call `publish` or `discard`, once."""
+    """One conversion's claim on its output. `begin` it, publish the dataset, and `end` it.
 
-    def __init__(self, output: Path, overwrite: bool) -> None:
-        if output.exists() and not output.is_dir():
+    Args:
+        arguments: What a later run must repeat, in JSON's types, to go on from the finished
+            shards. With None, no run can.
+    """
+
+    shelf: Shelf
+
+    def __init__(
+        self,
+        output: Location,
+        *,
+        overwrite: bool,
+        append: bool = False,
+        arguments: dict[str, Any] | None = None,
+    ) -> None:
+        if output.is_file():
             raise InputError(f"{output} is a file. The output must be a folder.")
-        self._output, self._created = output, not output.exists()
-        self.folder = output / _STAGE
-        output.mkdir(parents=True, exist_ok=True)
-        lock = os.open(output, os.O_RDONLY)
-        self._unlock = weakref.finalize(self, os.close, lock)  # An abandoned Writer lets go too.
-        try:
-            self._claim(lock, overwrite)
-        except BaseException:
-            self._unlock()
-            raise
+        self.output, self._stage = output, output / STAGE
+        self._arguments, self._run = json.loads(json.dumps(arguments)), secrets.token_hex(8)
+        self.note = ""  # What became of an earlier run's work.
+        with ExitStack() as held:
+            self._created = not output.exists()
+            output.mkdir(parents=True, exist_ok=True)
+            if isinstance(output, Path):
+                self._lock(output, held)
+                self.scratch = output / STAGE / "scratch"
+                _remove(self.scratch)
+            else:
+                self.scratch = Path(held.enter_context(tempfile.TemporaryDirectory()))
+            self._manifest, self._job = read_if_there(output / MANIFEST), self._read_job()
+            self._check_output(overwrite, append)
+            self._stage.mkdir(exist_ok=True)
+            self._release = weakref.finalize(self, held.pop_all().close)  # If abandoned, too.
 
-    def _claim(self, lock: int, overwrite: bool) -> None:
+    def _lock(self, output: Path, held: ExitStack) -> None:
+        lock = os.open(output, os.O_RDONLY)
+        held.callback(os.close, lock)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise InputError(f"Another conversion is writing to {self._output}.") from None
+            raise InputError(f"Another conversion is writing to {output}.") from None
         except OSError:
-            pass  # Some network file systems cannot lock a folder.
-        if not overwrite and any(path.name[0] != "." for path in self._output.iterdir()):
+            pass  # Some network file systems cannot lock a folder. `check_claim` serves there.
+
+    def _read_job(self) -> dict[str, Any]:
+        return dict(json.loads(read_if_there(self._stage / _JOB) or "{}"))
+
+    def _finished_shards(self) -> int:
+        """Of a conversion that can go on."""
+        if self._job.get("arguments") is None:
+            return 0
+        return sum(name.endswith(".receipt") for name in names_in(self._stage / self._job["tag"]))
+
+    def _check_output(self, overwrite: bool, append: bool) -> None:
+        saved, own = self._job.get("arguments"), self._arguments or {}
+        if overwrite or saved == own:
+            return
+        if saved and self._finished_shards():
+            changes = (f"{k} was {v!r}" for k, v in saved.items() if k in own and own[k] != v)
             raise InputError(
-                f"{self._output} is not empty. Choose another folder, or pass overwrite=True "
+                f"{self.output} holds an unfinished conversion with other arguments "
+                f"({', '.join(changes) or 'another command began it'}). Repeat that command to go "
+                f"on with it, or delete {self._stage} to start again."
+            )
+        in_use = any(name[0] != "." and not self._is_tagged(name) for name in names_in(self.output))
+        if in_use and not (append and self._manifest):
+            raise InputError(
+                f"{self.output} is not empty. Choose another folder, or pass overwrite=True "
                 "(--overwrite) to replace the dataset in it."
             )
-        shutil.rmtree(self.folder, ignore_errors=True)  # What a killed run left.
-        self.folder.mkdir()
 
-    def publish(self, manifest: Manifest) -> None:
-        files = sorted(self.folder.iterdir())
-        (self.folder / MANIFEST).write_text(manifest.to_json(), encoding="ascii")
-        for path in (*files, self.folder / MANIFEST):
-            _sync(path)
-        (self._output / MANIFEST).unlink(missing_ok=True)
-        for path in _dataset_files(self._output):
-            path.unlink()
-        for path in files:
-            path.replace(self._output / path.name)
-        _sync(self._output)
-        (self.folder / MANIFEST).replace(self._output / MANIFEST)
-        self.folder.rmdir()
-        _sync(self._output)
-        self._unlock()
+    def _is_tagged(self, name: str) -> bool:
+        return bool(self._job) and f".{self._job['tag']}." in name
 
-    def discard(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
-        if self._created:
+    def begin(self, fingerprint: str, make_plan: Callable[[], str]) -> str:
+        """Saves the plan, or finds it saved for these arguments and the input's `fingerprint`."""
+        self.check_claim()
+        given = {"arguments": self._arguments, "input": fingerprint}
+        finished = self._finished_shards()
+        if self._arguments is None or not given.items() <= self._job.items():
+            if finished:
+                same = self._job["arguments"] == self._arguments
+                what = "input has" if same else "arguments have"
+                self.note = f"The {what} changed since the unfinished run, so this one starts anew."
+            self._drop_job()
+            job = {**given, "plan": make_plan()}
+            seed = self._run if self._arguments is None else json.dumps(job)
+            job["tag"] = hashlib.sha256(seed.encode()).hexdigest()[:8]
+        else:
+            job = self._job
+            self.note = f"Going on from {finished} finished shards." if finished else ""
+        self.check_claim()
+        self.shelf = Shelf(self.output, job["tag"])
+        self.shelf.folder.mkdir(parents=True, exist_ok=True)
+        if isinstance(self.shelf.folder, Path):
+            for draft in self.shelf.folder.glob("*.draft"):
+                draft.unlink()
+        job = {**job, "run": self._run}
+        put(self._stage / _JOB, json.dumps(job).encode())
+        self._job = job
+        return str(job["plan"])
+
+    def _is_claimed(self) -> bool:
+        return self._read_job() == self._job
+
+    def check_claim(self) -> None:
+        """Where there are no locks, the last conversion to begin goes on, and the others stop."""
+        if not self._is_claimed() or read_if_there(self.output / MANIFEST) != self._manifest:
+            raise InputError(f"Another conversion has taken over {self.output}, so this one stops.")
+
+    def _drop_job(self) -> None:
+        (self._stage / _JOB).unlink(missing_ok=True)
+        if self._job:
+            in_use = read_if_there(self.output / MANIFEST).decode(errors="replace")
+            for name in filter(self._is_tagged, names_in(self.output)):
+                if json.dumps(name) not in in_use:
+                    (self.output / name).unlink(missing_ok=True)
+            _remove(self._stage / self._job["tag"])
+        self._job = {}
+
+    def end(self) -> None:
+        """Removes all that is not published, and lets go of the output."""
+        if self._release.alive:
+            # Tidying must not hide the error that led here, nor undo another conversion's work.
             with suppress(OSError):
-                self._output.rmdir()
-        self._unlock()
+                _remove(self.scratch)
+                if self._is_claimed() and self._job.get("run", self._run) == self._run:
+                    self._drop_job()
+                    _remove(self._stage)
+                    if self._created and isinstance(self.output, Path):
+                        self.output.rmdir()
+            self._release()
+
+    def __enter__(self) -> "Staging":
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        """After an error, finished shards stay for the next run."""
+        finished = 0
+        with suppress(OSError):
+            finished = self._finished_shards() if error else 0
+        if not finished:
+            self.end()
+            return
+        _remove(self.scratch)
+        self._release()
+        if isinstance(error, OSError | tf.errors.OpError):
+            cause = str(getattr(error, "message", error)).rstrip(".")
+            raise OSError(
+                f"{cause}. The {finished} finished shards are kept, and the same command goes on "
+                "from them."
+            ) from error

@@ -11,10 +11,10 @@ from typing import Any
 
 from liquid_tf.errors import InputError, check_integer
 from liquid_tf.example import Example
-from liquid_tf.locations import PathLike
+from liquid_tf.locations import PathLike, locate
 from liquid_tf.native import MAX_CHANNELS
 from liquid_tf.storage.features import as_arrays, join_features
-from liquid_tf.storage.manifest import Schema, local_folder
+from liquid_tf.storage.manifest import Schema
 from liquid_tf.writing import arguments
 from liquid_tf.writing.builder import Builder
 from liquid_tf.writing.mix import MixLike
@@ -58,7 +58,7 @@ class Writer:
         self._counts = Counter[str]()
         self._highest_label = -1
         self._failed = False
-        self._builder: Builder | None = Builder(local_folder(output), mix, overwrite)
+        self._builder: Builder | None = Builder(locate(output), mix, overwrite)
 
     def write(
         self,

@@ -1,0 +1,60 @@
+"""Writes all the shards of a dataset whose examples are known beforehand, and publishes it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+from tqdm import tqdm
+
+from liquid_tf.storage.manifest import Manifest
+from liquid_tf.writing.faults import refusal
+from liquid_tf.writing.publish import publish
+from liquid_tf.writing.shards import Receipt
+from liquid_tf.writing.shelf import SHARD_NAME, Shelf
+from liquid_tf.writing.staging import Staging
+from liquid_tf.writing.tasks import Crew, Task, in_order, write_shard
+
+# One is encoded, while the others are synced or uploaded.
+_SHARDS_AT_ONCE = 3
+
+
+def named(tasks: Iterable[Task], shelf: Shelf, base: Manifest) -> Iterator[tuple[Task, str]]:
+    """Each task with the name of its shard, which is numbered after those of `base`."""
+    numbers = {
+        name: count(1 + int(match["number"]))
+        for name, split in base.splits.items()
+        if (match := SHARD_NAME.fullmatch(split.shards[-1].name))
+    }
+    for task in tasks:
+        yield task, shelf.shard_name(task.split, next(numbers.setdefault(task.split, count())))
+
+
+def write_here(
+    staging: Staging, tasks: Iterable[Task], base: Manifest, threads: int | None, bar: tqdm
+) -> list[Receipt]:
+    def write(job: tuple[Task, str]) -> Receipt:
+        staging.check_claim()
+        return write_shard(*job, staging.shelf, base.schema, crew)
+
+    jobs = named(tasks, staging.shelf, base)
+    with bar, ThreadPoolExecutor(_SHARDS_AT_ONCE) as lanes, Crew(threads, bar.update) as crew:
+        return list(in_order(lanes, write, jobs, _SHARDS_AT_ONCE - 1))
+
+
+def progress_bar(total: int, verbose: bool, doing: str = "converting") -> tqdm:
+    return tqdm(desc=doing, total=total, unit=" images", disable=not verbose)
+
+
+def late_faults(receipts: Sequence[Receipt]) -> list[tuple[str, str]]:
+    """The name and the message of each item that its task could not encode."""
+    return [(name, message) for receipt in receipts for _, name, message in receipt.faults]
+
+
+def store(
+    staging: Staging, tasks: Iterable[Task], base: Manifest, *, total: int, verbose: bool
+) -> Manifest:
+    """Publishes the `total` items of the tasks, or raises one error for all that fail."""
+    receipts = write_here(staging, tasks, base, None, progress_bar(total, verbose))
+    if faults := late_faults(receipts):
+        raise refusal(faults, "No dataset was written.")
+    return publish(staging, base, receipts)
