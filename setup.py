@@ -16,7 +16,7 @@ from setuptools.command.build_ext import build_ext
 
 SOURCES = [
     source
-    for folder in ("codec", "geometry", "ops")
+    for folder in ("codec", "geometry", "reading", "ops")
     for source in sorted(Path("custom_ops", folder).glob("*.cc"))
     if source.name != "reference.cc"
 ]

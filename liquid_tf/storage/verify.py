@@ -54,7 +54,9 @@ def _part(record: bytes, row: np.void, part: str) -> bytes | None:
     return payload if span_checksum(part, FORMATS[row["format"]], payload) == checksum else None
 
 
-def _fault(record: bytes, size: int, row: np.void | None, parts: tuple[str, ...]) -> str | None:
+def record_fault(
+    record: bytes, size: int, row: np.void | None, parts: tuple[str, ...]
+) -> str | None:
     if len(record) < size:
         return "is cut off"
     data = record[RECORD_HEAD:-RECORD_TAIL]
@@ -83,7 +85,7 @@ def _record_damage(
             yield f"record {number} cannot be found, with its row and the length before it lost."
             continue
         record = reader.read(offset, size or RECORD_HEAD)
-        if fault := _fault(record, size or RECORD_HEAD, row, parts):
+        if fault := record_fault(record, size or RECORD_HEAD, row, parts):
             name = None if row is None else _part(record, row, "name")
             shown = "its name is lost" if name is None else name.decode()
             yield f"record {number} ({shown}) {fault}."

@@ -29,7 +29,7 @@ build/ops/%.o: %.cc | $(INSTALLED)
 
 .PHONY: test-native test-neon check-ops
 # Fails on a compiler warning in the code that the tests below do not build.
-check-ops: $(patsubst %.cc,build/ops/%.o,$(wildcard custom_ops/ops/*.cc))
+check-ops: $(patsubst %.cc,build/ops/%.o,$(wildcard custom_ops/ops/*.cc custom_ops/reading/*.cc))
 
 test-native: build/sanitized/codec_test
 	$<
