@@ -73,7 +73,7 @@ def convert(
         raise InputError(f"{' '.join(beam_options)} would go to Beam, but no runner is given.")
     target = locate(output)
     paths = [locate(path) for path in (input, masks) if isinstance(path, str | os.PathLike)]
-    _check_apart(target, paths)
+    check_apart(target, paths)
     threads = CONNECTIONS if any(isinstance(path, RemotePath) for path in paths) else None
     pipeline = None if runner is None else beam.make_pipeline(runner, beam_options)
 
@@ -96,7 +96,7 @@ def convert(
         conversion.write(pipeline, skip=on_error == "skip")
 
 
-def _check_apart(output: Location, inputs: list[Location]) -> None:
+def check_apart(output: Location, inputs: list[Location]) -> None:
     def folder(path: Location) -> str:
         return f"{path.resolve() if isinstance(path, Path) else path}".rstrip("/") + "/"
 

@@ -107,7 +107,7 @@ class Staging:
         if overwrite or saved == own:
             return
         if saved and self._finished_shards():
-            changes = (f"{k} was {v!r}" for k, v in saved.items() if k in own and own[k] != v)
+            changes = (f"{k} was {v}" for k, v in saved.items() if k in own and own[k] != v)
             raise InputError(
                 f"{self.output} holds an unfinished conversion with other arguments "
                 f"({', '.join(changes) or 'another command began it'}). Repeat that command to go "
