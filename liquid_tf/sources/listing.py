@@ -21,6 +21,7 @@ class Reading:
     channels: int | None = None
     dtype: str | None = None
     exif: bool = True
+    most: int | None = None  # Keeps only so many examples, evenly spread, to save their headers.
 
 
 class Fault(NamedTuple):
@@ -32,10 +33,13 @@ class Fault(NamedTuple):
 class Listing:
     examples: list[Example] = field(default_factory=list)  # The sound ones, in the input's order.
     class_names: list[str] = field(default_factory=list)
+    label_names: dict[int, str] = field(default_factory=dict)  # Where there is no whole list.
     category_ids: list[int] | None = None  # COCO's id for each class.
     faults: list[Fault] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # Lines for the summary.
+    total: int = 0  # How many examples there are, also where only `Reading.most` are listed.
+    layout: str | None = None  # None for an iterable.
     # The rest comes from the files' headers.
     channels: int = 3
     dtype: str = "uint8"
@@ -43,3 +47,6 @@ class Listing:
     # For each example: its upright height and width, and the bytes of its image's file.
     sizes: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.int64))
     stamp: int = 0  # Changes when an image or a mask does.
+
+    def fault(self, name: str, message: object) -> None:
+        self.faults.append(Fault(name, str(message)))

@@ -1,16 +1,143 @@
 """Recognises an input's layout, and lists its examples."""
 
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from liquid_tf import pictures
-from liquid_tf.errors import InputError
+from liquid_tf.errors import InputError, check_choice, check_integer
+from liquid_tf.locations import Location, PathLike, locate
+from liquid_tf.remote import RemotePath
+from liquid_tf.sources import coco, colours, masks, names, voc, webdataset, yolo
+from liquid_tf.sources.csv_labels import read_csv
+from liquid_tf.sources.entries import Entry
+from liquid_tf.sources.examples import add_examples
+from liquid_tf.sources.fields import drop_uneven_features
+from liquid_tf.sources.files import File, Spool, whole
 from liquid_tf.sources.folders import read_folders
-from liquid_tf.sources.listing import Fault, Listing, Reading
+from liquid_tf.sources.inputs import DESCRIPTIONS, Input, open_input
+from liquid_tf.sources.iterables import read_iterable
+from liquid_tf.sources.listing import Listing, Reading
+from liquid_tf.sources.tfrecords import read_tfrecords
+from liquid_tf.sources.tree import Tree
 
 LAYOUTS = ("folders", "masks", "coco", "yolo", "voc", "csv", "webdataset", "tfrecord")
+
+_DESCRIBED = ("coco", "yolo", "csv")
+
+
+def _name_in(tree: Tree, given: PathLike | Location, known: Iterable[str]) -> str | None:
+    """Its name in the tree, if it is there. A path that leads nowhere may be one from the root."""
+    path, root = locate(given), locate(tree.root)
+    if isinstance(path, Path) and isinstance(root, Path):
+        path, root = path.resolve(), root.resolve()
+    name = str(path).removeprefix(f"{root}/")
+    if name not in known and not path.exists():
+        name = "/".join(names.parts(str(given)))
+    return name if name in known else None
+
+
+def _file(tree: Tree | None, given: PathLike | Location) -> tuple[str, File]:
+    if tree and (name := _name_in(tree, given, tree.files)):
+        return name, tree.use(name)
+    if not (path := locate(given)).is_file():
+        raise InputError(f"{path} is not a file.")
+    return path.name, whole(path)
+
+
+def _recognise(opened: Input, reading: Reading) -> str:
+    tree = opened.tree
+    if description := reading.labels or opened.description:
+        return DESCRIPTIONS.get(names.suffix(str(description)), "csv")
+    if opened.records:
+        return "tfrecord"
+    if reading.masks:
+        return "masks"
+    signs = {
+        "masks": masks.has_masks(tree),
+        "coco": coco.find_annotations(tree),
+        "yolo": yolo.find_settings(tree) or yolo.has_labels(tree),
+        "voc": voc.has_annotations(tree),
+    }
+    found = [layout for layout, sign in signs.items() if sign]
+    if len(found) > 1:
+        told = (f"{'masks' if each == 'masks' else each.upper() + ' boxes'} (layout={each})" for each in found)
+        raise InputError(f"{tree} has {' and '.join(told)}. Choose one with the option layout.")
+    sharded = not found and opened.archives and webdataset.is_webdataset(tree, opened.archives)
+    return found[0] if found else "webdataset" if sharded else "folders"
+
+
+def _only(tree: Tree, files: dict[str, File], noun: str) -> tuple[str, File]:
+    if len(files) != 1:
+        raise InputError(f"{tree} has {len(files)} {noun} files. Name one with the option labels.")
+    return next(iter(files.items()))
+
+
+def _described(opened: Input, layout: str, reading: Reading, listing: Listing) -> Iterator[Entry]:
+    tree = opened.tree
+    if description := reading.labels or opened.description:
+        files = dict([_file(tree, description)])
+    else:
+        find = {"coco": coco.find_annotations, "yolo": yolo.find_settings}.get(layout)
+        files = {n: tree.use(n) for n in (find(tree) if find else tree.ending(".csv", ".tsv"))}
+    if layout == "coco":
+        return coco.read_coco(tree, files, listing)
+    if layout == "yolo":
+        return yolo.read_yolo(tree, _only(tree, files, "YAML")[1] if files else None, listing)
+    return read_csv(tree, *_only(tree, files, "CSV"), listing)
+
+
+def _mask_tree(opened: Input, given: PathLike, spool: Spool, listing: Listing) -> Tree:
+    """Masks that lie inside the input leave its tree."""
+    tree = opened.tree
+    if folder := _name_in(tree, given, tree.folders):
+        rest = {n: file for n, file in tree.files.items() if not n.startswith(f"{folder}/")}
+        opened.tree = Tree(tree.root, rest, remote=tree.remote)
+        return tree.under(folder)
+    path, root = locate(given), locate(tree.root)
+    if path == root or (isinstance(path, Path) and path.resolve() == Path(tree.root).resolve()):
+        raise InputError(f"{path} is the input itself. Masks need a folder of their own.")
+    return open_input(path, spool, listing).tree
+
+
+def _entries(opened: Input, reading: Reading, spool: Spool, listing: Listing) -> Iterator[Entry]:
+    layout = reading.layout or _recognise(opened, reading)
+    if layout not in _DESCRIBED and (description := reading.labels or opened.description):
+        raise InputError(f"The layout {layout} has no use for {description}.")
+    mask_tree = _mask_tree(opened, reading.masks, spool, listing) if reading.masks else None
+    tree = opened.tree
+    if layout in _DESCRIBED:
+        entries = _described(opened, layout, reading, listing)
+    else:
+        entries = {
+            "folders": lambda: read_folders(tree, listing),
+            "masks": lambda: masks.read_images(tree, mask_tree or tree, listing),
+            "voc": lambda: voc.read_voc(tree, listing),
+            "webdataset": lambda: webdataset.read_webdataset(tree, opened.archives, listing),
+            "tfrecord": lambda: read_tfrecords(tree, opened.records, spool, listing),
+        }[layout]()
+    if mask_tree:
+        entries = masks.with_masks(entries, mask_tree, mask_tree.pictures, listing)
+    elif layout == "masks":
+        entries = masks.with_masks(entries, tree, masks.own_masks(tree), listing)
+    listing.layout = layout
+    yield from entries
+    listing.passed_over += tree.unused() + (mask_tree.unused() if mask_tree else [])
+    if layout == "folders" and not listing.class_names and (tables := tree.ending(".csv", ".tsv")):
+        listing.notes.append(f"If {tables[0]} has the labels, name it with the option labels.")
+
+
+def _check(reading: Reading) -> None:
+    if reading.layout is not None:
+        check_choice("layout", reading.layout, LAYOUTS)
+    if reading.channels is not None:
+        check_integer("channels", reading.channels, 1, 4)
+    if reading.dtype is not None:
+        check_choice("dtype", reading.dtype, ("uint8", "uint16"))
+    check_choice("exif", reading.exif, (True, False))
 
 
 def read_input(input: Any, reading: Reading, scratch: Path, verbose: bool = False) -> Listing:
@@ -18,30 +145,36 @@ def read_input(input: Any, reading: Reading, scratch: Path, verbose: bool = Fals
 
     What can only be read in sequence is copied into `scratch`, which the examples then refer to.
     """
-    masks = reading.masks and Path(reading.masks).expanduser().absolute()
-    found = read_folders(Path(input).expanduser().absolute(), masks or None)
-    listing = Listing([], found.class_names, passed_over=[str(p) for p in found.passed_over])
-    kinds, sizes = {}, []
-    for example in found.examples:
-        assert isinstance(example.image, Path)
-        try:
-            kind = pictures.probe(example.image, str(example.image))
-            if isinstance(example.mask, Path):
-                dtype = pictures.probe(example.mask, str(example.mask)).dtype
-                listing.mask_dtype = min(dtype, listing.mask_dtype or dtype)
-        except InputError as error:
-            listing.faults.append(Fault(example.name, str(error)))
-            continue
-        kinds[kind.channels, kind.dtype] = example.image
-        sizes.append((kind.height, kind.width, example.image.stat().st_size))
-        listing.examples.append(example)
-    by_dtype = {dtype: path for (_, dtype), path in kinds.items()}
-    if len(by_dtype) > 1:
-        raise InputError(
-            f"{by_dtype['uint16']} has 16 bits a sample, but {by_dtype['uint8']} has 8. "
-            "A dataset has one depth: convert the two kinds apart."
-        )
-    listing.dtype = next(iter(by_dtype), "uint8")
-    listing.channels = reading.channels or (next(iter(kinds))[0] if len(kinds) == 1 else 3)
-    listing.sizes = np.array(sizes, np.int64).reshape(-1, 3)
+    _check(reading)
+    reading = replace(reading, dtype=reading.dtype and np.dtype(reading.dtype).name)
+    listing, spool, tree = Listing(), Spool(scratch), None
+    if isinstance(input, str | os.PathLike | RemotePath):
+        opened = open_input(locate(input), spool, listing)
+        tree, entries = opened.tree, _entries(opened, reading, spool, listing)
+    elif reading.layout or reading.masks or reading.labels:
+        raise InputError("layout, masks and labels are for paths. An iterable gives its own.")
+    else:
+        entries = read_iterable(input, spool, listing)
+    colour_map = None
+    if isinstance(reading.color_map, Mapping):
+        colour_map = colours.read_colour_map(reading.color_map)
+    elif reading.color_map:
+        voc_colours = str(reading.color_map).lower() == "voc"
+        colour_map = colours.voc_map() if voc_colours else colours.read_colour_map(_file(tree, reading.color_map)[1])
+    if colour_map:
+        entries = colours.painted(entries, colour_map, reading.exif)
+    if reading.most:
+        every = list(entries)
+        listing.total, count = len(every), min(len(every), reading.most)
+        entries = (every[i * len(every) // count] for i in range(count))
+    add_examples(listing, entries, reading, bool(tree and tree.remote), verbose)
+    if not listing.examples and not listing.faults:
+        raise InputError(f"{tree or 'The input'} has no examples.")
+    if colour_map:
+        listing.class_names = listing.class_names or colour_map.class_names
+        listing.mask_dtype = colour_map.ids.dtype.name
+    if listing.layout in ("webdataset", "tfrecord"):
+        drop_uneven_features(listing)
+    if listing.layout:
+        listing.notes.insert(0, f"Read as the layout {listing.layout}.")
     return listing

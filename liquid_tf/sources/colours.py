@@ -1,0 +1,148 @@
+"""Masks that are painted in colours, and the maps that say which colour is which class."""
+
+import json
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from liquid_tf import pictures
+from liquid_tf.errors import InputError
+from liquid_tf.pictures import arrays
+from liquid_tf.sources.entries import Entry
+from liquid_tf.sources.files import File
+from liquid_tf.sources.text import read_text
+
+_VOC_CLASSES = (
+    "background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse "
+    "motorbike person pottedplant sheep sofa train tvmonitor"
+)
+_VOC_BORDER = 255
+_GAP = r"""[\s,;:|=()\[\]"']"""
+_COLOUR = rf"#[0-9a-fA-F]{{6}}|\d+{_GAP}+\d+{_GAP}+\d+"
+_NAME = r"[^\W\d](?:[^,;:|=\t\"]*[^\s,;:|=\"(\['])?"
+_LINES = (
+    re.compile(rf"{_GAP}*(?P<name>{_NAME}){_GAP}+(?P<colour>{_COLOUR}){_GAP}*"),
+    re.compile(rf"{_GAP}*(?P<colour>{_COLOUR}){_GAP}+(?P<name>{_NAME}){_GAP}*"),
+)
+_LONGEST_LINE = 200
+
+
+@dataclass(frozen=True)
+class ColourMap:
+    class_names: list[str]
+    colours: np.ndarray  # As 0xRRGGBB, sorted.
+    ids: np.ndarray  # Of each colour.
+
+
+@dataclass(frozen=True, slots=True)
+class ColourMask:
+    """Reads as the mask of class ids."""
+
+    file: File
+    map: ColourMap
+    exif: bool
+
+    def __str__(self) -> str:
+        return str(self.file)
+
+    def open(self, mode: str = "rb") -> BinaryIO:
+        return self.file.open()
+
+    def stat(self) -> tuple[int, int]:
+        size, stamp = self.file.stat()
+        return size, stamp ^ zlib.crc32(self.map.colours.tobytes() + self.map.ids.tobytes())
+
+    def read_bytes(self) -> bytes:
+        rgb = pictures.read_image(self.file.read_bytes(), 3, str(self), self.exif, "uint8").upright()
+        colours = rgb[..., 0].astype(np.uint32) << 16 | rgb[..., 1].astype(np.uint32) << 8
+        colours |= rgb[..., 2]
+        places = np.searchsorted(self.map.colours[:-1], colours)
+        unknown = self.map.colours[places] != colours
+        if unknown.any():
+            y, x = np.unravel_index(unknown.argmax(), unknown.shape)
+            raise InputError(
+                f"{self} has {unknown.sum()} pixels in colours that color_map lacks, such as "
+                f"{tuple(rgb[y, x].tolist())} at x={x}, y={y}."
+            )
+        return arrays.pack(self.map.ids[places][..., None])
+
+
+def _number(colour: Any, where: str) -> int:
+    if isinstance(colour, str) and re.fullmatch(_COLOUR, colour):
+        colour = bytes.fromhex(colour[1:]) if colour[0] == "#" else map(int, re.findall(r"\d+", colour))
+    values = list(colour) if isinstance(colour, Iterable) else [colour]
+    if len(values) != 3 or not all(isinstance(v, Integral) and 0 <= int(v) < 256 for v in values):
+        raise InputError(f"{where}: a colour is red, green and blue from 0 to 255, not {values}.")
+    return int.from_bytes(bytes(map(int, values)), "big")
+
+
+def _rows(file: File) -> Iterator[tuple[str, Any, str]]:
+    """Each class's name and colour, and where they stand."""
+    text = read_text(file)
+    if text.lstrip().startswith("{"):
+        try:
+            yield from ((name, c, f"{file}, {name}") for name, c in json.loads(text).items())
+        except json.JSONDecodeError as error:
+            raise InputError(f"{file} is not valid JSON: {error}") from None
+        return
+    started = False
+    for number, line in enumerate(text.splitlines(), 1):
+        words = [word[0] for word in re.findall(r"\b(?:[rgb]|red|green|blue)\b", line.lower())]
+        found = len(line) <= _LONGEST_LINE and (_LINES[0].fullmatch(line) or _LINES[1].fullmatch(line))
+        if found:
+            started = True
+            yield found["name"], found["colour"], f"{file}, line {number}"
+        elif sorted(words) == ["b", "g", "r"] and words != ["r", "g", "b"]:
+            raise InputError(f"{file}, line {number}: put the columns in the order r, g, b.")
+        elif re.search(_COLOUR if not started else r"\d", line) and not re.match("#[ #]", line):
+            raise InputError(
+                f"{file}, line {number}: expected a name and a colour, as in road,128,64,128."
+            )
+
+
+def _map_of(rows: Iterable[tuple[str, Any, str]], source: object) -> ColourMap:
+    classes: dict[str, int] = {}
+    ids: dict[int, int] = {}
+    for name, colour, where in rows:
+        own = classes.setdefault(name, len(classes))
+        if (other := ids.setdefault(_number(colour, where), own)) != own:
+            raise InputError(f"{where}: {name} has the same colour as {list(classes)[other]}.")
+    if not 0 < len(classes) <= 2**16:
+        raise InputError(f"{source} must give 1 to 65536 classes, as in road,128,64,128.")
+    return _sorted_map(list(classes), ids)
+
+
+def _sorted_map(class_names: list[str], ids: dict[int, int]) -> ColourMap:
+    colours, dtype = sorted(ids), np.min_scalar_type(max(ids.values()))
+    return ColourMap(class_names, np.array(colours, np.uint32), np.array([ids[c] for c in colours], dtype))
+
+
+def voc_map() -> ColourMap:
+    """A class's colour has the bits of its id, dealt in turn to red, green and blue from the top."""
+    class_names = _VOC_CLASSES.split()
+    ids = {
+        sum((id >> bit & 1) << (23 - 8 * (bit % 3) - bit // 3) for bit in range(8)): id
+        for id in (*range(len(class_names)), _VOC_BORDER)
+    }
+    return _sorted_map(class_names, ids)
+
+
+def read_colour_map(source: File | Mapping[str, Any]) -> ColourMap:
+    if isinstance(source, Mapping):
+        if odd := [name for name in source if not isinstance(name, str)]:
+            raise InputError(f"color_map goes from class names to colours, but has {odd[0]!r}.")
+        return _map_of(((n, c, f"color_map[{n!r}]") for n, c in source.items()), "color_map")
+    return _map_of(_rows(source), source)
+
+
+def painted(entries: Iterable[Entry], colour_map: ColourMap, exif: bool) -> Iterator[Entry]:
+    for entry in entries:
+        if entry.mask is None:
+            raise InputError(f"color_map is for masks, but {entry.image} has none.")
+        entry.mask = ColourMask(entry.mask, colour_map, exif)
+        yield entry

@@ -1,0 +1,16 @@
+"""Text files, as editors and spreadsheets save them."""
+
+import charset_normalizer
+
+from liquid_tf.errors import InputError
+from liquid_tf.sources.files import File
+
+# Among more, a short file could pass for one that it is not.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def read_text(file: File) -> str:
+    found = charset_normalizer.from_bytes(file.read_bytes(), cp_isolation=_ENCODINGS, threshold=100)
+    if not found:
+        raise InputError(f"{file} is not text in a known encoding. Save it as UTF-8.")
+    return str(found.best())

@@ -1,0 +1,76 @@
+"""Pascal VOC's boxes: an XML file for each image."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from xml.etree import ElementTree
+
+from liquid_tf.errors import InputError
+from liquid_tf.sources import masks, pairing
+from liquid_tf.sources.entries import Boxes, Entry
+from liquid_tf.sources.files import File, head
+from liquid_tf.sources.label_files import read_label_files
+from liquid_tf.sources.listing import Listing
+from liquid_tf.sources.tree import Tree
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+
+
+def has_annotations(tree: Tree) -> bool:
+    starts = (head(tree.files[name], 1024) for name in tree.ending(".xml")[:20])
+    return any(re.search(rb"(?i)<annotation[\s>]", s.replace(b"\0", b"")) for s in starts)
+
+
+def _parse(data: bytes, file: File) -> tuple[ElementTree.Element, list[int]]:
+    """The root, with bare tags in lower case, and the line of each of its objects."""
+    parser: ElementTree.XMLPullParser = ElementTree.XMLPullParser(["start"])
+    elements = {}
+    try:
+        started = False
+        for number, line in enumerate(data.splitlines(keepends=True), 1):
+            parser.feed(line if started else line.lstrip())
+            started |= bool(line.strip())
+            for _, element in parser.read_events():  # type: ignore[misc]
+                element.tag = element.tag.rpartition("}")[2].lower()
+                elements[element] = number
+        parser.close()
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise InputError(f"{file} is not valid XML: {error}") from None
+    root = next(iter(elements))
+    if root.tag != "annotation":
+        raise InputError(f"{file} holds <{root.tag}>, not VOC's <annotation>.")
+    return root, [elements[each] for each in root.findall("object")]
+
+
+def _number(element: ElementTree.Element, path: str) -> float:
+    return float(element.findtext(path, "").replace(",", "."))
+
+
+def _annotate(entry: Entry, file: File | None) -> None:
+    data = file.read_bytes() if file else b""
+    if not file or not data.strip():
+        entry.boxes = Boxes([], [], str, iscrowd=[])
+        return
+    root, lines = _parse(data, file)
+    corners, labels, difficult = [], [], []
+    for thing, line in zip(root.findall("object"), lines, strict=True):
+        labels.append(thing.findtext("name", "").strip())
+        difficult.append(thing.findtext("difficult", "").strip().lower() in ("1", "true"))
+        with suppress(ValueError):
+            corners.append([_number(thing, f"bndbox/{corner}") for corner in _CORNERS])
+        if len(corners) < len(labels) or not labels[-1]:
+            raise InputError(
+                f"{file}, line {line}: an object needs a name, and a bndbox with numbers for "
+                f"{', '.join(_CORNERS)}."
+            )
+    entry.boxes = Boxes(corners, labels, lambda i: f"{file}, line {lines[i]}", iscrowd=difficult)
+    with suppress(ValueError):
+        height, width = _number(root, "size/height"), _number(root, "size/width")
+        entry.stated_size = (height, width, str(file)) if height and width else None
+
+
+def read_voc(tree: Tree, listing: Listing) -> Iterator[Entry]:
+    others = set(masks.own_masks(tree)) if masks.has_masks(tree) else set()
+    images = pairing.voc_images(tree) or [name for name in tree.pictures if name not in others]
+    splits = pairing.with_splits(tree, images, "main", listing)
+    return read_label_files(tree, splits, ".xml", _annotate, listing)
