@@ -197,7 +197,7 @@ def test_the_same_input_gives_the_same_files(photos, mixed, tmp_path):
         ((), "has no JPEG, PNG"),
         (("cat/1.png", "stray.png"), "stray.png is outside the class folders"),
         (("train/cat/1.png", "test/1.png"), "test/1.png is outside the class folders"),
-        (("train/1.png", "test/1.png", "trainannot/1.png"), "could be splits or classes"),
+        (("train/1.png", "test/1.png", "other/1.png"), "could be splits or classes"),
     ],
 )
 def test_an_unclear_layout_is_refused(tmp_path, names, message):

@@ -4,6 +4,7 @@ import io
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -165,16 +166,23 @@ def test_real_jpegs_give_pillows_pixels_whole_and_cropped(tmp_path, folder):
 
 
 @needs_real_images
-@pytest.mark.filterwarnings("ignore:Palette images")
-@pytest.mark.parametrize("channels", [3, 4])
-def test_pngsuite_gives_pillows_pixels(tmp_path, channels):
-    (tmp_path / "in").mkdir()
-    for path in (REAL / "pngsuite").iterdir():
-        if path.read_bytes()[24] != 16:
-            (tmp_path / "in" / path.name).symlink_to(path)
-    assert_pillows_pixels(
-        tmp_path / "in", tmp_path / "out", channels, mix="source", channels=channels
-    )
+@pytest.mark.parametrize("mix", ["source", "dense:0.4,packed:0.3,raw:0.3"])
+@pytest.mark.parametrize(("channels", "dtype"), [(3, "uint8"), (4, "uint8"), (4, "uint16")])
+def test_all_of_pngsuite_gives_the_right_pixels(tmp_path, mix, channels, dtype):
+    folder = REAL / "pngsuite"
+    liquid_tf.convert(folder, tmp_path, mix=mix, channels=channels, dtype=dtype, verbose=False)
+    found = by_name(tmp_path)
+    assert len(found) == len(list(folder.iterdir()))
+    for name, pixels in found.items():
+        rgba = np.atleast_3d(imagecodecs.png_decode((folder / name).read_bytes()))
+        if rgba.shape[2] % 2:
+            rgba = np.dstack([rgba, np.full_like(rgba[..., 0], np.iinfo(rgba.dtype).max)])
+        rgba = rgba[..., [0, 0, 0, 1]] if rgba.shape[2] == 2 else rgba
+        deep = rgba if rgba.itemsize == 2 else rgba * np.uint16(257)
+        expected = deep if dtype == "uint16" else (deep >> 8).astype(np.uint8)
+        if name.startswith("exif"):  # Its tag says that it is upright.
+            assert Image.open(folder / name).getexif()[0x0112] == 1
+        np.testing.assert_array_equal(pixels, expected[..., :channels], name, strict=True)
 
 
 @needs_real_images

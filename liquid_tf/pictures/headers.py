@@ -29,7 +29,7 @@ def naming(name: str) -> Iterator[None]:
     """Whatever goes wrong inside names the file."""
     try:
         yield
-    except InputError:
+    except (InputError, ConnectionError):
         raise
     except UnidentifiedImageError:
         raise InputError(f"{name} has a damaged or cut-off header.") from None

@@ -31,7 +31,9 @@ class Classes:
         if isinstance(label, str) and (listed := self._listing.class_names):
             self._listed = self._listed or {name: number for number, name in enumerate(listed)}
             if label not in self._listed:
-                raise InputError(f"{owner} has the label {label!r}, which is not among the classes.")
+                raise InputError(
+                    f"{owner} has the label {label!r}, which is not among the classes."
+                )
             return self._listed[label]
         if isinstance(label, str):
             label = unicodedata.normalize("NFC", label)

@@ -68,7 +68,9 @@ def _add_categories(known: dict[int, str], file: File, content: dict[str, Any]) 
 def _boxes(file: File, annotations: list[dict[str, Any]], labels: dict[int, int]) -> Boxes:
     def where(number: int) -> str:
         annotation = annotations[number]
-        return f"{file}, annotation {annotation.get('id', number)} of image {annotation['image_id']}"
+        return (
+            f"{file}, annotation {annotation.get('id', number)} of image {annotation['image_id']}"
+        )
 
     corners, own, iscrowd = [], [], []
     for number, annotation in enumerate(annotations):
@@ -100,7 +102,9 @@ class _Reader:
             by_image[_id(annotation["image_id"])].append(annotation)
         counts = Counter(_id(image["id"]) for image in content["images"])
         for id in sorted(by_image.keys() - counts.keys(), key=str):
-            self._listing.fault(str(id), f"{file} has annotations of image {id}, but not the image.")
+            self._listing.fault(
+                str(id), f"{file} has annotations of image {id}, but not the image."
+            )
         seen: set[str] = set()
         for image in content["images"]:
             id = _id(image["id"])

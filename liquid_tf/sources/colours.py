@@ -58,7 +58,9 @@ class ColourMask:
         return size, stamp ^ zlib.crc32(self.map.colours.tobytes() + self.map.ids.tobytes())
 
     def read_bytes(self) -> bytes:
-        rgb = pictures.read_image(self.file.read_bytes(), 3, str(self), self.exif, "uint8").upright()
+        rgb = pictures.read_image(
+            self.file.read_bytes(), 3, str(self), self.exif, "uint8"
+        ).upright()
         colours = rgb[..., 0].astype(np.uint32) << 16 | rgb[..., 1].astype(np.uint32) << 8
         colours |= rgb[..., 2]
         places = np.searchsorted(self.map.colours[:-1], colours)
@@ -74,7 +76,9 @@ class ColourMask:
 
 def _number(colour: Any, where: str) -> int:
     if isinstance(colour, str) and re.fullmatch(_COLOUR, colour):
-        colour = bytes.fromhex(colour[1:]) if colour[0] == "#" else map(int, re.findall(r"\d+", colour))
+        colour = (
+            bytes.fromhex(colour[1:]) if colour[0] == "#" else map(int, re.findall(r"\d+", colour))
+        )
     values = list(colour) if isinstance(colour, Iterable) else [colour]
     if len(values) != 3 or not all(isinstance(v, Integral) and 0 <= int(v) < 256 for v in values):
         raise InputError(f"{where}: a colour is red, green and blue from 0 to 255, not {values}.")
@@ -93,7 +97,9 @@ def _rows(file: File) -> Iterator[tuple[str, Any, str]]:
     started = False
     for number, line in enumerate(text.splitlines(), 1):
         words = [word[0] for word in re.findall(r"\b(?:[rgb]|red|green|blue)\b", line.lower())]
-        found = len(line) <= _LONGEST_LINE and (_LINES[0].fullmatch(line) or _LINES[1].fullmatch(line))
+        found = len(line) <= _LONGEST_LINE and (
+            _LINES[0].fullmatch(line) or _LINES[1].fullmatch(line)
+        )
         if found:
             started = True
             yield found["name"], found["colour"], f"{file}, line {number}"
@@ -119,11 +125,13 @@ def _map_of(rows: Iterable[tuple[str, Any, str]], source: object) -> ColourMap:
 
 def _sorted_map(class_names: list[str], ids: dict[int, int]) -> ColourMap:
     colours, dtype = sorted(ids), np.min_scalar_type(max(ids.values()))
-    return ColourMap(class_names, np.array(colours, np.uint32), np.array([ids[c] for c in colours], dtype))
+    return ColourMap(
+        class_names, np.array(colours, np.uint32), np.array([ids[c] for c in colours], dtype)
+    )
 
 
 def voc_map() -> ColourMap:
-    """A class's colour has the bits of its id, dealt in turn to red, green and blue from the top."""
+    """The bits of a class's id are dealt in turn to red, green and blue, from their top."""
     class_names = _VOC_CLASSES.split()
     ids = {
         sum((id >> bit & 1) << (23 - 8 * (bit % 3) - bit // 3) for bit in range(8)): id

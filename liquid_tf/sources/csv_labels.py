@@ -19,7 +19,9 @@ from liquid_tf.sources.tree import Tree
 _SPLIT_HEADINGS = ("split", "set", "subset", "dataset")
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,17})")
 _CLASS_NUMBER = re.compile(r"(0|[1-9][0-9]{0,6})(?:[.,]00?)?")
-_REAL = re.compile(r"(?i)[-+]?(?:(?:0|[1-9][0-9]{0,16})(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[-+]?[0-9]+)?")
+_REAL = re.compile(
+    r"(?i)[-+]?(?:(?:0|[1-9][0-9]{0,16})(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[-+]?[0-9]+)?"
+)
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 _ABSENT = ("", "nan", "na", "n/a", "#n/a", "null")
 
@@ -64,7 +66,9 @@ def _other_columns(table: Table, file: File) -> dict[int, str]:
             raise InputError(f'{file} needs a header row, such as "filename,label".')
         return dict.fromkeys(filled - {table.image_column}, "value")
     others = {c: name for c, name in enumerate(table.header) if name and c != table.image_column}
-    if twice := [name for name, count in Counter(map(str.lower, others.values())).items() if count > 1]:
+    if twice := [
+        name for name, count in Counter(map(str.lower, others.values())).items() if count > 1
+    ]:
         raise InputError(f"{file} has two columns called {twice[0]}.")
     return others
 
@@ -81,13 +85,23 @@ def read_csv(tree: Tree, name: str, file: File, listing: Listing) -> Iterator[En
     finder = Finder(tree, tree.pictures)
     table = read_table(file, finder, str(tree))
     others = _other_columns(table, file)
-    split_column = next((c for c, n in others.items() if heading(n) in _SPLIT_HEADINGS and any(cell.lower() in names.SPLITS for cell in _cells(table, c))), None)
-    others.pop(split_column, None)
+    split_column = next(
+        (
+            c
+            for c, n in others.items()
+            if heading(n) in _SPLIT_HEADINGS
+            and any(cell.lower() in names.SPLITS for cell in _cells(table, c))
+        ),
+        None,
+    )
+    others = {column: name for column, name in others.items() if column != split_column}
     label_column = _label_column(table, others, file)
     if label_column is None:
         listing.notes.append(f'{file} gave no labels. For a column of classes, call it "label".')
-    others.pop(label_column, None)
-    readers = {c: (feature_name(" ".join(n.split())), _reader(table, c, file)) for c, n in others.items()}
+    others = {column: name for column, name in others.items() if column != label_column}
+    readers = {
+        c: (feature_name(" ".join(n.split())), _reader(table, c, file)) for c, n in others.items()
+    }
     width = len(table.header or ()) or max(len(row) for _, row in table.rows)
     own_split, seen = names.split_of_file(names.base(name)), dict[str, tuple[int, list[str]]]()
 
@@ -101,7 +115,9 @@ def read_csv(tree: Tree, name: str, file: File, listing: Listing) -> Iterator[En
         entry = Entry(image, tree.use(image))
         earlier_line, earlier = seen.setdefault(image, (line, row))
         if earlier_line != line:
-            if any(earlier[c] != row[c] for c in (*others, label_column, split_column) if c is not None):
+            if any(
+                earlier[c] != row[c] for c in (*others, label_column, split_column) if c is not None
+            ):
                 raise InputError(f"{image} is on line {earlier_line} too, with other values.")
             return None
         entry.split = split or names.split_of_folder(names.folder_of(image)) or "train"
@@ -112,7 +128,7 @@ def read_csv(tree: Tree, name: str, file: File, listing: Listing) -> Iterator[En
         entry.features = {key: read(row[c]) for c, (key, read) in readers.items()} or None
         return entry
 
-    entries = []
+    entries: list[Entry] = []
     for line, row in table.rows:
         row += [""] * (width - len(row))
         try:

@@ -26,16 +26,22 @@ class Boxes:
     def in_pixels(self, height: int, width: int) -> tuple[np.ndarray, int]:
         """The corners, clipped to the image, and how many boxes needed that."""
         sides = np.array([width, height, width, height], np.float64)
-        corners = np.array(self.corners, np.float64).reshape(-1, 4) * (sides if self.relative else 1)
+        corners = np.array(self.corners, np.float64).reshape(-1, 4) * (
+            sides if self.relative else 1
+        )
         clipped = corners.clip(0, sides)
         with np.errstate(invalid="ignore"):
             overhang = np.abs(corners - clipped)
-        inverted = (corners[:, 2:] < corners[:, :2]).any(axis=1)
+        inverted = (corners[:, 2] < corners[:, 0]) | (corners[:, 3] < corners[:, 1])
         outside = (corners[:, :2] > sides[:2]) | (corners[:, 2:] < 0)
         wild = outside.any(axis=1) | ~(overhang <= _OVERHANG * sides + 1).all(axis=1)
         if messages := [
             f"{self.where(i)}: the box ({', '.join(f'{x:g}' for x in corners[i])}), as x0, y0, x1, "
-            + ("y1, is inverted." if inverted[i] else f"y1, is outside its image of {width}x{height}.")
+            + (
+                "y1, is inverted."
+                if inverted[i]
+                else f"y1, is outside its image of {width}x{height}."
+            )
             for i in np.flatnonzero(inverted | wild).tolist()
         ]:
             raise InputError("\n".join(messages))

@@ -5,7 +5,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -32,7 +32,9 @@ class _Measured(NamedTuple):
 def _turn_remark(kind: pictures.Kind, other: tuple[float, float], exif: bool) -> str:
     if other != kind.size(not exif):
         return ""
-    return f" It fits {'without' if exif else 'with'} the image's EXIF rotation: see the option exif."
+    return (
+        f" It fits {'without' if exif else 'with'} the image's EXIF rotation: see the option exif."
+    )
 
 
 def _mask_dtype(entry: Entry, kind: pictures.Kind, exif: bool) -> str:
@@ -77,8 +79,8 @@ def _example(measured: _Measured, classes: Classes) -> Example:
         boxes[:, 4] = [classes.number(label, entry.name) for label in entry.boxes.labels]
         iscrowd = None if entry.boxes.iscrowd is None else np.array(entry.boxes.iscrowd, bool)
     label = None if entry.label is None else classes.number(entry.label, entry.name)
-    own: tuple[Any, ...] = (entry.name, entry.image, entry.split, label, entry.mask, boxes)
-    return Example(*own, weight=entry.weight, iscrowd=iscrowd, features=entry.features)
+    targets = (label, entry.mask, boxes, entry.weight, iscrowd, entry.features)
+    return Example(entry.name, entry.image, entry.split, *targets)
 
 
 def _drop_incomplete(listing: Listing) -> None:
@@ -89,7 +91,9 @@ def _drop_incomplete(listing: Listing) -> None:
         if has.any() and not has.all():
             model = examples[has.argmax()].name
             for lacking in compress(examples, ~has):
-                listing.fault(lacking.name, f"{lacking.image} has no {target}, though {model} has.")
+                listing.fault(
+                    lacking.name, f"{lacking.image!s} has no {target}, though {model} has."
+                )
             listing.examples, listing.sizes = list(compress(examples, has)), listing.sizes[has]
 
 
@@ -140,7 +144,8 @@ def add_examples(
         sizes.extend((*each.kind.size(reading.exif), each.stats[0]))
         counts[each.kind.channels] += 1
         if each.kind.channels not in first or each.kind.dtype not in first:
-            first = dict.fromkeys((each.kind.channels, each.kind.dtype), str(each.entry.image)) | first
+            first.setdefault(each.kind.channels, str(each.entry.image))
+            first.setdefault(each.kind.dtype, str(each.entry.image))
         if each.mask_dtype and listing.mask_dtype != "uint16":
             listing.mask_dtype = each.mask_dtype
         listing.stamp = zlib.crc32(repr(each.stats).encode(), listing.stamp)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ _OBJECT_LABELS = ("image/object/class/label", "image/object/class/text")
 
 def flattened(record: Mapping[Any, Any], above: str = "") -> dict[str, Any]:
     """Nested keys are joined by slashes, as TFDS stores them."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         name = f"{above}{key}"
         flat |= flattened(value, f"{name}/") if isinstance(value, Mapping) else {name: value}
@@ -46,11 +45,12 @@ def as_text(value: Any) -> str:
 
 
 def as_label(value: Any, where: str) -> int | str:
-    values = np.asarray(value, object).ravel().tolist()
-    if len(values) == 1 and isinstance(values[0], str | bytes) and values[0]:
-        return as_text(values[0])
-    if len(values) == 1 and isinstance(values[0], Real | np.bool_) and values[0] % 1 == 0:
-        return int(values[0])
+    values = np.asarray(value, object)
+    only = values.item() if values.size == 1 else None
+    if isinstance(only, str | bytes) and only:
+        return as_text(only)
+    if isinstance(only, int | float | np.number | np.bool_) and float(only).is_integer():
+        return int(only)
     raise InputError(f"{where}: a label is one class's number or name, not {value!r:.80}.")
 
 
@@ -68,7 +68,10 @@ def _boxes(fields: dict[str, Any], where: str) -> Boxes | None:
         crowd = crowd if np.size(crowd) or not labels.size else None
     elif "boxes/boxes" in fields or "boxes" in fields:
         corners, relative = np.asarray(_take(fields, ("boxes/boxes", "boxes"))), False
-        labels, crowd = listed("boxes/labels", "labels"), _take(fields, ("boxes/iscrowd", "iscrowd"))
+        labels, crowd = (
+            listed("boxes/labels", "labels"),
+            _take(fields, ("boxes/iscrowd", "iscrowd")),
+        )
     else:
         return None
     iscrowd = None if crowd is None else [{0: False, 1: True}[each] for each in np.ravel(crowd)]
@@ -76,10 +79,14 @@ def _boxes(fields: dict[str, Any], where: str) -> Boxes | None:
     if not fits or (iscrowd is not None and len(iscrowd) != len(labels)):
         raise ValueError
     own = [as_label(label, where) for label in labels]
-    return Boxes(corners.astype(float).tolist(), own, lambda i: f"{where}, box {i}", relative, iscrowd)
+    return Boxes(
+        corners.astype(float).tolist(), own, lambda i: f"{where}, box {i}", relative, iscrowd
+    )
 
 
-def entry_of(fields: dict[str, Any], where: str, name: str, keep: Callable[[Any, bool], File]) -> Entry:
+def entry_of(
+    fields: dict[str, Any], where: str, name: str, keep: Callable[[Any, bool], File]
+) -> Entry:
     """`keep` makes a file of an image's value, or given True, of a mask's. `name` is a default."""
     keys = ", ".join(sorted(fields))
     if (image := _take(fields, IMAGE_KEYS)) is None:

@@ -22,6 +22,8 @@ _REMOTE_READ = 64 << 10
 
 
 class File(Protocol):
+    def __str__(self) -> str: ...
+
     def open(self, mode: str = "rb") -> BinaryIO: ...
 
     def read_bytes(self) -> bytes: ...
@@ -94,7 +96,14 @@ class _SpanReader(io.RawIOBase):
 
     def _take(self, most: int) -> bytes:
         size = min(most, self._span.size - self._at)
-        data = read_range(self._span.file, self._span.offset + self._at, size) if size > 0 else b""
+        if size <= 0:
+            return b""
+        try:
+            data = read_range(self._span.file, self._span.offset + self._at, size)
+        except (FileNotFoundError, PermissionError):
+            raise
+        except OSError as error:  # Of a kind that no decoder raises, and so not the file's fault.
+            raise ConnectionError(str(error)) from error
         self._at += len(data)
         return data
 

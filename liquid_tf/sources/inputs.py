@@ -49,7 +49,11 @@ def _root_of(description: Location) -> Location:
     folder = description.parent
     if DESCRIPTIONS[names.suffix(description.name)] == "yolo":
         path = str(yolo.load_settings(whole(description)).get("path", "."))
-        named = locate(path) if "://" in path or Path(path).expanduser().is_absolute() else folder / path
+        named = (
+            locate(path)
+            if "://" in path or Path(path).expanduser().is_absolute()
+            else folder / path
+        )
         return named if named.is_dir() else folder
     return folder.parent if folder.name.lower() in ("annotations", "labels") else folder
 
@@ -90,7 +94,11 @@ def open_input(path: Location, spool: Spool, listing: Listing) -> Input:
     # A shard's folder may also hold a preview or two.
     shards = sum(bool(archives.has_archive_name(n) or _RECORDS_NAME.search(n)) for n in tree.others)
     beside = shards > 1 and shards > len(tree.pictures)
-    opened = Input(tree) if tree.pictures and not beside else _with_containers(folder, tree, spool, listing)
+    opened = (
+        Input(tree)
+        if tree.pictures and not beside
+        else _with_containers(folder, tree, spool, listing)
+    )
     if not (opened.records or opened.tree.pictures):
         raise InputError(
             "\n".join([*(fault.message for fault in listing.faults[:20]), ""])

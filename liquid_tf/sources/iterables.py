@@ -79,7 +79,9 @@ def _entry(element: Any, number: int, spool: Spool) -> Entry:
 def read_iterable(input: Any, spool: Spool, listing: Listing) -> Iterator[Entry]:
     if isinstance(input, tf.data.Dataset) and input.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise InputError("The input repeats for ever. Convert it before repeat().")
-    if isinstance(input, Mapping) or not (hasattr(input, "__iter__") or hasattr(input, "__getitem__")):
+    if isinstance(input, Mapping) or not (
+        hasattr(input, "__iter__") or hasattr(input, "__getitem__")
+    ):
         raise InputError(f"input must be a path or an iterable of examples, not {input!r:.80}.")
     # As Keras and torchvision attach them.
     class_names = getattr(input, "class_names", None) or getattr(input, "classes", None) or ()

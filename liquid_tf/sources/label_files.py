@@ -21,10 +21,12 @@ def read_label_files(
     partners = Partners(tree, tree.ending(suffix), "label file")
     lacking = [name for name, _ in images if not partners.candidates(name)]
     if lacking and len(lacking) == len(images):
-        raise InputError(f"No image in {tree} has a {suffix} file of its name, not even {lacking[0]}.")
+        raise InputError(
+            f"No image in {tree} has a {suffix} file of its name, not even {lacking[0]}."
+        )
     if lacking:
         listing.notes.append(
-            f"Kept {len(lacking)} images that have no {suffix} file, such as {lacking[0]}, with no boxes."
+            f"{len(lacking)} images have no {suffix} file, and so no boxes, such as {lacking[0]}."
         )
 
     def pairs() -> Iterator[tuple[Entry, File | None]]:

@@ -100,7 +100,7 @@ def with_splits(
     lists = [found for name in tree.ending(".txt") if (found := pattern.fullmatch(name))]
     if not lists:
         return [(name, split_of(name)) for name in images]
-    by_key, splits = {key(name): name for name in images}, {}
+    by_key, splits = {key(name): name for name in images}, set[tuple[str, str]]()
     for found in sorted(lists, key=lambda found: found[2].lower() == "trainval"):
         file, split = tree.use(found[0]), found[2].lower()
         for number, line in enumerate(read_text(file).splitlines(), 1):
@@ -109,6 +109,6 @@ def with_splits(
             name = by_key.get(key((found[1] or "") + stem))
             if name is None:
                 listing.fault(stem, f"{file}, line {number}: there is no image called {stem}.")
-            elif split != "trainval" or not {(name, "train"), (name, "val")} & splits.keys():
-                splits[name, split.replace("trainval", "train")] = None
+            elif split != "trainval" or not {(name, "train"), (name, "val")} & splits:
+                splits.add((name, split.replace("trainval", "train")))
     return sorted(splits)

@@ -64,7 +64,10 @@ def _recognise(opened: Input, reading: Reading) -> str:
     }
     found = [layout for layout, sign in signs.items() if sign]
     if len(found) > 1:
-        told = (f"{'masks' if each == 'masks' else each.upper() + ' boxes'} (layout={each})" for each in found)
+        told = (
+            f"{'masks' if each == 'masks' else each.upper() + ' boxes'} (layout={each})"
+            for each in found
+        )
         raise InputError(f"{tree} has {' and '.join(told)}. Choose one with the option layout.")
     sharded = not found and opened.archives and webdataset.is_webdataset(tree, opened.archives)
     return found[0] if found else "webdataset" if sharded else "folders"
@@ -160,7 +163,11 @@ def read_input(input: Any, reading: Reading, scratch: Path, verbose: bool = Fals
         colour_map = colours.read_colour_map(reading.color_map)
     elif reading.color_map:
         voc_colours = str(reading.color_map).lower() == "voc"
-        colour_map = colours.voc_map() if voc_colours else colours.read_colour_map(_file(tree, reading.color_map)[1])
+        colour_map = (
+            colours.voc_map()
+            if voc_colours
+            else colours.read_colour_map(_file(tree, reading.color_map)[1])
+        )
     if colour_map:
         entries = colours.painted(entries, colour_map, reading.exif)
     if reading.most:

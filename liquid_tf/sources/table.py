@@ -66,17 +66,25 @@ def _separator(text: str, file: File, finder: Finder) -> str:
 
 def _header(rows: list[Row], finder: Finder, columns: list[int]) -> int | None:
     """Which row it is. Titles may stand above it, and rows whose image is missing below it."""
-    first = next(i for i, (_, row) in enumerate(rows) if any(map(finder.candidates, filter(None, (row[c] for c in columns if c < len(row))))))
+    first = next(
+        i
+        for i, (_, row) in enumerate(rows)
+        if any(map(finder.candidates, filter(None, (row[c] for c in columns if c < len(row)))))
+    )
     known, values = {*_IMAGE_HEADINGS, *LABEL_HEADINGS}, {c for _, row in rows[first:] for c in row}
     above = [(i, list(filter(None, row))) for i, (_, row) in enumerate(rows[: first + 1])]
-    named = {i: sum(heading(cell) in known for cell in row) for i, row in above[:-1] if len(row) > 1}
+    named = {
+        i: sum(heading(cell) in known for cell in row) for i, row in above[:-1] if len(row) > 1
+    }
     if any(named.values()):
         return max(named, key=lambda i: (named[i], len(above[i][1])))
     unlike_data = [
         (len(row), -i)
         for i, row in above[:-1]
         if len(row) > 1
-        and not any(c in values or names.suffix(c) in names.IMAGE_SUFFIXES or c.isdigit() for c in row)
+        and not any(
+            c in values or names.suffix(c) in names.IMAGE_SUFFIXES or c.isdigit() for c in row
+        )
     ]
     return -max(unlike_data)[1] if unlike_data else None
 
@@ -89,15 +97,31 @@ def read_table(file: File, finder: Finder, root: str) -> Table:
     if not matches:
         raise InputError(f"No column of {file} has the name of an image in {root}.")
     # Row numbers and labels can pass for the names of numbered images.
-    columns = sorted(column for column, count in matches.items() if 2 * count >= max(matches.values()))
+    columns = sorted(
+        column for column, count in matches.items() if 2 * count >= max(matches.values())
+    )
     at = _header(rows, finder, columns)
     if at is None:
-        header, start = None, next(i for i, (_, row) in enumerate(rows) if sum(map(bool, row)) > 1 or i == len(rows) - 1)
+        header, start = (
+            None,
+            next(
+                i
+                for i, (_, row) in enumerate(rows)
+                if sum(map(bool, row)) > 1 or i == len(rows) - 1
+            ),
+        )
         return Table(None, rows[start:], max(columns, key=matches.__getitem__), separator)
     header = rows[at][1]
-    headings = {column: heading(header[column]) for column in sorted(matches) if column < len(header)}
+    headings = {
+        column: heading(header[column]) for column in sorted(matches) if column < len(header)
+    }
     named = [c for wanted in _IMAGE_HEADINGS for c in headings if headings[c] == wanted]
-    columns = [c for c in named if c in columns] or named or [c for c in columns if headings.get(c) not in ("", *LABEL_HEADINGS)] or columns
+    columns = (
+        [c for c in named if c in columns]
+        or named
+        or [c for c in columns if headings.get(c) not in ("", *LABEL_HEADINGS)]
+        or columns
+    )
     if len(columns) > 1 and not named:
         first, second = (header[column] for column in columns[:2])
         raise InputError(f'{file}: {first} and {second} both name images. Call one "filename".')

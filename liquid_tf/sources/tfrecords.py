@@ -1,4 +1,4 @@
-"""TFRecords of `tf.train.Example`, with the keys of TFDS or of the ImageNet and detection scripts."""
+"""TFRecords of `tf.train.Example`, with the keys of TFDS, ImageNet or the detection API."""
 
 import re
 import struct
@@ -45,7 +45,7 @@ def is_tfrecord(block: bytes) -> bool:
 
 
 def _records(path: Location) -> Iterator[tuple[int, bytes | None]]:
-    """Each record's offset, and its bytes unless they are damaged. Raises where all trace is lost."""
+    """Each record's offset, and its bytes unless they are damaged. Raises if a length is."""
     offset, end = 0, path.stat().st_size
     with path.open("rb") as file:
         while head := file.read(_HEAD.size):
@@ -78,7 +78,9 @@ def _keep(record: Span, data: bytes, value: Any, is_mask: bool) -> File:
     if not isinstance(value, bytes):
         raise InputError(f"{record} holds numbers where an image file's bytes belong.")
     name, stamp = record.name + " (its mask)" * is_mask, google_crc32c.value(value)
-    return Span(record.file, record.offset + data.find(value), len(value), record.holder, name, stamp)
+    return Span(
+        record.file, record.offset + data.find(value), len(value), record.holder, name, stamp
+    )
 
 
 def _learn_names(found: dict[str, Any], known: dict[int, str]) -> None:

@@ -15,7 +15,8 @@ from liquid_tf.remote import CONNECTIONS
 from liquid_tf.sources import names
 from liquid_tf.sources.files import File, LocalFile, Span, head
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 # There may be one of these for each image, and none is worth opening to see if it is an image.
 _ANNOTATIONS = frozenset({".txt", ".xml", ".json", ".cls", ".npy"})

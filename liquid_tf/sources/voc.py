@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 from xml.etree import ElementTree
 
 from liquid_tf.errors import InputError
@@ -23,14 +24,14 @@ def has_annotations(tree: Tree) -> bool:
 
 def _parse(data: bytes, file: File) -> tuple[ElementTree.Element, list[int]]:
     """The root, with bare tags in lower case, and the line of each of its objects."""
-    parser: ElementTree.XMLPullParser = ElementTree.XMLPullParser(["start"])
+    parser: Any = ElementTree.XMLPullParser(["start"])
     elements = {}
     try:
         started = False
         for number, line in enumerate(data.splitlines(keepends=True), 1):
             parser.feed(line if started else line.lstrip())
             started |= bool(line.strip())
-            for _, element in parser.read_events():  # type: ignore[misc]
+            for _, element in parser.read_events():
                 element.tag = element.tag.rpartition("}")[2].lower()
                 elements[element] = number
         parser.close()

@@ -36,7 +36,7 @@ _DECODERS: dict[str, Any] = {
 
 
 def is_webdataset(tree: Tree, archives: list[str]) -> bool:
-    """Numbered shards, or files that go with the images. In folders, those may be beside classes."""
+    """Numbered shards, or files that go with the images. Those in class folders do not count."""
     stems = {names.without(name) for name in tree.pictures}
     flat = all(name.count("/") < len(archives[:2]) for name in stems)
     paired = (n for n in tree.ending(*_DECODERS) if flat and n.rpartition(".")[0] in stems)
@@ -49,7 +49,9 @@ def _samples(tree: Tree) -> Iterator[tuple[str, list[str], list[str]]]:
     images = {name for name in tree.pictures if not _MASK.search(name)}
     by_key = defaultdict(list)
     for name in tree.files:
-        by_key[name[: len(name) - len(names.base(name))] + names.base(name).partition(".")[0]].append(name)
+        by_key[
+            name[: len(name) - len(names.base(name))] + names.base(name).partition(".")[0]
+        ].append(name)
     for key, members in by_key.items():
         groups = {key: members}
         if sum(name in images for name in members) > 1:  # Then the dots are part of the names.

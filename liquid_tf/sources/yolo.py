@@ -3,7 +3,6 @@
 import json
 import math
 import re
-
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,14 +25,20 @@ _BOX_LINE = re.compile(rb"(?m)^\W*\d+(\.0*)?([ \t,;]+-?[\d.][\d.,e-]*){4}")
 
 def find_settings(tree: Tree) -> list[str]:
     found = [name for name in tree.ending(".yaml", ".yml") if "/" not in name]
-    found = [name for name in found if re.search(r"""(?m)^\W*(names|nc)\W*:""", read_text(tree.files[name]))]
+    found = [
+        name
+        for name in found
+        if re.search(r"""(?m)^\W*(names|nc)\W*:""", read_text(tree.files[name]))
+    ]
     return [name for name in found if name.lower() == "data.yaml"] or found
 
 
 def has_labels(tree: Tree) -> bool:
     """Whether text files that are named as images hold boxes, and not captions."""
     partners = pairing.Partners(tree, texts := tree.ending(".txt"), "label file")
-    found = (name for image in (tree.pictures if texts else ()) for name in partners.candidates(image))
+    found = (
+        name for image in (tree.pictures if texts else ()) for name in partners.candidates(image)
+    )
     filled = (start for name in found if (start := head(tree.files[name], 256).strip()))
     return bool(_BOX_LINE.search(next(filled, b"")))
 
@@ -67,8 +72,10 @@ def _listed_images(tree: Tree, path: str, listing: Listing) -> list[str] | None:
     parts = names.parts(path)
     ends = ("/".join(parts[start:]) for start in range(len(parts)))
     found = next((end for end in ends if end in tree.folders or end in tree.files), None)
-    if found is None or found in tree.folders:
-        return found and [name for name in tree.pictures if name.startswith(f"{found}/")]
+    if found is None:
+        return None
+    if found in tree.folders:
+        return [name for name in tree.pictures if name.startswith(f"{found}/")]
     file, finder, images = tree.use(found), Finder(tree, tree.pictures), []
     for number, line in enumerate(read_text(file).splitlines(), 1):
         try:
@@ -100,7 +107,9 @@ def _splits(
 
 def _boxes(file: File, classes: int, keypoints: bool) -> Boxes:
     data, corners, labels, lines = file.read_bytes(), [], [], []
-    for number, line in enumerate(data.decode(json.detect_encoding(data), "replace").splitlines(), 1):
+    for number, line in enumerate(
+        data.decode(json.detect_encoding(data), "replace").splitlines(), 1
+    ):
         words = line.partition("#")[0].replace(", ", " ").replace(";", " ").split()
         if not words:
             continue
@@ -122,7 +131,9 @@ def _boxes(file: File, classes: int, keypoints: bool) -> Boxes:
                 f"and the height, from 0 to 1, but found {line.strip()!r:.80}."
             )
         if not (0 <= label < classes and label % 1 == 0):
-            raise InputError(f"{file}, line {number}: {words[0]} is not a class from 0 to {classes - 1}.")
+            raise InputError(
+                f"{file}, line {number}: {words[0]} is not a class from 0 to {classes - 1}."
+            )
         labels.append(int(label))
         lines.append(number)
     return Boxes(corners, labels, lambda i: f"{file}, line {lines[i]}", relative=True)
