@@ -1,33 +1,55 @@
 """The forms in which one image can be stored. Each is made when it is first asked for."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import tensorflow as tf
 
+from liquid_tf import pictures
 from liquid_tf.codec import encode
-from liquid_tf.pictures import Decoded
-from liquid_tf.source_format import decode_source, is_source
+from liquid_tf.planning.costs import DECODERS
+from liquid_tf.storage.record import Stored
 
 
 class Candidates:
-    def __init__(self, data: bytes | np.ndarray, decoded: Decoded) -> None:
-        self._data, self._decoded = data, decoded
-        self._payloads = {"source": data} if isinstance(data, bytes) else {}
+    def __init__(
+        self, data: bytes | np.ndarray, decoded: pictures.Decoded, proven: bool = False
+    ) -> None:
+        """`data` is the file or the array. `proven` says that the loader decodes it so."""
+        self._data, self._decoded, self._proven = data, decoded, proven
+        self._payloads: dict[str, bytes] = {}
+        self.pixels = decoded.stored.nbytes
 
     @cached_property
     def has_source(self) -> bool:
-        """Whether the loader, given the file itself, would see exactly these pixels."""
-        data, pixels = self._data, self._decoded.stored
-        channels, dtype = pixels.shape[2], tf.as_dtype(pixels.dtype)
-        if not isinstance(data, bytes) or not is_source(data, channels, dtype):
-            return False
-        try:
-            return np.array_equal(decode_source(data, channels, dtype), pixels)
-        except tf.errors.InvalidArgumentError:
-            return False
+        return self._proven or pictures.loads_the_same(self._data, self._decoded)
+
+    def nearest(self, format: str) -> str:
+        """The format that the image gets when `format` is asked for."""
+        return "dense" if format == "source" and not self.has_source else format
 
     def payload(self, format: str) -> bytes:
+        if format == "source":
+            return bytes(self._data)
         if format not in self._payloads:
-            self._payloads[format] = encode(self._decoded.upright(), format).numpy()
+            with tf.device("/CPU:0"):
+                self._payloads[format] = encode(self._decoded.upright(), format).numpy()
         return self._payloads[format]
+
+    def sizes(self, encoded: Sequence[str] = ("dense", "packed")) -> np.ndarray:
+        """By decoder. NaN where the image has no such form, or it is not among `encoded`."""
+        sizes = {format: len(self.payload(format)) for format in encoded}
+        sizes["raw"] = self.pixels
+        if self.has_source:
+            sizes["png" if self.payload("source").startswith(b"\x89PNG") else "jpeg"] = len(
+                self._data
+            )
+        return np.array([sizes.get(decoder, np.nan) for decoder in DECODERS])
+
+    def stored_as(self, format: str, stored: Stored) -> Stored:
+        """`stored`, with this image in it."""
+        parts = {**stored.parts, "image": self.payload(format)}
+        orientation = self._decoded.orientation if format == "source" else 1
+        return replace(stored, format=format, orientation=orientation, parts=parts)

@@ -7,27 +7,35 @@ import numpy as np
 
 from liquid_tf.pictures import Decoded
 from liquid_tf.planning.candidates import Candidates
+from liquid_tf.planning.rule import Rule
 from liquid_tf.writing.mix import AUTO, deal
 
-_AUTO_GROWTH = 1.25
+# With no sample to plan from, an image is packed if that takes at most this many times the bytes
+# of its file. Photos in PNG come to about 1, and JPEGs and screenshots to 2 or more.
+_BLIND_GROWTH = 1.25
 
 
 @dataclass(frozen=True)
 class Plan:
-    shares: dict[str, float]
-    size: int | None = None  # The predicted bytes of the dataset, where the examples are known.
-    description: str = ""  # For people.
+    shares: dict[str, float]  # As they were asked for.
+    rule: Rule | None = None  # Under "auto", where there was a sample.
+    size: int | None = None  # The predicted bytes of the dataset.
+    description: str = ""
+
+    def format_for(self, position: int, image: Candidates) -> str:
+        if self.rule is not None:
+            return self.rule.format_for(image)
+        if AUTO not in self.shares:
+            return image.nearest(deal(self.shares, position))
+        limit = _BLIND_GROWTH * len(image.payload("source")) if image.has_source else np.inf
+        return "source" if len(image.payload("packed")) > limit else "packed"
 
     def choose(
         self, position: int, data: bytes | np.ndarray, decoded: Decoded
     ) -> tuple[str, bytes]:
         """The format and the payload of the example that is stored at `position` of its split."""
-        image, format = Candidates(data, decoded), deal(self.shares, position)
-        if format == AUTO:
-            grows = len(image.payload("packed")) > _AUTO_GROWTH * len(data)
-            format = "source" if grows and image.has_source else "packed"
-        elif format == "source" and not image.has_source:
-            format = "dense"
+        image = Candidates(data, decoded)
+        format = self.format_for(position, image)
         return format, image.payload(format)
 
     def to_json(self) -> str:
@@ -35,4 +43,5 @@ class Plan:
 
     @classmethod
     def from_json(cls, text: str) -> "Plan":
-        return cls(**json.loads(text))
+        content = json.loads(text)
+        return cls(**content | {"rule": content["rule"] and Rule(**content["rule"])})

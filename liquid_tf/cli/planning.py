@@ -1,0 +1,78 @@
+"""The commands `profile` and `remix`."""
+
+import argparse
+import re
+from typing import Any
+
+from liquid_tf.cli.writing import add_mix_flags, add_reading_flags
+from liquid_tf.errors import InputError
+from liquid_tf.locations import locate
+from liquid_tf.planning.profile import profile
+from liquid_tf.planning.remix import remix
+from liquid_tf.planning.result import picture_format
+
+
+def _image_size(text: str) -> int | list[int]:
+    match = re.fullmatch(r"\W*(\d+)(?:\s*[xX×, ]\s*(\d+))?\W*", text)  # noqa: RUF001
+    if not match or "-" in text:
+        raise argparse.ArgumentTypeError(f"must be such as 224, or 512x1024, but is {text!r}")
+    return [int(match[1]), int(match[2] or match[1])]
+
+
+def _profile(save: str | None, plot: str | None, **arguments: Any) -> None:
+    for file in map(locate, filter(None, (save, plot))):
+        if not file.parent.is_dir():
+            raise InputError(f"{file} cannot be written, as its folder does not exist.")
+    if plot:
+        picture_format(locate(plot))
+    result = profile(**arguments)
+    print(result)
+    if plot:
+        result.plot(plot)
+    if save:
+        result.save(save)
+        print(f"To store that mix, give --profile={save} to `liquid-tf convert` or `remix`.")
+    else:
+        print("To store that mix, add --save=FILE, and give `convert` or `remix` --profile=FILE.")
+
+
+def _add_profile(commands: Any) -> None:
+    purpose = "find what binds this machine, and the mix that would serve it best"
+    command = commands.add_parser("profile", help=purpose, allow_abbrev=False)
+    command.set_defaults(run=_profile)
+    flag = command.add_argument
+    flag("path", help="a dataset, or images as `convert` takes them")
+    flag("--save", help="a JSON file for the figures, which --profile takes on any machine")
+    flag("--plot", help="a .png, .svg or .pdf file for the roofline")
+    flag("--seconds", type=float, default=argparse.SUPPRESS, help="about how long to measure (20)")
+    add_reading_flags(command)
+
+    flag = command.add_argument_group("the training job").add_argument
+    flag("--image_size", type=_image_size, help="such as 224, or 512x1024 with the height first")
+    flag("--crop", choices=("center", "random", "random_resized", "letterbox"))
+    flag("--antialias", action="store_true")
+    flag("--device", default="auto", help="where to decode: auto, cpu, gpu or such as gpu:1")
+    flag("--model_rate", type=float, help="the examples a second that the model takes")
+    flag("--disk_budget", help="the most that the dataset may take, such as 50GB")
+    flag("--storage", help="a folder on the storage that it will read; by default that of the path")
+
+    flag = command.add_argument_group("figures to take in place of measured ones").add_argument
+    flag("--profile", help="all of those in a saved profile")
+    flag("--storage_rate", help="bytes a second, such as 200MB")
+    flag("--storage_latency", type=float, help="the seconds that a request takes")
+    flag("--cache_bytes", help="the memory that may hold the dataset, such as 16GB")
+    flag("--cores", type=float, help="that the loader may keep busy")
+    flag("--gpus", type=int, help="that decode, each as fast as the measured one")
+    flag("--pcie_rate", help="bytes a second to each GPU")
+
+
+def add_commands(commands: Any) -> None:
+    _add_profile(commands)
+    purpose = "store a dataset again under another mix"
+    command = commands.add_parser("remix", help=purpose, allow_abbrev=False)
+    command.set_defaults(run=remix)
+    flag = command.add_argument
+    flag("dataset", help="the dataset's folder, which stays as it is")
+    flag("--output", required=True, help="the new dataset's folder")
+    flag("--overwrite", action="store_true", help="replace the dataset in the output folder")
+    add_mix_flags(command)

@@ -1,0 +1,118 @@
+"""The throughput model: each resource sets a ceiling, and the lowest one binds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from liquid_tf.native import FORMATS
+from liquid_tf.planning.conditions import Conditions
+from liquid_tf.planning.costs import DECODERS, IS_OURS, by_decoder, format_of, typical_seconds
+from liquid_tf.planning.sample import Sample
+from liquid_tf.remote import CONNECTIONS
+
+# What an example uses: bytes, seconds, and 1 under its format. `offered` is the bytes that cross
+# PCIe if the GPU decodes it, less those that cross if the host does.
+USES = ("stored", "read", "cpu", "movable", "gpu", "offered", *FORMATS)
+# The shares of the images in our formats that the loader may give to the GPUs.
+_GPU_SHARES = np.linspace(0, 1, 65)
+_NEAR = 1.05  # A ceiling this close to the lowest binds too.
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """How a dataset would load under one mix."""
+
+    mix: dict[str, float]  # Each format's share of the examples.
+    rate: float  # Examples a second.
+    binds: tuple[str, ...]  # Of "storage", "latency", "CPU", "GPU" and "PCIe".
+    bytes: int  # On disk.
+    storage_bytes: float  # That an example takes from storage, past the cache.
+    cpu_seconds: float  # That an example takes.
+
+
+class Model:
+    def __init__(self, sample: Sample, conditions: Conditions) -> None:
+        self.sample, self.conditions = sample, conditions
+        timings = conditions.timings
+        typical = typical_seconds(sample.pixels, sample.sizes)
+        self.read_shares = np.where(IS_OURS, timings.read_share, 1)
+        read = sample.sizes * self.read_shares
+        masks = sample.masks[:, None]
+        columns = [
+            sample.sizes + masks,
+            read + masks * timings.read_share,
+            typical * by_decoder(timings.cpu, 1),
+            typical * by_decoder(timings.movable, 0),
+            typical * by_decoder(timings.gpu, 0),
+            (read - timings.finished_bytes) * IS_OURS,
+            *([format_of(decoder) == name for decoder in DECODERS] for name in FORMATS),
+        ]
+        # [images, decoders, USES], weighted so that a sum over images is the dataset's mean.
+        self.uses = np.stack(np.broadcast_arrays(*columns), axis=-1) * sample.weights[:, None, None]
+
+    def total(self, decoders: np.ndarray) -> np.ndarray:
+        """The mean USES, with each image of the sample under the given decoder."""
+        return self.uses[np.arange(len(decoders)), decoders].sum(axis=0)
+
+    def dealt(
+        self, shares: dict[str, float], fileless: dict[str, float] | None = None
+    ) -> np.ndarray:
+        """The mean USES under shares. Images that cannot be `source` may have their own."""
+        fileless = fileless or {**shares, "dense": shares.get("dense", 0) + shares.get("source", 0)}
+        exists = ~np.isnan(self.sample.sizes)
+        own, other = ([each.get(format_of(d), 0) for d in DECODERS] for each in (shares, fileless))
+        parts = np.where(exists[:, ~IS_OURS].any(axis=1, keepdims=True), own, other)
+        return (self.uses * parts[..., None])[exists].sum(axis=0)
+
+    def sizes(self, uses: np.ndarray) -> np.ndarray:
+        """The bytes on disk under each row of mean USES."""
+        return (uses[:, 0] + self.sample.overhead) * self.sample.count
+
+    def _misses(self, uses: np.ndarray) -> np.ndarray:
+        return np.maximum(0, 1 - (self.conditions.cache_bytes or 0) / self.sizes(uses))
+
+    def _seconds(self, uses: np.ndarray) -> dict[str, np.ndarray]:
+        """How long an example takes each resource, under each row of mean USES."""
+        given, misses = self.conditions, self._misses(uses)
+        _, read, cpu, movable, gpu, offered = uses.T[:6]
+        seconds = {
+            "storage": read * misses / (given.storage_rate or np.inf),
+            "latency": given.timings.requests * misses * (given.storage_latency or 0) / CONNECTIONS,
+            "CPU": cpu / (given.cores or 1),
+        }
+        if not given.gpus:
+            return seconds
+        # The loader moves work between the host and the GPUs until it finds the best split.
+        share = _GPU_SHARES[:, None]
+        crossing = given.timings.finished_bytes + share * offered
+        splits = {
+            "CPU": (cpu - share * movable) / (given.cores or 1),
+            "GPU": share * gpu / given.gpus,
+            "PCIe": crossing / (given.pcie_rate or np.inf) / given.gpus,
+        }
+        best = np.max(list(splits.values()), axis=0).argmin(axis=0)
+        return seconds | {name: each[best, np.arange(len(uses))] for name, each in splits.items()}
+
+    def ceilings(self, uses: np.ndarray) -> dict[str, np.ndarray]:
+        """Examples a second by resource, under each row of mean USES."""
+        with np.errstate(divide="ignore"):
+            return {name: 1 / each for name, each in self._seconds(uses).items()}
+
+    def rates(self, uses: np.ndarray) -> np.ndarray:
+        return np.min(list(self.ceilings(uses).values()), axis=0)
+
+    def predict(self, use: np.ndarray) -> Prediction:
+        uses = use[None]
+        ceilings = {name: each[0] for name, each in self.ceilings(uses).items()}
+        rate = min(ceilings.values())
+        shares = use[-len(FORMATS) :] / use[-len(FORMATS) :].sum()
+        return Prediction(
+            mix={
+                name: float(each) for name, each in zip(FORMATS, shares, strict=True) if each > 1e-9
+            },
+            rate=float(rate),
+            binds=tuple(name for name, each in ceilings.items() if each < _NEAR * rate),
+            bytes=round(self.sizes(uses)[0]),
+            storage_bytes=float(use[1] * self._misses(uses)[0]),
+            cpu_seconds=float(self._seconds(uses)["CPU"][0] * (self.conditions.cores or 1)),
+        )

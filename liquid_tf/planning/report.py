@@ -1,0 +1,100 @@
+"""Profiles and plans, for people."""
+
+from liquid_tf.planning.conditions import Conditions
+from liquid_tf.planning.model import Model, Prediction
+from liquid_tf.planning.units import show_bytes
+from liquid_tf.writing.mix import AUTO
+
+
+def _mix(prediction: Prediction) -> str:
+    shares = prediction.mix.items()
+    return ", ".join(
+        f"{name} {f'{share:.0%}' if share >= 0.005 else '<1%'}" for name, share in shares
+    )
+
+
+def _rate(rate: float) -> str:
+    return f"{float(f'{rate:.3g}'):,.10g}"
+
+
+def _advice(best: Prediction, given: Conditions) -> list[str]:
+    """The settings that the prediction counts on."""
+    lines = []
+    cache = given.cache_bytes or 0
+    if best.bytes / 20 < cache < best.bytes:
+        lines.append(
+            f"This counts on a cache of {cache / best.bytes:.0%} of the dataset: load with "
+            f"Options(cache_bytes={int(float(f'{cache:.2g}')):_})."
+        )
+    if "latency" in best.binds:
+        lines.append('Load with shuffle="blocks", whose large reads do not wait on latency.')
+    return lines
+
+
+def describe_plan(prediction: Prediction, given: Conditions) -> str:
+    lines = [f"Plan: {_mix(prediction)}. It takes about {show_bytes(prediction.bytes)}."]
+    if given.timings.cpu:
+        lines.append(
+            f"Predicted for {given.timings.workload}: {_rate(prediction.rate)} examples a second, "
+            f"bound by {' and '.join(prediction.binds)}."
+        )
+    return "\n".join(lines + _advice(prediction, given))
+
+
+def _figures(model: Model) -> list[str]:
+    given, sample = model.conditions, model.sample
+    storage = f"{show_bytes(given.storage_rate)}/s" if given.storage_rate else "no limit"
+    if given.storage_latency:
+        storage += f", {1e3 * given.storage_latency:.2g} ms a request"
+    link = f", each behind {show_bytes(given.pcie_rate)}/s" if given.pcie_rate else ""
+    return [
+        f"examples: {sample.count}, of which {len(sample.pixels)} were sampled",
+        f"loading:  {given.timings.workload}",
+        f"storage:  {storage}",
+        f"cache:    {show_bytes(given.cache_bytes or 0)}",
+        f"cores:    {given.cores or 1:g}",
+        f"GPUs:     {f'{given.gpus}{link}' if given.gpus else 'none'}",
+    ]
+
+
+def _table(predictions: dict[str, Prediction], model_rate: float | None) -> list[str]:
+    rows = [["mix", "examples/s", "binds", "on disk", "read", "CPU"]]
+    rows[0] += ["needs", "cores"] if model_rate else []
+    for name, each in predictions.items():
+        row = [name, _rate(each.rate), "+".join(each.binds), show_bytes(each.bytes)]
+        row += [show_bytes(each.storage_bytes), f"{1e3 * each.cpu_seconds:.3g} ms"]
+        if model_rate:
+            row += [f"{show_bytes(model_rate * each.storage_bytes)}/s"]
+            row += [f"{model_rate * each.cpu_seconds:.1f}"]
+        rows.append(row)
+    return [f"{name:<7}" + "".join(f"{cell:>12}" for cell in cells) for name, *cells in rows]
+
+
+def _verdict(predictions: dict[str, Prediction], given: Conditions) -> list[str]:
+    best = predictions[AUTO]
+    rate, name = max((each.rate, name) for name, each in predictions.items() if name != AUTO)
+    within = f" within {show_bytes(given.disk_budget)}" if given.disk_budget else ""
+    lines = [
+        f"The best mix{within} is {_mix(best)}: {best.rate / rate:.2f} times the speed of {name}, "
+        "the fastest single format."
+    ]
+    if given.model_rate:
+        state = (
+            "feeds it"
+            if best.rate >= given.model_rate
+            else f"falls short in {' and '.join(best.binds)}"
+        )
+        lines.append(
+            f"A model of {_rate(given.model_rate)} examples a second needs "
+            f"{show_bytes(given.model_rate * best.storage_bytes)}/s and "
+            f"{given.model_rate * best.cpu_seconds:.1f} cores with this mix. This machine {state}."
+        )
+    if best.bytes <= (given.cache_bytes or 0):
+        lines.append("It fits in memory, so storage counts only in the first epoch.")
+    return lines + _advice(best, given)
+
+
+def describe_profile(model: Model, predictions: dict[str, Prediction]) -> str:
+    given = model.conditions
+    parts = (_figures(model), _table(predictions, given.model_rate), _verdict(predictions, given))
+    return "\n\n".join("\n".join(lines) for lines in parts)

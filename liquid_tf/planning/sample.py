@@ -1,0 +1,98 @@
+"""A few images, encoded every way, that stand for all of them."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from liquid_tf import machine
+from liquid_tf.errors import InputError
+from liquid_tf.planning.images import Images
+from liquid_tf.storage import record
+from liquid_tf.storage.index import row_type
+from liquid_tf.writing.tasks import in_order
+
+T = TypeVar("T")
+
+MOST_SAMPLED = 512
+
+
+@dataclass(frozen=True)
+class Sample:
+    count: int  # Of all examples.
+    pixels: np.ndarray  # [images], in bytes.
+    sizes: np.ndarray  # [images, decoders]. NaN where an image has no such form.
+    masks: np.ndarray  # [images], in bytes.
+    weights: np.ndarray  # [images]: the share of all examples that each stands for.
+    overhead: float  # An example's other bytes on disk.
+
+    @property
+    def margin(self) -> float:
+        """How far the true size may lie above a predicted one, as a share of it."""
+        return 0.01 if len(self.pixels) == self.count else 1 / np.sqrt(len(self.pixels))
+
+
+def read_some(read: Callable[[int], T], numbers: Iterable[int], deadline: float) -> dict[int, T]:
+    """Reads on all cores, and past the deadline only until it has one. Bad files are left out."""
+    found: dict[int, T] = {}
+    faults = []
+
+    def attempt(number: int) -> None:
+        try:
+            found[number] = read(number)
+        except InputError as error:
+            faults.append(str(error))
+
+    def in_time() -> Iterator[int]:
+        for number in numbers:
+            if found and time.monotonic() > deadline:
+                return
+            yield int(number)
+
+    with ThreadPoolExecutor(machine.cores()) as pool:
+        list(in_order(pool, attempt, in_time(), machine.cores()))
+    if not found:
+        raise InputError(faults[0])
+    return dict(sorted(found.items()))
+
+
+def _draws(images: Images, size: int) -> np.ndarray:
+    """How many examples each image stands for, up to one factor. Most stand for none.
+
+    Large images cost the most, so an image's chance goes by its pixels. The draws are evenly
+    spaced in the order of compression, which is what decides an image's format.
+    """
+    pixels = images.pixels
+    if size >= len(pixels):
+        return np.ones(len(pixels))
+    order = np.argsort(images.sizes[:, 2] / pixels, kind="stable")
+    points = (np.arange(size) + 0.5) * pixels.sum() / size
+    drawn = order[np.searchsorted(pixels[order].cumsum(), points)]
+    return np.bincount(drawn, minlength=len(pixels)) / pixels
+
+
+def take_sample(images: Images, size: int, deadline: float = np.inf) -> Sample:
+    def measure(number: int) -> tuple[float, ...]:
+        stored, image = images.read(number)
+        bare = replace(stored, parts={**stored.parts, "image": b""})
+        mask = len(stored.parts.get("mask", b""))
+        return image.pixels, mask, len(record.serialize(bare)[0]) - mask, *image.sizes()
+
+    draws = _draws(images, size)
+    # Shuffled, so that a sample which the deadline cuts short is still a fair one.
+    numbers = np.random.RandomState(0).permutation(np.flatnonzero(draws))
+    found = read_some(measure, numbers, deadline)
+    table, weights = np.array(list(found.values())), draws[list(found)]
+    pixels, masks, others = table.T[:3]
+    framing = record.RECORD_HEAD + record.RECORD_TAIL + row_type(images.schema).itemsize
+    return Sample(
+        images.count,
+        pixels,
+        table[:, 3:],
+        masks,
+        weights * images.pixels.mean() / (weights @ pixels),
+        float(np.average(others, weights=weights) + framing),
+    )

@@ -1,0 +1,172 @@
+"""Times the real loader on a few of the images, stored once in each format."""
+
+import tempfile
+import time
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from liquid_tf import machine
+from liquid_tf.loading.dataset import dataset
+from liquid_tf.loading.devices import choose_destination
+from liquid_tf.loading.geometry import Geometry
+from liquid_tf.loading.recipe import Recipe
+from liquid_tf.loading.targets import Targets
+from liquid_tf.planning.candidates import Candidates
+from liquid_tf.planning.costs import DECODERS, IS_OURS, Timings, format_of, typical_seconds
+from liquid_tf.planning.images import Images
+from liquid_tf.planning.sample import read_some
+from liquid_tf.storage.manifest import Manifest, read_manifest
+from liquid_tf.storage.record import Stored
+from liquid_tf.writing.encoding import Encoded
+from liquid_tf.writing.staging import Staging
+from liquid_tf.writing.store import store
+from liquid_tf.writing.tasks import Task
+
+# Of pixels. A trial's images are more than a CPU's caches hold.
+_TRIAL_BYTES, _BATCH_BYTES = 96 << 20, 32 << 20
+_MOST_IMAGES, _LARGEST_BATCH = 256, 64
+_ROUNDS = 5
+_BAND = 64
+# The loader takes a whole record from a server, unless a crop spares more than this.
+_REQUEST_BYTES = 512 << 10
+
+
+@dataclass(frozen=True)
+class _Trial:
+    folder: Path
+    examples: int
+    typical: float  # Seconds for all of them.
+    arguments: dict[str, Any]
+
+    def batches(self, seconds: float, device: str) -> tuple[Any, int]:
+        """A dataset that typically keeps all cores busy for `seconds`, and its epochs."""
+        for_all_cores = machine.cores() * self.arguments["batch_size"] / self.examples
+        epochs = int(np.ceil(max(seconds * machine.cores() / self.typical, for_all_cores)))
+        return dataset(self.folder, epochs=epochs, seed=0, device=device, **self.arguments), epochs
+
+    def helper(self, device: str) -> str | None:
+        """The device besides the host that the loader would decode on."""
+        geometry = Geometry.of(None, None, False, False)
+        manifest = read_manifest(self.folder)
+        recipe = Recipe(manifest, 1, "keep", None, geometry, Targets(), None, None, False)
+        return choose_destination(device, recipe).device
+
+    def cost(self, batches: Any, epochs: int) -> float:
+        """The CPU time of one pass, against the typical. Other programs do not add to it."""
+        iterator = iter(batches)
+        start = time.process_time()
+        for _ in iterator:
+            pass
+        return (time.process_time() - start) / (epochs * self.typical)
+
+
+def _write(
+    folder: Path, images: Images, decoder: str, found: list[tuple[Stored, Candidates]]
+) -> None:
+    def encode(number: int) -> Encoded:
+        stored, image = found[number]
+        return Encoded(replace(image.stored_as(format_of(decoder), stored), number=number), {})
+
+    with Staging(folder, overwrite=False) as staging:
+        staging.begin("", str)
+        task = Task("train", range(len(found)), encode)
+        store(staging, [task], Manifest(images.schema, [], {}), total=len(found), verbose=False)
+
+
+def _trials(
+    images: Images, geometry: Geometry, scratch: Path, deadline: float
+) -> dict[str, _Trial]:
+    mean = images.pixels.mean()
+    count = int(np.clip(_TRIAL_BYTES / mean, 1, min(_MOST_IMAGES, len(images.pixels))))
+    places = (np.arange(count) + 0.5) * len(images.pixels) / count
+    numbers = np.random.RandomState(0).permutation(np.argsort(images.pixels)[places.astype(int)])
+
+    def read(number: int) -> tuple[tuple[Stored, Candidates], np.ndarray]:
+        stored, image = images.read(number)
+        return (stored, image), image.sizes()
+
+    found, sizes = zip(*read_some(read, numbers, deadline).values(), strict=True)
+    typical = typical_seconds(np.array([image.pixels for _, image in found]), np.array(sizes))
+    arguments = {
+        "batch_size": int(np.clip(_BATCH_BYTES / mean, 1, _LARGEST_BATCH)),
+        "features": ("image", "mask") if images.schema.mask_dtype else "image",
+        "image_size": geometry.size,
+        "crop": geometry.crop,
+        "antialias": geometry.antialias,
+    }
+    trials = {}
+    for decoder, seconds in zip(DECODERS, typical.T, strict=True):
+        own = [found[i] for i in np.flatnonzero(~np.isnan(seconds))]
+        if len(own) >= len(found) / 8:  # Fewer would show the cost of a batch, not of an image.
+            _write(scratch / decoder, images, decoder, own)
+            trials[decoder] = _Trial(scratch / decoder, len(own), np.nansum(seconds), arguments)
+    return trials
+
+
+def _time_host(trials: dict[str, _Trial], deadline: float) -> dict[str, float]:
+    """The decoders take turns, so that a drift in the machine's speed treats them alike."""
+    turn = (deadline - time.monotonic()) / (len(trials) * (_ROUNDS + 2))
+    datasets = {decoder: trial.batches(turn, "cpu") for decoder, trial in trials.items()}
+    costs, rounds, took = defaultdict(list), 0, 0.0
+    while rounds < 2 or time.monotonic() + took < deadline:
+        start = time.monotonic()
+        for decoder, trial in trials.items():
+            costs[decoder].append(trial.cost(*datasets[decoder]))
+        rounds, took = rounds + 1, time.monotonic() - start
+    return {decoder: float(np.median(each[1:])) for decoder, each in costs.items()}
+
+
+def _time_device(trial: _Trial, device: str, seconds: float) -> tuple[float, float]:
+    """What assembling costs the host and the device, from the meters that balance the two."""
+    batches, epochs = trial.batches(seconds / 2, device)
+    meters = (batches._balancer.host, batches._balancer.device)
+    trial.cost(batches, epochs)
+    first = [meter.read() for meter in meters]
+    trial.cost(batches, epochs)
+    costs = []
+    for meter, cold in zip(meters, first, strict=True):
+        warm = meter.read()
+        _, examples, busy = warm if warm[1] else cold  # The slower one may get no more work.
+        costs.append(busy / max(examples, 1) * trial.examples / trial.typical)
+    return costs[0], costs[1]
+
+
+def reading(images: Images, geometry: Geometry, remote: bool) -> tuple[float, int]:
+    """The share that the loader reads of an image in our formats, and an example's requests."""
+    parts = 1 + bool(images.schema.mask_dtype)
+    requests = 1 if remote else 2 * parts  # Of a local file, a header and then the bands.
+    if geometry.size is None:
+        return 1.0, requests
+    picks = np.resize(np.arange(len(images.sizes)), max(len(images.sizes), 4096))
+    sides, pixels = images.sizes[picks, :2], images.pixels[picks]
+    placements, _ = geometry.draw(0, 0, np.arange(len(picks)), sides.astype(np.int32))
+    top, height = placements.numpy()[:, [0, 2]].T
+    rows = np.minimum(-(-(top + height) // _BAND) * _BAND, sides[:, 0]) - top // _BAND * _BAND
+    shares = rows / sides[:, 0]
+    if remote:  # Our formats take about half the bytes of the pixels.
+        shares = np.where((1 - shares) * pixels / 2 > _REQUEST_BYTES, shares, 1)
+    return float(np.average(shares, weights=pixels)), requests
+
+
+def time_decoders(
+    images: Images, geometry: Geometry, device: str, seconds: float
+) -> tuple[Timings, str | None]:
+    """Also gives the name of the device that helps the host to decode, if one does."""
+    start = time.monotonic()
+    size = geometry.size or np.median(images.sizes[:, :2], axis=0).astype(int).tolist()
+    if geometry.size is None and np.ptp(images.sizes[:, :2], axis=0).any():
+        geometry = Geometry.of(size, "random", False, False)  # A batch needs one size.
+    with tempfile.TemporaryDirectory() as scratch:
+        trials = _trials(images, geometry, Path(scratch), start + seconds / 4)
+        helper = trials["packed"].helper(device)
+        cpu = _time_host(trials, start + seconds * (0.7 if helper else 1))
+        movable, gpu = {}, {}
+        for decoder in np.array(DECODERS)[IS_OURS].tolist() if helper else ():
+            host, gpu[decoder] = _time_device(trials[decoder], device, seconds / 20)
+            movable[decoder] = min(host, cpu[decoder])
+    finished = float(size[0] * size[1] * images.pixel_bytes)
+    return Timings(cpu=cpu, movable=movable, gpu=gpu, finished_bytes=finished), helper
