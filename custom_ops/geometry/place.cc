@@ -77,7 +77,7 @@ void Placer::Place(Pixels<const uint8_t> window, const Placement& placement, con
 }
 
 Status Placer::Place(const Excerpt& excerpt, const Placement& placement, const Canvas& canvas,
-                     uint8_t* slot, bool stream) {
+                     uint8_t* slot, bool stream, const std::function<void()>& before_resize) {
   const Shape& stored = excerpt.header.shape;
   if (stored.channels != canvas.shape.channels || stored.depth != canvas.shape.depth) {
     return Status::kMalformed;
@@ -90,7 +90,9 @@ Status Placer::Place(const Excerpt& excerpt, const Placement& placement, const C
     decoded_.resize(placement.from.height * stride);
   const Status status =
       Decode(excerpt, {decoded_.data(), stride}, &scratch_, {false, false, target_});
-  if (status == Status::kOk) Place({decoded_.data(), stride}, placement, canvas, slot);
+  if (status != Status::kOk) return status;
+  before_resize();
+  Place({decoded_.data(), stride}, placement, canvas, slot);
   return status;
 }
 

@@ -1,6 +1,7 @@
 // Resizes, flips and pads one example's pixels into its slot of a batch.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "custom_ops/codec/codec.h"
@@ -20,9 +21,11 @@ class Placer {
              uint8_t* slot);
 
   // The same for an excerpt of placement.from whose checksums were verified. Where only a crop is
-  // asked for, it decodes straight into the slot, with DecodeOptions::stream as given.
-  Status Place(const Excerpt& excerpt, const Placement& placement, const Canvas& canvas,
-               uint8_t* slot, bool stream);
+  // asked for, it decodes straight into the slot, with DecodeOptions::stream as given. Otherwise it
+  // calls `before_resize` between its two steps.
+  Status Place(
+      const Excerpt& excerpt, const Placement& placement, const Canvas& canvas, uint8_t* slot,
+      bool stream, const std::function<void()>& before_resize = [] {});
 
   // Lets go of memory that only an unusually large image needed.
   void Trim();

@@ -95,7 +95,8 @@ class AssembleKernel : CanvasKernel {
     Status status = ParseExcerpt(bytes, slot.size, placement.from, &excerpt);
     if (status == Status::kOk) {
       std::optional<TraceSpan> span(kDecodeSpans[int(excerpt.header.format)]);
-      status = ThreadPlacer().Place(excerpt, placement, canvas, out, stream);
+      status = ThreadPlacer().Place(excerpt, placement, canvas, out, stream,
+                                    [&] { span.emplace(kResizeSpan); });
     }
     if (status != Status::kOk) {
       throw Error{TF_DATA_LOSS,
