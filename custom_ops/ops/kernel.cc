@@ -8,9 +8,6 @@
 namespace liquid {
 namespace {
 
-// Below this, malloc reuses memory well enough.
-constexpr size_t kPooledBytes = 128 << 10;
-
 class OwnedStatus {
  public:
   operator TF_Status*() const { return status_.get(); }
@@ -37,6 +34,12 @@ class OwnedStatus {
   std::unique_ptr<TF_Status, void (*)(TF_Status*)> status_{TF_NewStatus(), TF_DeleteStatus};
 };
 
+size_t BytesOf(TF_DataType type, const Dims& shape) {
+  size_t bytes = type == TF_STRING ? sizeof(TF_TString) : TF_DataTypeSize(type);
+  for (const int64_t size : shape) bytes *= size;
+  return bytes;
+}
+
 std::string Describe(const Dims& shape) {
   std::string text;
   for (const int64_t size : shape)
@@ -49,10 +52,6 @@ std::string Describe(const Dims& shape) {
 std::string_view Tensor::string(int64_t i) const {
   const TF_TString* element = data<TF_TString>() + i;
   return {TF_StringGetDataPointer(element), TF_StringGetSize(element)};
-}
-
-uint8_t* Tensor::Resize(int64_t i, size_t size) const {
-  return reinterpret_cast<uint8_t*>(TF_TString_ResizeUninitialized(data<TF_TString>() + i, size));
 }
 
 void Tensor::Assign(int64_t i, std::string_view text) const {
@@ -80,19 +79,24 @@ Tensor Call::Input(int index, const Dims& shape) const {
 Tensor Call::Output(int index, const Dims& shape) const {
   const OwnedStatus status;
   const TF_DataType type = TF_ExpectedOutputDataType(context_, index);
-  size_t bytes = type == TF_STRING ? sizeof(TF_TString) : TF_DataTypeSize(type);
-  for (const int64_t size : shape) bytes *= size;
-  if (type == TF_STRING || bytes < kPooledBytes) {
-    Tensor tensor(
-        TF_AllocateOutput(context_, index, type, shape.data(), shape.size(), bytes, status));
-    status.Check();
-    return tensor;
+  const size_t bytes = BytesOf(type, shape);
+  if (type != TF_STRING && bytes >= PooledBuffer::kLeastPooled) {
+    return Output(index, shape, std::make_unique<PooledBuffer>(bytes));
   }
-  // TensorFlow calls `release` when the last tensor that shares the buffer is gone.
-  auto* buffer = new PooledBuffer(bytes);
-  const auto release = [](void*, size_t, void* owner) { delete static_cast<PooledBuffer*>(owner); };
   Tensor tensor(
-      TF_NewTensor(type, shape.data(), shape.size(), buffer->data(), bytes, release, buffer));
+      TF_AllocateOutput(context_, index, type, shape.data(), shape.size(), bytes, status));
+  status.Check();
+  return tensor;
+}
+
+Tensor Call::Output(int index, const Dims& shape, std::unique_ptr<PooledBuffer> buffer) const {
+  const OwnedStatus status;
+  const TF_DataType type = TF_ExpectedOutputDataType(context_, index);
+  // TensorFlow calls `release` when the last tensor that shares the buffer is gone.
+  const auto release = [](void*, size_t, void* owner) { delete static_cast<PooledBuffer*>(owner); };
+  void* const data = buffer->data();
+  Tensor tensor(TF_NewTensor(type, shape.data(), shape.size(), data, BytesOf(type, shape), release,
+                             buffer.release()));
   TF_SetOutput(context_, index, tensor.get(), status);
   status.Check();
   return tensor;
@@ -145,6 +149,7 @@ bool Register(const Signature& signature, Create create, Compute compute, void (
   for (const char* output : signature.outputs) TF_OpDefinitionBuilderAddOutput(op, output);
   for (const char* attribute : signature.attributes) TF_OpDefinitionBuilderAddAttr(op, attribute);
   TF_OpDefinitionBuilderSetShapeInferenceFunction(op, signature.infer_shapes);
+  TF_OpDefinitionBuilderSetIsStateful(op, signature.stateful);
   TF_RegisterOpDefinition(op, status);
   if (TF_GetCode(status) == TF_OK) {
     TF_KernelBuilder* kernel = TF_NewKernelBuilder(signature.name, "CPU", create, compute, destroy);

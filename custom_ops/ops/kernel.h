@@ -15,6 +15,8 @@
 
 namespace liquid {
 
+class PooledBuffer;
+
 // Thrown inside a kernel, it becomes the op's status.
 struct Error {
   TF_Code code;
@@ -48,9 +50,8 @@ class Tensor {
   int64_t count() const { return TF_TensorElementCount(tensor_.get()); }
   size_t element_size() const { return TF_DataTypeSize(TF_TensorType(tensor_.get())); }
 
-  // Elements of a string tensor. Resize returns the element's bytes, not yet initialised.
+  // Elements of a string tensor.
   std::string_view string(int64_t i) const;
-  uint8_t* Resize(int64_t i, size_t size) const;
   void Assign(int64_t i, std::string_view text) const;
 
   TF_Tensor* get() const { return tensor_.get(); }
@@ -72,6 +73,8 @@ class Call {
   }
   // Large outputs come from the pool.
   Tensor Output(int index, const Dims& shape) const;
+  // An output of numbers that takes over `buffer`.
+  Tensor Output(int index, const Dims& shape, std::unique_ptr<PooledBuffer> buffer) const;
 
  private:
   TF_OpKernelContext* context_;
@@ -97,6 +100,7 @@ struct Signature {
   const char* name;
   Specs inputs, outputs, attributes;
   void (*infer_shapes)(TF_ShapeInferenceContext*, TF_Status*);
+  bool stateful = false;  // Or else TensorFlow may fold, merge or reorder its calls.
 };
 void SetShapes(TF_ShapeInferenceContext* context, TF_Status* status,
                const std::vector<Dims>& shapes);

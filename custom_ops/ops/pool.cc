@@ -17,6 +17,8 @@ using Clock = std::chrono::steady_clock;
 // Long enough to span a slow training step, and the gap between two epochs.
 constexpr std::chrono::seconds kIdleLife{3};
 
+constexpr std::align_val_t kTensorAlignment{64};
+
 struct Idle {
   void* data;
   size_t capacity;
@@ -52,10 +54,14 @@ void Sweep() {
 
 }  // namespace
 
-PooledBuffer::PooledBuffer(size_t size) {
+PooledBuffer::PooledBuffer(size_t size) : capacity_(size) {
+  if (size < kLeastPooled) {
+    data_ = operator new(size, kTensorAlignment);
+    return;
+  }
   // Two sizes an octave, so that batches whose size varies share buffers.
-  const size_t step = size_t{1} << (62 - __builtin_clzll(size | 1 << 16));
-  capacity_ = std::max(step, (size + step - 1) / step * step);
+  const size_t step = size_t{1} << (62 - __builtin_clzll(size));
+  capacity_ = (size + step - 1) / step * step;
   {
     // The newest is the likeliest to be in the cache, and the surplus is left to age.
     const std::lock_guard lock(pool.mutex);
@@ -73,6 +79,10 @@ PooledBuffer::PooledBuffer(size_t size) {
 }
 
 PooledBuffer::~PooledBuffer() {
+  if (capacity_ < kLeastPooled) {
+    operator delete(data_, kTensorAlignment);
+    return;
+  }
   const std::lock_guard lock(pool.mutex);
   pool.idle.push_back({data_, capacity_, Clock::now()});
   if (!pool.sweeping) {

@@ -8,6 +8,8 @@ namespace liquid {
 // Owns a buffer that is aligned for tensors. Its contents are arbitrary.
 class PooledBuffer {
  public:
+  static constexpr size_t kLeastPooled = 128 << 10;  // Below it, malloc reuses memory well enough.
+
   explicit PooledBuffer(size_t size);  // Throws std::bad_alloc.
   PooledBuffer(const PooledBuffer&) = delete;
   PooledBuffer& operator=(const PooledBuffer&) = delete;

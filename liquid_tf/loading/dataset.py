@@ -1,23 +1,27 @@
 """`dataset`: a stored dataset as batches."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
 from liquid_tf.errors import InputError, check_choice, check_integer
 from liquid_tf.loading import pipeline
+from liquid_tf.loading.blocks import Blocks
 from liquid_tf.loading.crops import CropLike
 from liquid_tf.loading.cursor import Cursor
 from liquid_tf.loading.devices import choose_destination
-from liquid_tf.loading.fetch import Fetcher, check_shards
+from liquid_tf.loading.fetch import Fetcher
 from liquid_tf.loading.geometry import Geometry, SizeLike
 from liquid_tf.loading.options import Options, check_options
 from liquid_tf.loading.order import Order
+from liquid_tf.loading.reader import open_reader
 from liquid_tf.loading.recipe import FeaturesLike, Recipe
 from liquid_tf.loading.sampling import cumulative_weights
 from liquid_tf.loading.targets import Targets
-from liquid_tf.storage.manifest import PathLike, local_folder, read_manifest
+from liquid_tf.locations import PathLike, locate
+from liquid_tf.storage.manifest import read_manifest
 
 _HELD_OUT = ("val", "test", "eval", "dev")
 
@@ -69,7 +73,7 @@ def dataset(
     flip: bool = False,
     antialias: bool = False,
     targets: Targets = Targets(),
-    shuffle: bool | None = None,
+    shuffle: bool | str | None = None,
     sampling: str | None = None,
     seed: int | None = None,
     epochs: int | None = 1,
@@ -84,20 +88,21 @@ def dataset(
     docs/loading.md has the details.
 
     Args:
-        path: The dataset's folder.
+        path: The dataset's folder, which may be remote, such as gs://bucket/data.
         split: By default the only one, or "train".
         batch_size: For each worker. None gives single examples.
         remainder: For an epoch's last examples: "keep" a short batch, "drop" it, or "pad" it.
             With "pad", batches end with a sample weight, which is 0 in the padding.
-        features: Of "image", "label", "mask", "boxes" and "name". By default the image and its
-            target.
+        features: Of "image", "label", "mask", "boxes", "iscrowd", "name" and the dataset's further
+            features. By default the image and its target.
         image_size: (height, width). None keeps the stored size.
         crop: None resizes the whole image. Otherwise "center", "random", "random_resized",
             "letterbox", or one of their objects.
         flip: Mirrors half of the examples, left to right.
         antialias: Reduces as Pillow does, and not as `tf.image.resize` does by default.
         targets: The form of labels, masks and boxes.
-        shuffle: By default on, except in validation and test splits.
+        shuffle: By default on, except in validation and test splits. "blocks" reads long runs of
+            records, for storage that punishes small reads.
         sampling: "weighted" draws examples by their stored weight, "balanced" all classes equally.
         seed: Fixes the order and the crops.
         epochs: How many one pass has. None never ends.
@@ -105,13 +110,14 @@ def dataset(
         shard: (index, count) of this worker.
         map_fn: Runs on each batch, as in `Dataset.map`, on the device that decoded it.
         device: Where to decode: "auto", "cpu", "gpu", or one such as "gpu:1".
-        options: Threads, and what to do about damage.
+        options: Threads, a cache, a cap on reading, and what to do about damage.
 
     Returns:
         Batches with images as uint8 or uint16 [batch, height, width, channels].
     """
+    arguments = dict(locals())
     check_options(options)
-    folder = local_folder(path)
+    folder = locate(path)
     manifest = read_manifest(folder)
     name = manifest.choose_split(split)
     stored = manifest.splits[name]
@@ -128,24 +134,35 @@ def dataset(
         stored.image_size,
         has_sources,
     )
-    check_choice("shuffle", shuffle, (None, False, True))
-    shuffle = not name.startswith(_HELD_OUT) if shuffle is None else bool(shuffle)
-    weights = cumulative_weights(sampling, folder, recipe, stored)
-    order = Order(stored.length, int(batch_size or 1), remainder, shuffle, *_worker(shard), weights)
+    check_choice("shuffle", shuffle, (None, False, True, "blocks"))
+    shuffle = not name.startswith(_HELD_OUT) if shuffle is None else shuffle
+    if shuffle == "blocks" and sampling is not None:
+        raise InputError(
+            'sampling draws examples from anywhere, so it needs shuffle=True, not "blocks".'
+        )
+    order = Order(stored.length, int(batch_size or 1), remainder, bool(shuffle), *_worker(shard))
     steps = _steps(order, recipe, epochs, start_step)
     lacks_seed = seed is None and (shuffle or geometry.is_random or sampling is not None)
     if lacks_seed and (start_step or order.workers > 1):
         raise InputError(
             "Pass seed= with shard= or start_step=, so that every process has the same order."
         )
-    if options.on_error == "fail":
-        check_shards(folder, manifest.schema, stored)
 
-    cursor = Cursor(seed, epochs, start_step)
-    fetcher = Fetcher(folder, stored, recipe, order, skip_damage=options.on_error == "skip")
+    reader = open_reader(folder, name, recipe, options, order.workers)
+    order = replace(order, cumulative_weights=cumulative_weights(sampling, reader, recipe))
+    if shuffle == "blocks":
+        order = replace(order, blocks=Blocks(reader, order.batch_size * order.workers))
+    cursor, fetcher = Cursor(seed, epochs, start_step), Fetcher(reader, recipe, order)
     with tf.device("/CPU:0"):
-        plans = cursor.steps(steps)
+        fetched = pipeline.map_aside(cursor.steps(steps), fetcher)
     source = pipeline.Source(
-        plans, fetcher, cursor, order.batches_are_full, not lacks_seed, fetcher.skipped
+        fetched,
+        lambda batch: batch,
+        cursor,
+        full=order.batches_are_full,
+        resumable=not lacks_seed,
+        skipped=fetcher.skipped,
+        reader=reader,
+        arguments=arguments,
     )
     return pipeline.build(source, recipe, choose_destination(device, recipe), options)

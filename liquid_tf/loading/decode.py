@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from liquid_tf import native, source_format
+from liquid_tf.codec import encode
 from liquid_tf.loading.fetched import Fetched
+from liquid_tf.loading.reader import Reader
 from liquid_tf.loading.recipe import Recipe
 from liquid_tf.loading.values import finish_values
 
@@ -41,36 +43,54 @@ def with_ready(pending: Pending, which: tf.Tensor, pixels: tf.Tensor) -> Pending
     return Pending(pending.excerpts, ready, slots)
 
 
-def _decode_sources(recipe: Recipe, fetched: Fetched, which: tf.Tensor) -> tf.Tensor:
+def _decode_sources(
+    recipe: Recipe, fetched: Fetched, which: tf.Tensor, reader: Reader | None
+) -> tf.Tensor:
     """The finished pixels of the `source` images at the indices `which`, flat."""
-    files, dtype = fetched.pixels["image"].whole, tf.as_dtype(recipe.schema.dtype)
+    images, dtype = fetched.pixels["image"], tf.as_dtype(recipe.schema.dtype)
     placements, orientations = fetched.placements, fetched.orientations
-    jpeg = source_format.is_jpeg(files)
-    cropped = (jpeg & (orientations == 1))[:, None]
+    repacks = reader is not None and reader.repacks
+    jpeg = source_format.is_jpeg(images.whole)
+    cropped = jpeg & (orientations == 1)
+    if repacks:
+        cropped &= tf.logical_not(fetched.repack)
     sizes = tf.where(orientations[:, None] >= 5, fetched.image_sizes[:, ::-1], fetched.image_sizes)
     windows = tf.where(
-        cropped,
+        cropped[:, None],
         source_format.covering_windows(placements[:, :4], sizes),
         tf.pad(sizes, [[0, 0], [2, 0]]),
     )
     placements -= tf.pad(windows[:, :2], [[0, 0], [0, 7]])
 
+    def repack(i: tf.Tensor, whole: tf.Tensor) -> tf.Tensor:
+        assert reader is not None
+        size = fetched.image_sizes[i]
+        unmoved = tf.concat([[0, 0], size, [0, 0], size, [0]], axis=0)
+        upright = native.ops.liquid_place(whole, orientations[i], unmoved, size, filter=0)
+        return reader.keep(images.slots[i, 3], encode(upright, "packed"))
+
     def decode_one(n: tf.Tensor, done: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
         i = which[n]
-        part = source_format.decode_part(
-            files[i], jpeg[i], windows[i], recipe.schema.channels, dtype
-        )
+        with tf.name_scope("liquid_decode_source"):
+            part = source_format.decode_part(
+                images.whole[i], jpeg[i], windows[i], recipe.schema.channels, dtype
+            )
         placed = native.ops.liquid_place(
             part, orientations[i], placements[i], fetched.size, filter=recipe.geometry.filter
         )
-        return n + 1, done.write(n, tf.reshape(placed, [-1]))
+        one = 1
+        if repacks:  # The count depends on it, or TensorFlow would prune it.
+            one = tf.cast(
+                tf.cond(fetched.repack[i], lambda: repack(i, part), lambda: True), tf.int32
+            )
+        return n + one, done.write(n, tf.reshape(placed, [-1]))
 
     count = tf.size(which)
     start = (0, tf.TensorArray(dtype, count, element_shape=[None], infer_shape=False))
     return tf.while_loop(lambda n, _: n < count, decode_one, start)[1].concat()
 
 
-def decode_on_host(recipe: Recipe, fetched: Fetched) -> Work:
+def decode_on_host(recipe: Recipe, fetched: Fetched, reader: Reader | None) -> Work:
     pixels = {
         part: Pending(payloads.excerpts, tf.zeros([0], tf.uint8), payloads.slots)
         for part, payloads in fetched.pixels.items()
@@ -78,6 +98,6 @@ def decode_on_host(recipe: Recipe, fetched: Fetched) -> Work:
     if recipe.has_sources and "image" in pixels:
         which = tf.where(pixels["image"].slots[:, 0] == native.SOURCE)[:, 0]
         pixels["image"] = with_ready(
-            pixels["image"], which, _decode_sources(recipe, fetched, which)
+            pixels["image"], which, _decode_sources(recipe, fetched, which, reader)
         )
     return Work(pixels, finish_values(recipe, fetched), fetched.placements, fetched.size)

@@ -51,8 +51,8 @@ def _device_name(device: str) -> str:
 
 
 def _obstacle(name: str, recipe: Recipe, prove: bool) -> str | None:
-    if "name" in recipe.features:
-        return 'The feature "name" is a string, which only the host can hold.'
+    if recipe.host_reason:
+        return recipe.host_reason
     if "GPU" not in name:
         return None
     return library.load() or (selftest.failure() if prove else None)

@@ -1,6 +1,7 @@
 """`distribute`: one shard of a dataset for each replica of a strategy."""
 
 import random
+from dataclasses import asdict
 from typing import Any
 
 import tensorflow as tf
@@ -8,7 +9,9 @@ import tensorflow as tf
 from liquid_tf.errors import InputError
 from liquid_tf.loading.dataset import dataset
 from liquid_tf.loading.devices import ReplicaDevice
-from liquid_tf.storage.manifest import PathLike
+from liquid_tf.loading.options import Options, check_options
+from liquid_tf.loading.reader import SharedOptions
+from liquid_tf.locations import PathLike
 
 
 def distribute(
@@ -17,7 +20,8 @@ def distribute(
     """Calls `dataset(path, **arguments)` for each replica, so `batch_size` is each replica's.
 
     Under `MirroredStrategy` each replica decodes its share on its own device. Under other
-    strategies each worker decodes on its CPU, and a shuffle needs a `seed`.
+    strategies each worker decodes on its CPU, and a shuffle needs a `seed`. The replicas of one
+    process share one cache, and one cap on reading.
     """
     if "shard" in arguments:
         raise InputError("distribute gives each replica its shard. Leave out shard=.")
@@ -25,10 +29,13 @@ def distribute(
     wish = arguments.pop("device", "auto")
     if len(devices) == replicas and arguments.get("seed") is None:  # All in this process.
         arguments["seed"] = random.getrandbits(62)
+    check_options(options := arguments.get("options", Options()))
+    shared = SharedOptions(**asdict(options), replicas=len(devices))
     shards: list[tf.data.Dataset] = []
 
     def shard(replica: int, device: Any) -> tf.data.Dataset:
-        shards.append(dataset(path, shard=(replica, replicas), device=device, **arguments))
+        own = {"shard": (replica, replicas), "device": device, "options": shared}
+        shards.append(dataset(path, **arguments | own))
         return shards[-1]
 
     def for_replica(context: tf.distribute.InputContext) -> tf.data.Dataset:

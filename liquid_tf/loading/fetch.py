@@ -1,92 +1,77 @@
-"""The fetch stage for local files: from a step's plan to verified bytes."""
+"""The fetch stage: from a step's number to verified bytes, with the next steps' reads started."""
 
 import sys
-from pathlib import Path
 
 import tensorflow as tf
 
-from liquid_tf.errors import data_loss
 from liquid_tf.loading.cursor import host_variable
-from liquid_tf.loading.fetched import Fetched, Payloads
+from liquid_tf.loading.fetched import Fetched
 from liquid_tf.loading.order import Order, Step
+from liquid_tf.loading.reader import PIXELS, BatchPlan, Reader
 from liquid_tf.loading.recipe import Recipe
-from liquid_tf.native import ops
-from liquid_tf.storage.index import row_type, scan_index, word
-from liquid_tf.storage.manifest import Schema, Split
-from liquid_tf.storage.record import RECORD_TAIL
+from liquid_tf.storage.index import word
 
 _MOST_ATTEMPTS = 64
-
-
-def check_shards(folder: Path, schema: Schema, split: Split) -> None:
-    """Finds a missing or short shard now, and not an hour into training."""
-    for number, shard in enumerate(split.shards):
-        path = folder / shard.name
-        size = path.stat().st_size if path.is_file() else None
-        if size is not None and size >= shard.size:
-            continue
-        whole = 0
-        for rows, _ in scan_index(folder, schema, split):
-            last = rows[schema.parts[-1]]
-            ends = rows["offset"] + last["offset"] + last["size"] + RECORD_TAIL
-            whole += int(((rows["shard"] == number) & (ends <= (size or 0))).sum())
-        cause = "is missing" if size is None else f"has {size} of its {shard.size} bytes"
-        raise data_loss(
-            f"{path} {cause}: record {whole} and those after it are lost.\n"
-            f"Copy it again, or run `liquid-tf verify {folder}` to list all damage."
-        )
+# The reader also bounds their bytes.
+_MOST_STEPS_AHEAD = 1024
 
 
 class Fetcher:
-    def __init__(
-        self, folder: Path, split: Split, recipe: Recipe, order: Order, skip_damage: bool
-    ) -> None:
-        self._index, self._salt = str(folder / split.index), split.salt
-        self._shards = [str(folder / shard.name) for shard in split.shards]
-        self._recipe, self._order, self._skip_damage = recipe, order, skip_damage
+    def __init__(self, reader: Reader, recipe: Recipe, order: Order) -> None:
+        self._reader, self._recipe, self._order = reader, recipe, order
         self.skipped = host_variable(0)
 
     def __call__(self, claim: tf.Tensor, number: tf.Tensor) -> Fetched:
-        step = self._order.step(claim, number)
-        tickets = self._order.tickets(step)
-        fetched, damage = self._fetch(step, tickets)
-        return (
-            self._replace_damaged(step, tickets, fetched, damage) if self._skip_damage else fetched
-        )
+        seed, first_epoch, skip = tf.unstack(claim)
+        number += first_epoch * self._order.steps_per_epoch + skip
+        with tf.control_dependencies(self._read_ahead(seed, number)):
+            step = self._order.step(seed, tf.identity(number))
+        tickets, blocks = self._order.tickets(step)
+        fetched, damage = self._fetch(number, step, tickets, blocks)
+        if not self._reader.tolerates_damage:
+            return fetched
+        return self._replace_damaged(step, tickets, fetched, damage)
 
-    def _fetch(self, step: Step, tickets: tf.Tensor) -> tuple[Fetched, tf.Tensor]:
+    def _plan(
+        self, number: tf.Tensor | int, step: Step, tickets: tf.Tensor, blocks: tf.Tensor | None
+    ) -> tuple[BatchPlan, tf.Tensor]:
+        """Also returns the size of the batch's images."""
+        examples = self._order.examples(step, tickets)
+        rows = self._reader.rows(examples)
+        placements, size = self._recipe.place(step.seed, step.epoch, tickets, _image_sizes(rows))
+        key = tf.stack([self._order.worker, step.seed, number])
+        blocks = tf.zeros([0, 3], tf.int64) if blocks is None else blocks
+        return BatchPlan(key, rows, examples, placements, blocks), size
+
+    def _read_ahead(self, seed: tf.Tensor, number: tf.Tensor) -> list[tf.Tensor]:
+        if not self._recipe.parts:
+            return []
+        most = min(self._order.steps_per_epoch + 1, _MOST_STEPS_AHEAD)
+        numbers = self._reader.wanted(tf.stack([self._order.worker, seed, number]), most)
+
+        def start(i: tf.Tensor) -> list[tf.Tensor]:
+            step = self._order.step(seed, numbers[i])
+            self._reader.start(self._plan(numbers[i], step, *self._order.tickets(step))[0])
+            return [i + 1]
+
+        return tf.while_loop(lambda i: i < tf.size(numbers), start, [0])
+
+    def _fetch(
+        self, number: tf.Tensor | int, step: Step, tickets: tf.Tensor, blocks: tf.Tensor | None
+    ) -> tuple[Fetched, tf.Tensor]:
         """The batch, and for each example a message if it is damaged."""
-        schema, examples = self._recipe.schema, self._order.examples(step, tickets)
-        words = row_type(schema).itemsize // 4
-        rows = ops.liquid_rows(self._index, examples, words=words, salt=self._salt)
-        sizes = rows[:, word("height") : word("width") + 1]
-        placements, size = self._recipe.place(step.seed, step.epoch, tickets, sizes)
-
-        parts, damage = {}, tf.zeros_like(tickets, tf.string)
-        for number, part in enumerate(schema.parts):
-            if part in self._recipe.features:
-                *payloads, faults = ops.liquid_fetch(
-                    self._shards,
-                    rows,
-                    examples,
-                    placements,
-                    part=number,
-                    pixels=part in ("image", "mask"),
-                    tolerate=self._skip_damage,
-                )
-                parts[part] = Payloads(*payloads)
-                damage = tf.where(damage == "", faults, damage)
+        plan, size = self._plan(number, step, tickets, blocks)
+        parts, damage, repack = self._reader.fetch(plan)
+        values = {part: payloads.whole for part, payloads in parts.items() if part not in PIXELS}
         fetched = Fetched(
-            pixels={part: parts[part] for part in ("image", "mask") if part in parts},
-            values={
-                "label": rows[:, word("label")],
-                **{part: parts[part].whole for part in ("name", "boxes") if part in parts},
-            },
-            image_sizes=sizes,
-            orientations=rows[:, word("orientation")],
-            placements=placements,
+            pixels={part: payloads for part, payloads in parts.items() if part in PIXELS},
+            values={"label": plan.rows[:, word("label")], **values},
+            image_sizes=_image_sizes(plan.rows),
+            orientations=plan.rows[:, word("orientation")],
+            placements=plan.placements,
             size=size,
             real=step.real,
+            repack=repack,
         )
         return fetched, damage
 
@@ -105,8 +90,12 @@ class Fetcher:
             total = self.skipped.assign_add(tf.size(messages, tf.int64))
             tf.print("liquid_tf skips", listed, "Skipped so far:", total, output_stream=sys.stderr)
             tickets = tf.where(damaged, self._order.spare_tickets(step, attempt), tickets)
-            refetched, damage = self._fetch(step, tickets)
+            refetched, damage = self._fetch(-1, step, tickets, None)
             return attempt + 1, tickets, refetched._replace(real=fetched.real & ~damaged), damage
 
         state = (tf.constant(1, tf.int64), tickets, fetched, damage)
         return tf.while_loop(lambda *state: tf.reduce_any(state[3] != ""), again, state)[2]
+
+
+def _image_sizes(rows: tf.Tensor) -> tf.Tensor:
+    return rows[:, word("height") : word("width") + 1]

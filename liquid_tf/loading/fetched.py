@@ -23,3 +23,4 @@ class Fetched(NamedTuple):
     placements: tf.Tensor
     size: tf.Tensor
     real: tf.Tensor  # False for padding and for stand-ins.
+    repack: tf.Tensor | None = None  # The `source` images that the cache wants as `packed`.

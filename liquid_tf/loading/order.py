@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from liquid_tf.loading.blocks import Blocks
 from liquid_tf.native import ops
 
 
@@ -25,7 +26,8 @@ class Order:
     shuffle: bool
     worker: int
     workers: int
-    cumulative_weights: tf.Tensor | None
+    cumulative_weights: tf.Tensor | None = None
+    blocks: Blocks | None = None  # With shuffle="blocks".
 
     @property
     def steps_per_epoch(self) -> int:
@@ -36,24 +38,24 @@ class Order:
     def batches_are_full(self) -> bool:
         return self.remainder != "keep" or self.length % (self.batch_size * self.workers) == 0
 
-    def step(self, claim: tf.Tensor, number: tf.Tensor) -> Step:
-        seed, first_epoch, skip = tf.unstack(claim)
-        epochs, step = (
-            (skip + number) // self.steps_per_epoch,
-            (skip + number) % self.steps_per_epoch,
-        )
+    def step(self, seed: tf.Tensor, number: tf.Tensor) -> Step:
+        """`number` counts on from one epoch to the next."""
+        epoch, step = number // self.steps_per_epoch, number % self.steps_per_epoch
         together = self.batch_size * self.workers
         first = step * together
         # A short last batch is shared out evenly, so that a worker gets none only if it must.
         size = together if self.batches_are_full else tf.minimum(self.length - first, together)
         begin, end = (first - -size * i // self.workers for i in (self.worker, self.worker + 1))
         positions = tf.range(begin, end)
-        return Step(seed, first_epoch + epochs, positions % self.length, positions < self.length)
+        return Step(seed, epoch, positions % self.length, positions < self.length)
 
-    def tickets(self, step: Step) -> tf.Tensor:
+    def tickets(self, step: Step) -> tuple[tf.Tensor, tf.Tensor | None]:
+        """The tickets and, if examples are read in blocks, those."""
+        if self.blocks is not None:
+            return self.blocks.at(step.seed, step.epoch, step.positions)
         if not self.shuffle:
-            return step.positions
-        return ops.liquid_shuffle(step.seed, step.epoch, step.positions, self.length)
+            return step.positions, None
+        return ops.liquid_shuffle(step.seed, step.epoch, step.positions, self.length), None
 
     def spare_tickets(self, step: Step, attempt: tf.Tensor) -> tf.Tensor:
         """Stand-ins for damaged examples: a shuffle for each attempt, at an epoch below 0."""

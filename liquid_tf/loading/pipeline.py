@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.data.experimental.ops.prefetching_ops import map_on_gpu
+from tensorflow.python.data.ops.map_op import _MapDataset
 
 from liquid_tf.loading.assemble import assemble
 from liquid_tf.loading.balancer import Balancer
@@ -14,7 +14,9 @@ from liquid_tf.loading.decode import Work, decode_on_host
 from liquid_tf.loading.devices import Destination
 from liquid_tf.loading.fetched import Fetched
 from liquid_tf.loading.options import Options, cores, tf_options
+from liquid_tf.loading.reader import Reader
 from liquid_tf.loading.recipe import Recipe
+from liquid_tf.loading.transfer import copy_to, map_on
 
 # Our functions hold no control flow for AutoGraph to rewrite, and it would be slow to try.
 as_traced = tf.autograph.experimental.do_not_convert
@@ -33,6 +35,19 @@ class Source:
     full: bool  # Whether every batch has `batch_size` examples.
     resumable: bool = False  # Whether another process can go on from any step.
     skipped: tf.Variable | int = 0
+    reader: Reader | None = None
+    arguments: dict[str, Any] | None = None  # Those of `dataset`.
+
+
+def map_aside(elements: tf.data.Dataset, step: Callable[..., Any]) -> tf.data.Dataset:
+    """As `map`, but on the thread that pulls, so that a step can wait and hold up no decoding."""
+
+    def inline(*element: Any) -> Any:
+        # Keeps loops in the only form that this executor runs.
+        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+            return step(*element)
+
+    return _MapDataset(elements, as_traced(inline), use_inter_op_parallelism=False)
 
 
 class Batches(tf.data.Dataset):
@@ -77,10 +92,12 @@ def build(source: Source, recipe: Recipe, destination: Destination, options: Opt
 
     def on_host(*plan: Any) -> Any:
         if balancer is None:
-            return assemble(recipe, decode_on_host(recipe, source.fetch(*plan)), source.full)
+            return assemble(
+                recipe, decode_on_host(recipe, source.fetch(*plan), source.reader), source.full
+            )
         started = tf.timestamp()
         with tf.control_dependencies([started]):
-            work = decode_on_host(recipe, source.fetch(*plan))
+            work = decode_on_host(recipe, source.fetch(*plan), source.reader)
         return balancer.take_host_share(recipe, work, started)
 
     def on_device(work: Work) -> Any:
@@ -94,11 +111,9 @@ def build(source: Source, recipe: Recipe, destination: Destination, options: Opt
     if destination.device is None:
         return Batches(batches, source, balancer)
 
-    batches = batches.apply(tf.data.experimental.copy_to_device(destination.device))
+    batches = copy_to(destination.device, batches)
     with tf.device(destination.device):
         if balancer is not None:
             # The first buffer lets the next copy overlap this batch's decode.
-            batches, step = batches.prefetch(1), as_traced(on_device)
-            on_gpu = "GPU" in destination.device  # There, only this private `map` has a kernel.
-            batches = batches.apply(map_on_gpu(step)) if on_gpu else batches.map(step)
+            batches = map_on(destination.device, batches.prefetch(1), as_traced(on_device))
         return Batches(batches.prefetch(_DEVICE_PREFETCH), source, balancer)

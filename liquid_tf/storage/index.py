@@ -7,9 +7,10 @@ import google_crc32c
 import numpy as np
 
 from liquid_tf.errors import data_loss
+from liquid_tf.locations import Location, read_range
 from liquid_tf.storage.manifest import Schema, Split
 
-# custom_ops/ops/fetch_ops.cc reads the same layout.
+# custom_ops/reading/row.h reads the same layout.
 _HEAD = [
     ("shard", "<u4"),
     ("record", "<u4"),
@@ -62,29 +63,41 @@ def write_index(rows: np.ndarray, path: Path) -> int:
     return salt
 
 
-def _chunks(folder: Path, schema: Schema, split: Split) -> Iterator[tuple[int, np.ndarray]]:
+def _chunks(folder: Location, schema: Schema, split: Split) -> Iterator[tuple[int, np.ndarray]]:
     path, dtype = folder / split.index, row_type(schema)
     size, expected = path.stat().st_size, split.length * dtype.itemsize
     if size != expected:
         raise data_loss(f"{path} has {size} bytes, where the manifest says {expected}.")
     for first in range(0, split.length, _CHUNK_ROWS):
-        yield first, np.fromfile(path, dtype, _CHUNK_ROWS, offset=first * dtype.itemsize)
+        count = min(_CHUNK_ROWS, split.length - first)
+        data = read_range(path, first * dtype.itemsize, count * dtype.itemsize)
+        yield first, np.frombuffer(data, dtype, count).copy()
 
 
 def scan_index(
-    folder: Path, schema: Schema, split: Split
+    folder: Location, schema: Schema, split: Split
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yields all rows, a chunk at a time, with whether each passes its checksum."""
     for first, rows in _chunks(folder, schema, split):
         yield rows, rows["checksum"] == _checksums(rows, first, split.salt)
 
 
-def read_column(folder: Path, schema: Schema, split: Split, name: str) -> np.ndarray:
-    """One field of every row. The salt checks them all, far faster than their own checksums."""
-    column, salt = np.empty(split.length, row_type(schema)[name]), 0
+def read_index(folder: Location, schema: Schema, split: Split) -> Iterator[tuple[int, np.ndarray]]:
+    """Yields all rows, a chunk at a time after its first row's number. Damage raises at the end.
+
+    The salt checks them all, far faster than their own checksums.
+    """
+    salt = 0
     for first, rows in _chunks(folder, schema, split):
-        column[first : first + len(rows)] = rows[name]
+        yield first, rows
         salt = _extend_salt(salt, rows)
     if salt != split.salt:
         raise data_loss(f"{folder / split.index} is damaged. Run `liquid-tf verify {folder}`.")
+
+
+def read_column(folder: Location, schema: Schema, split: Split, name: str) -> np.ndarray:
+    """One field of every row."""
+    column = np.empty(split.length, row_type(schema)[name])
+    for first, rows in read_index(folder, schema, split):
+        column[first : first + len(rows)] = rows[name]
     return column

@@ -1,4 +1,4 @@
-#include "custom_ops/ops/files.h"
+#include "custom_ops/reading/files.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -46,15 +46,16 @@ std::shared_ptr<Files::File> Files::Open(size_t number, std::string_view path) {
 }
 
 // pread, not mmap: a shard that is cut short under us must give an error, not a signal.
-bool Files::Read(size_t number, std::string_view path, uint64_t offset, size_t size, uint8_t* out) {
+size_t Files::Read(size_t number, std::string_view path, uint64_t offset, size_t size,
+                   uint8_t* out) {
   const std::shared_ptr<File> file = Open(number, path);
   for (size_t done = 0; done < size;) {
     const ssize_t got = pread(file->descriptor, out + done, size - done, offset + done);
-    if (got == 0) return false;
+    if (got == 0) return done;
     if (got < 0 && errno != EINTR) throw CannotRead(file->path);
     if (got > 0) done += got;
   }
-  return true;
+  return size;
 }
 
 }  // namespace liquid

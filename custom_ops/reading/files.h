@@ -1,4 +1,4 @@
-// Reads ranges of local files. The C API cannot read through TensorFlow's file systems.
+// Reads ranges of local files.
 #pragma once
 
 #include <array>
@@ -13,9 +13,9 @@ namespace liquid {
 // Keeps a bounded number of files open, however many there are. Safe on many threads.
 class Files {
  public:
-  // Returns false if the file ends first. Throws Error if it cannot be read. `number` says which
+  // Returns how many bytes there were. Throws Error if it cannot be read. `number` says which
   // open file gives way, and should differ between files.
-  bool Read(size_t number, std::string_view path, uint64_t offset, size_t size, uint8_t* out);
+  size_t Read(size_t number, std::string_view path, uint64_t offset, size_t size, uint8_t* out);
 
  private:
   struct File;

@@ -1,0 +1,126 @@
+#include "custom_ops/reading/read_ahead.h"
+
+#include <utility>
+
+#include "custom_ops/geometry/blocks.h"
+#include "custom_ops/ops/trace.h"
+
+namespace liquid {
+namespace {
+
+// For one iterator, which has two batches on their way however large they are. It is a few seconds
+// of a slow link, and covers the blocks that open together at the start of an epoch.
+constexpr size_t kAheadBytes = 256 << 20;
+// So that looking at one batch reads few others.
+constexpr size_t kStartsAtOnce = 4;
+// After this many calls that do not want a batch, its iterator is taken to be gone.
+constexpr int64_t kStaleCalls = 8;
+// Storage binds while batches are waited for longer than this share of the time.
+constexpr double kBindingWait = 0.25;
+
+std::atomic<uint64_t> next_rank = 0;
+
+}  // namespace
+
+ReadAhead::~ReadAhead() { DropAll(); }
+
+void ReadAhead::DropAll() {
+  for (const auto& [key, pending] : std::exchange(pending_, {})) pending.read->Cancel();
+  blocks_.clear();
+}
+
+std::vector<int64_t> ReadAhead::Wanted(BatchKey key, int64_t most) {
+  const std::lock_guard lock(mutex_);
+  std::vector<int64_t> steps;
+  size_t bytes = 0;
+  ++calls_;
+  for (int64_t ahead = 0; ahead < most; ++ahead, ++key.step) {
+    if (const auto found = pending_.find(key); found != pending_.end()) {
+      found->second.wanted_at = calls_;
+      bytes += found->second.read->bytes();
+      continue;
+    }
+    bytes += batch_bytes_ > 0 ? batch_bytes_ : kAheadBytes;
+    if (ahead >= 2 && bytes > kAheadBytes) break;
+    if (steps.size() < kStartsAtOnce) steps.push_back(key.step);
+  }
+  DropStale();
+  return steps;
+}
+
+void ReadAhead::DropStale() {
+  for (auto each = pending_.begin(); each != pending_.end();) {
+    const bool stale = each->second.wanted_at + kStaleCalls < calls_;
+    if (stale) each->second.read->Cancel();
+    each = stale ? pending_.erase(each) : std::next(each);
+  }
+  // An open block gives an example in every round of the lanes.
+  const int64_t stale_examples = kStaleCalls * (kLeastLanes + batch_size_);
+  for (auto each = blocks_.begin(); each != blocks_.end();) {
+    const bool stale = each->second.used_at + stale_examples < examples_started_;
+    each = stale ? blocks_.erase(each) : std::next(each);
+  }
+}
+
+std::shared_ptr<BatchRead> ReadAhead::Begin(BatchPlan plan) {
+  for (size_t i = 0; i < plan.blocks.size(); ++i) {
+    const Block& block = plan.blocks[i];
+    const uint32_t shard = Row(plan.requests[i].row.data()).head().shard;
+    const auto [open, is_new] = blocks_.try_emplace({shard, block.begin, block.size});
+    if (is_new) {
+      open->second = {std::make_shared<Range>(shard, block.begin, block.size), block.examples, 0};
+    }
+    plan.requests[i].block = open->second.range;
+    open->second.used_at = ++examples_started_;
+    if (--open->second.unused <= 0) blocks_.erase(open);
+  }
+  batch_size_ = std::max(batch_size_, plan.requests.size());
+  const auto read = std::make_shared<BatchRead>(store_, next_rank++, std::move(plan.requests));
+  batch_bytes_ = std::max(batch_bytes_, read->bytes());
+  read->Start();
+  return read;
+}
+
+void ReadAhead::Start(BatchKey key, BatchPlan plan) {
+  const std::lock_guard lock(mutex_);
+  if (pending_.count(key) == 0) pending_.emplace(key, Pending{Begin(std::move(plan)), calls_});
+}
+
+std::shared_ptr<BatchRead> ReadAhead::Take(BatchKey key, const std::function<BatchPlan()>& plan) {
+  std::unique_lock lock(mutex_);
+  auto found = pending_.extract(key);
+  if (found && found.mapped().read->stopped()) {
+    // It failed some time ago, as may those after it. The storage may be back by now.
+    found = {};
+    DropAll();
+  }
+  const std::shared_ptr<BatchRead> read = found ? found.mapped().read : Begin(plan());
+  lock.unlock();
+  const Clock::time_point start = Clock::now();
+  try {
+    const TraceSpan span("liquid wait for read");
+    read->Wait();
+  } catch (...) {
+    lock.lock();
+    DropAll();
+    throw;
+  }
+  NoteWait(Clock::now() - start);
+  return read;
+}
+
+void ReadAhead::NoteWait(Clock::duration wait) {
+  constexpr double kKept = 0.9;  // So about the last ten batches count.
+  waited_nanoseconds_ += std::chrono::nanoseconds(wait).count();
+  const std::lock_guard lock(mutex_);
+  const Clock::time_point now = Clock::now();
+  recent_wait_ = kKept * recent_wait_ + wait.count();
+  // A pause, as for validation or tracing, says nothing of what binds.
+  const auto busy =
+      std::min<Clock::duration>(now - wait - last_taken_, std::chrono::milliseconds(200));
+  recent_time_ = kKept * recent_time_ + (wait + busy).count();
+  last_taken_ = now;
+  store_->storage_binds = recent_wait_ > kBindingWait * recent_time_;
+}
+
+}  // namespace liquid

@@ -1,0 +1,29 @@
+#include "custom_ops/reading/storage.h"
+
+#include <thread>
+
+#include "custom_ops/ops/trace.h"
+#include "custom_ops/reading/remote.h"
+
+namespace liquid {
+
+// A read waits out its own bytes before it starts, so the cap holds from the first one.
+Storage::Clock::time_point Storage::TakeTurn(size_t size) {
+  // Time unused for this long is made up for, since threads wake late.
+  constexpr std::chrono::milliseconds kCredit{10};
+  const std::chrono::duration<double> seconds(size / max_rate_);
+  const std::lock_guard lock(mutex_);
+  booked_until_ = std::max(booked_until_, Clock::now() - kCredit);
+  return booked_until_ += std::chrono::ceil<Clock::duration>(seconds);
+}
+
+size_t Storage::Read(uint32_t shard, uint64_t offset, size_t size, uint8_t* out) {
+  const TraceSpan span("liquid read");
+  if (max_rate_ > 0) std::this_thread::sleep_until(TakeTurn(size));
+  const size_t read = remote_ ? ReadRemote(shards_[shard], offset, size, out)
+                              : files_.Read(shard, shards_[shard], offset, size, out);
+  bytes_read_ += read;
+  return read;
+}
+
+}  // namespace liquid

@@ -1,0 +1,37 @@
+// What all the reads of one dataset share.
+#pragma once
+
+#include "custom_ops/reading/cache.h"
+#include "custom_ops/reading/storage.h"
+#include "custom_ops/reading/workers.h"
+
+namespace liquid {
+
+struct StoreSettings {
+  std::vector<std::string> shards;
+  bool remote;
+  double max_rate;
+  int threads;
+  CacheSettings cache;
+  std::vector<Part> parts;  // Those that are wanted, in the order of a row.
+  bool tolerate;            // Damage is reported beside the data, and is no error.
+};
+
+struct Store {
+  explicit Store(StoreSettings settings)
+      : storage(std::move(settings.shards), settings.remote, settings.max_rate),
+        cache(std::move(settings.cache)),
+        workers(settings.threads),
+        parts(std::move(settings.parts)),
+        tolerate(settings.tolerate) {}
+
+  Storage storage;
+  Cache cache;
+  const Workers workers;
+  const std::vector<Part> parts;
+  const bool tolerate;
+  std::atomic<bool> storage_binds = true;
+  std::atomic<int64_t> hits = 0, misses = 0;  // Of examples.
+};
+
+}  // namespace liquid
