@@ -1,5 +1,6 @@
 """Paths with a scheme, such as gs:// and s3://, which TensorFlow or else fsspec serves."""
 
+import errno
 import functools
 import importlib
 import importlib.util
@@ -21,11 +22,14 @@ from liquid_tf.errors import InputError
 CONNECTIONS = 32
 
 _TENSORFLOW_IO_SCHEMES = ("s3", "az", "hdfs")
-# s3fs retries with back-off itself. With botocore's retries under those, a server that is down
-# would take minutes to report.
-_OPTIONS = {
-    "s3": {"config_kwargs": {"max_pool_connections": CONNECTIONS, "retries": {"max_attempts": 1}}}
-}
+_OPTIONS = {"s3": {"config_kwargs": {"max_pool_connections": CONNECTIONS}}}
+# For one request and its retries. Against a silent server, s3fs's nest to half an hour.
+DEADLINE_SECONDS = 300
+
+
+def _deadline(files: Any) -> dict[str, float]:
+    """Only fsspec's asynchronous file systems take one. TensorFlow's have their own."""
+    return {"timeout": DEADLINE_SECONDS} if files.async_impl else {}
 
 
 class _TensorFlowFiles(fsspec.AbstractFileSystem):
@@ -119,7 +123,7 @@ class RemotePath:
 
     def _kind(self) -> str | None:
         with suppress(FileNotFoundError), self._files() as files:
-            return str(files.info(self.url)["type"])
+            return str(files.info(self.url, **_deadline(files))["type"])
         return None
 
     def exists(self) -> bool:
@@ -133,7 +137,7 @@ class RemotePath:
 
     def stat(self) -> SimpleNamespace:
         with self._files() as files:
-            return SimpleNamespace(st_size=files.info(self.url)["size"])
+            return SimpleNamespace(st_size=files.info(self.url, **_deadline(files))["size"])
 
     def files(self, depth: int | None = None) -> dict[str, int]:
         """The size of each file under this folder, by its path from here."""
@@ -149,15 +153,16 @@ class RemotePath:
 
     def read_range(self, offset: int, size: int) -> bytes:
         """Fewer bytes if the file ends first."""
-        try:
-            with self._files() as files:
-                return bytes(files.cat_file(self.url, start=offset, end=offset + size))
-        except OSError:
-            # Servers refuse a range that starts past the end.
-            with suppress(OSError):
-                if self.stat().st_size <= offset:
+        with self._files() as files:
+            try:
+                return bytes(
+                    files.cat_file(self.url, start=offset, end=offset + size, **_deadline(files))
+                )
+            except OSError as error:
+                # S3 refuses a range that starts past the end.
+                if error.errno == errno.EINVAL and files.size(self.url) <= offset:
                     return b""
-            raise
+                raise
 
     def open(self, mode: str = "rb") -> BinaryIO:
         """For reading only."""
