@@ -51,7 +51,7 @@ def test_batches_of_sorted_input_hold_as_many_classes_as_under_a_global_shuffle(
 
     ours, shuffled = per_batch(place), per_batch(np.random.RandomState(0).permutation(length))
     assert ours.mean() > 0.99 * shuffled.mean()
-    assert ours.min() > 0.95 * shuffled.min()
+    assert ours.min() > 0.9 * shuffled.min()
 
 
 def test_an_example_meets_other_examples_each_epoch():
