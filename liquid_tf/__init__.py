@@ -9,6 +9,7 @@ from liquid_tf.loading.geometry import preprocess
 from liquid_tf.loading.interleave import interleave
 from liquid_tf.loading.options import Options
 from liquid_tf.loading.targets import Targets
+from liquid_tf.planning.profile import profile
 from liquid_tf.storage.info import info
 from liquid_tf.writing.convert import convert
 from liquid_tf.writing.writer import Writer
@@ -30,4 +31,5 @@ __all__ = [
     "info",
     "interleave",
     "preprocess",
+    "profile",
 ]

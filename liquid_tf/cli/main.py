@@ -7,7 +7,7 @@ import tensorflow as tf
 from absl import app
 from absl.flags import argparse_flags
 
-from liquid_tf.cli import checking, gpu, writing
+from liquid_tf.cli import checking, gpu, planning, writing
 from liquid_tf.errors import InputError
 from liquid_tf.gpu import build
 
@@ -20,14 +20,20 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(
         required=True, metavar="COMMAND", parser_class=argparse.ArgumentParser
     )
-    for module in (writing, checking, gpu):
+    for module in (writing, planning, checking, gpu):
         module.add_commands(commands)
-    return parser.parse_args(argv[1:])
+    parsed, others = parser.parse_known_args(argv[1:])
+    if others and not getattr(parsed, "runner", None):
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    if others:
+        parsed.beam_options = others + parsed.beam_options
+    return parsed
 
 
 def _main(parsed: argparse.Namespace) -> None:
     arguments = vars(parsed)
-    tf.config.set_visible_devices([], "GPU")  # Or TensorFlow takes all of their memory.
+    if arguments.get("device", "cpu") == "cpu":
+        tf.config.set_visible_devices([], "GPU")  # Or TensorFlow takes all of their memory.
     try:
         arguments.pop("run")(**arguments)
     except (InputError, build.BuildError, OSError) as error:
