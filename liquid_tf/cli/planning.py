@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from pathlib import Path
 from typing import Any
 
 from liquid_tf.cli.writing import add_mix_flags, add_reading_flags
@@ -21,7 +22,7 @@ def _image_size(text: str) -> int | list[int]:
 
 def _profile(save: str | None, plot: str | None, **arguments: Any) -> None:
     for file in map(locate, filter(None, (save, plot))):
-        if not file.parent.is_dir():
+        if isinstance(file, Path) and not file.parent.is_dir():
             raise InputError(f"{file} cannot be written, as its folder does not exist.")
     if plot:
         picture_format(locate(plot))

@@ -22,6 +22,7 @@ from liquid_tf.planning.search import best_plan, rule_at
 from liquid_tf.planning.units import Amount, show_bytes
 from liquid_tf.storage.manifest import Schema
 from liquid_tf.writing.mix import AUTO, MixLike, parse_mix
+from liquid_tf.writing.shelf import STAGE
 
 __all__ = ["ProfileLike", "blind_plan", "make_plan", "plan_for"]
 
@@ -45,7 +46,7 @@ def _sample_size(images: Images, exacting: bool) -> int:
 def _this_machine(images: Images, output: Location) -> Conditions:
     found = measure.with_host(Conditions())
     if images.total_pixels > (found.cache_bytes or 0):
-        found = measure.with_storage(found, output, _STORAGE_SECONDS)
+        found = measure.with_storage(found, output / STAGE, _STORAGE_SECONDS)
     if images.total_pixels > _WORTH_TIMING:
         whole, remote = Geometry.of(None, None, False, False), not isinstance(output, Path)
         found = measure.with_decoders(found, images, whole, "cpu", remote, _DECODER_SECONDS)
@@ -74,7 +75,7 @@ def plan_for(
     disk_budget: Amount | None,
     fileless: dict[str, float] | None = None,
 ) -> Plan:
-    """`fileless` is as for `Model.dealt`. `output` is a folder that exists."""
+    """`fileless` is as for `Model.dealt`. `output` is held by a `Staging`."""
     plan = blind_plan(mix)
     given = conditions_of(profile).with_figures(disk_budget=disk_budget)
     free = shutil.disk_usage(output).free if isinstance(output, Path) else np.inf
@@ -94,7 +95,7 @@ def plan_for(
     else:
         prediction = model.predict(model.dealt(plan.shares, fileless))
     _check_room(prediction.bytes, given.disk_budget, free, output)
-    description = report.describe_plan(prediction, given)
+    description = report.describe_plan(prediction, given, remote=not isinstance(output, Path))
     return replace(plan, size=prediction.bytes, description=description)
 
 

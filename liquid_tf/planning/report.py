@@ -17,13 +17,13 @@ def _rate(rate: float) -> str:
     return f"{float(f'{rate:.3g}'):,.10g}"
 
 
-def _advice(best: Prediction, given: Conditions) -> list[str]:
-    """The settings that the prediction counts on."""
+def _advice(best: Prediction, given: Conditions, remote: bool = False) -> list[str]:
+    """The settings that the prediction counts on. The page cache holds no `remote` data."""
     lines = []
-    cache = given.cache_bytes or 0
-    if best.bytes / 20 < cache < best.bytes:
+    cache = min(given.cache_bytes or 0, 1.1 * best.bytes)
+    if cache > best.bytes / 20 and (remote or cache < best.bytes):
         lines.append(
-            f"This counts on a cache of {cache / best.bytes:.0%} of the dataset: load with "
+            f"This counts on a cache of {min(cache / best.bytes, 1):.0%} of the dataset: load with "
             f"Options(cache_bytes={int(float(f'{cache:.2g}')):_})."
         )
     if "latency" in best.binds:
@@ -31,14 +31,14 @@ def _advice(best: Prediction, given: Conditions) -> list[str]:
     return lines
 
 
-def describe_plan(prediction: Prediction, given: Conditions) -> str:
+def describe_plan(prediction: Prediction, given: Conditions, remote: bool) -> str:
     lines = [f"Plan: {_mix(prediction)}. It takes about {show_bytes(prediction.bytes)}."]
     if given.timings.cpu:
         lines.append(
             f"Predicted for {given.timings.workload}: {_rate(prediction.rate)} examples a second, "
             f"bound by {' and '.join(prediction.binds)}."
         )
-    return "\n".join(lines + _advice(prediction, given))
+    return "\n".join(lines + _advice(prediction, given, remote))
 
 
 def _figures(model: Model) -> list[str]:
@@ -90,7 +90,10 @@ def _verdict(predictions: dict[str, Prediction], given: Conditions) -> list[str]
             f"{given.model_rate * best.cpu_seconds:.1f} cores with this mix. This machine {state}."
         )
     if best.bytes <= (given.cache_bytes or 0):
-        lines.append("It fits in memory, so storage counts only in the first epoch.")
+        lines.append(
+            "It fits in memory, so storage counts only in the first epoch. Remote storage needs "
+            "Options(cache_bytes=) for that."
+        )
     return lines + _advice(best, given)
 
 
