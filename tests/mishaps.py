@@ -1,0 +1,73 @@
+"""Runs `convert` in real processes that meet with a mishap. They fork from one that has imported
+TensorFlow, so each starts at once."""
+
+import multiprocessing
+import os
+import resource
+import signal
+import sys
+from itertools import count
+from pathlib import Path
+
+import liquid_tf
+from liquid_tf.writing import shards
+
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(["liquid_tf"])
+
+
+def killed_before_change(step):
+    """Each rename, and each removal of a file from the output itself, is a step."""
+    steps = count()
+
+    def hook(event, arguments):
+        removes = event == "os.remove" and Path(arguments[0]).parent.name == "out"
+        if (event == "os.rename" or removes) and next(steps) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(hook)
+
+
+def _after_first_shard(action):
+    def hook(event, arguments):
+        if event == "os.rename" and str(arguments[1]).endswith("00000.tfrecord.receipt"):
+            action()
+
+    sys.addaudithook(hook)
+
+
+def out_of_space_after_first_shard():
+    _after_first_shard(lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)))
+
+
+def held_after_first_shard(reached, go_on):
+    _after_first_shard(lambda: (reached.set(), go_on.wait(60)))
+
+
+def _convert(errors, shard_bytes, mishap, paths, arguments):
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    shards.SHARD_PIXEL_BYTES = shard_bytes
+    if mishap:
+        mishap[0](*mishap[1:])
+    try:
+        liquid_tf.convert(*paths, verbose=False, **arguments)
+    except (ValueError, OSError) as error:
+        errors.send(str(error))
+
+
+def start(mishap, *paths, **arguments):
+    """`mishap` is a function above and its arguments. Returns a function that waits for the end,
+    and gives None, an error's message, or "killed"."""
+    ours, theirs = CONTEXT.Pipe()
+    given = (theirs, shards.SHARD_PIXEL_BYTES, mishap, paths, arguments)
+    process = CONTEXT.Process(target=_convert, args=given, daemon=True)
+    process.start()
+
+    def outcome():
+        process.join(60)
+        status = process.exitcode
+        process.kill()
+        assert status in (0, -signal.SIGKILL) and not theirs.closed
+        return "killed" if status else ours.recv() if ours.poll() else None
+
+    return outcome
