@@ -9,7 +9,6 @@ import numpy as np
 import tensorflow as tf
 
 from liquid_tf import pictures
-from liquid_tf.codec import encode
 from liquid_tf.errors import InputError
 from liquid_tf.example import Example
 from liquid_tf.loading.dataset import dataset
@@ -20,6 +19,7 @@ from liquid_tf.storage import record
 from liquid_tf.storage.features import with_annotations
 from liquid_tf.storage.manifest import Manifest, Schema
 from liquid_tf.writing.encoding import Content, content, encode_example, stored_name, target_parts
+from liquid_tf.writing.payloads import encode_array
 from liquid_tf.writing.shards import stored_rows
 from liquid_tf.writing.tasks import Crew
 
@@ -105,7 +105,7 @@ def _has_image(row: np.void, example: Example, schema: Schema, exif: bool) -> bo
         return isinstance(data, bytes) and _holds(row, "image", data)
 
     def choose(_: Content, decoded: pictures.Decoded) -> tuple[str, bytes]:
-        return format, encode(decoded.upright(), format).numpy()
+        return format, encode_array(decoded.upright(), format)
 
     bare = replace(example, mask=None)
     return _holds(row, "image", encode_example(bare, 0, choose, schema, exif).stored.parts["image"])

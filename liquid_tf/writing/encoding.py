@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import tensorflow as tf
 
 from liquid_tf import pictures
-from liquid_tf.codec import encode
 from liquid_tf.errors import InputError
 from liquid_tf.example import Example, Picture
 from liquid_tf.storage.manifest import Schema
 from liquid_tf.storage.record import Stored, annotation_parts
+from liquid_tf.writing.payloads import encode_array
 
 Content = bytes | np.ndarray
 # Gives an image its format and its payload.
@@ -62,7 +61,7 @@ def target_parts(
             f"{name} has {ids.shape[0]}x{ids.shape[1]} pixels, "
             f"but its image has {size[0]}x{size[1]}."
         )
-    mask = encode(pictures.narrowed(ids, schema.mask_dtype, name), "packed").numpy()
+    mask = encode_array(pictures.narrowed(ids, schema.mask_dtype, name), "packed")
     return {"mask": mask, **parts}, {"mask": _size(data)}
 
 
@@ -70,15 +69,14 @@ def encode_example(
     example: Example, number: int, choose: Choose, schema: Schema, exif: bool = True
 ) -> Encoded:
     name, data = _describe(example.image, example.name), content(example.image)
-    with tf.device("/CPU:0"):
-        if isinstance(data, bytes):
-            decoded = pictures.read_image(data, schema.channels, name, exif, schema.dtype)
-        else:
-            decoded = pictures.Decoded(pictures.with_channels(data, schema.channels, name))
-        height, width, _ = decoded.upright().shape
-        pictures.check_limits(name, height, width, schema.channels * decoded.stored.itemsize)
-        format, payload = choose(data, decoded)
-        targets, input_bytes = target_parts(example, (height, width), schema, exif)
+    if isinstance(data, bytes):
+        decoded = pictures.read_image(data, schema.channels, name, exif, schema.dtype)
+    else:
+        decoded = pictures.Decoded(pictures.with_channels(data, schema.channels, name))
+    height, width, _ = decoded.upright().shape
+    pictures.check_limits(name, height, width, schema.channels * decoded.stored.itemsize)
+    format, payload = choose(data, decoded)
+    targets, input_bytes = target_parts(example, (height, width), schema, exif)
     parts = {"name": stored_name(example), "image": payload, **targets}
     label = -1 if example.label is None else example.label
     orientation = decoded.orientation if format == "source" else 1

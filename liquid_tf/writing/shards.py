@@ -2,10 +2,12 @@
 
 import base64
 import json
+import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -22,6 +24,7 @@ from liquid_tf.writing.shelf import drafting
 # A shard ends by its pixels, not its stored bytes, so that no example's place depends on the mix.
 # Packed photos make shards of about half this size.
 SHARD_PIXEL_BYTES = 512 << 20
+_WRITE_BACK_BYTES = 8 << 20
 
 
 def shard_pixels(schema: Schema) -> float:
@@ -60,9 +63,10 @@ class Receipt:
 
 
 class ShardWriter:
-    def __init__(self, file: tf.io.TFRecordWriter, receipt: Receipt, schema: Schema) -> None:
-        self._file, self.receipt, self._row_type = file, receipt, row_type(schema)
-        self.size = self.pixels = 0
+    def __init__(self, path: Path, receipt: Receipt, schema: Schema) -> None:
+        self._path, self.receipt, self._row_type = path, receipt, row_type(schema)
+        self._file = tf.io.TFRecordWriter(str(path))
+        self.size = self.pixels = self._written_back = 0
 
     def add(self, encoded: Encoded) -> None:
         stored, receipt = encoded.stored, self.receipt
@@ -82,19 +86,29 @@ class ShardWriter:
             receipt.input_bytes[name] += size
         self.size += record.RECORD_HEAD + len(data) + record.RECORD_TAIL
         self.pixels += stored.height * stored.width
+        if self.size - self._written_back >= _WRITE_BACK_BYTES:
+            self._write_back()
+
+    def _write_back(self) -> None:
+        """Linux takes this advice to start writing, so that little is left for the last sync."""
+        with self._path.open("rb", buffering=0) as file:
+            os.posix_fadvise(file.fileno(), self._written_back, 0, os.POSIX_FADV_DONTNEED)
+        self._written_back = self.size
+
+    def close(self) -> None:
+        self._file.close()
+        self.receipt.shard = Shard(self.receipt.shard.name, self.size, len(self.receipt.numbers))
 
 
 @contextmanager
 def writing_shard(target: Location, split: str, schema: Schema) -> Iterator[ShardWriter]:
     """The shard appears, and the writer's receipt is complete, when the block ends well."""
     with drafting(target) as draft:
-        file = tf.io.TFRecordWriter(str(draft))
-        writer = ShardWriter(file, Receipt(split, Shard(target.name, 0, 0)), schema)
+        writer = ShardWriter(draft, Receipt(split, Shard(target.name, 0, 0)), schema)
         try:
             yield writer
         except BaseException:
             with suppress(tf.errors.OpError):
-                file.close()
+                writer.close()
             raise
-        file.close()
-        writer.receipt.shard = Shard(target.name, writer.size, len(writer.receipt.numbers))
+        writer.close()

@@ -159,28 +159,35 @@ class Staging:
         if not self._is_claimed() or read_if_there(self.output / MANIFEST) != self._manifest:
             raise InputError(f"Another conversion has taken over {self.output}, so this one stops.")
 
+    def _drop_files(self) -> None:
+        """Those of the job, but for any that the dataset in the output has."""
+        in_use = read_if_there(self.output / MANIFEST).decode(errors="replace")
+        for name in filter(self._is_tagged, names_in(self.output)):
+            if json.dumps(name) not in in_use:
+                (self.output / name).unlink(missing_ok=True)
+        _remove(self._stage / self._job["tag"])
+
     def _drop_job(self) -> None:
         (self._stage / _JOB).unlink(missing_ok=True)
         if self._job:
-            in_use = read_if_there(self.output / MANIFEST).decode(errors="replace")
-            for name in filter(self._is_tagged, names_in(self.output)):
-                if json.dumps(name) not in in_use:
-                    (self.output / name).unlink(missing_ok=True)
-            _remove(self._stage / self._job["tag"])
+            self._drop_files()
         self._job = {}
 
     def end(self) -> None:
-        """Removes all that is not published, and lets go of the output."""
-        if self._release.alive:
-            # Tidying must not hide the error that led here, nor undo another conversion's work.
-            with suppress(OSError):
-                _remove(self.scratch)
-                if self._is_claimed() and self._job.get("run", self._run) == self._run:
-                    self._drop_job()
-                    _remove(self._stage)
-                    if self._created and isinstance(self.output, Path):
-                        self.output.rmdir()
-            self._release()
+        """Removes all of its own that is not published, and lets go of the output."""
+        if not self._release.alive:
+            return
+        with suppress(OSError):  # Tidying must not hide the error that led here.
+            _remove(self.scratch)
+            current, is_own = self._read_job(), self._job.get("run", self._run) == self._run
+            if is_own and current == self._job:
+                self._drop_job()
+                _remove(self._stage)
+                if self._created and isinstance(self.output, Path):
+                    self.output.rmdir()
+            elif is_own and self._job and current.get("tag") != self._job["tag"]:
+                self._drop_files()
+        self._release()
 
     def __enter__(self) -> "Staging":
         return self
@@ -189,7 +196,7 @@ class Staging:
         """After an error, finished shards stay for the next run."""
         finished = 0
         with suppress(OSError):
-            finished = self._finished_shards() if error else 0
+            finished = self._finished_shards() if error and self._is_claimed() else 0
         if not finished:
             self.end()
             return
