@@ -43,6 +43,7 @@ class Balancer:
 
     def __init__(self, host_cores: float) -> None:
         self.host, self.device = Meter(), Meter()
+        self.images = self.images_on_device = 0  # So far, with `source` images.
         self._cores = host_cores
         self._balance = Balance.even(2)
         self._owed = 0.0  # The fraction of an example that rounding has kept from the host.
@@ -51,7 +52,9 @@ class Balancer:
         self._queue: deque[int] = deque(maxlen=8)
         self._lock = threading.Lock()
 
-    def _host_count(self, movable: np.ndarray, seconds_so_far: np.ndarray) -> np.int64:
+    def _host_count(
+        self, images: np.ndarray, movable: np.ndarray, seconds_so_far: np.ndarray
+    ) -> np.int64:
         with self._lock:
             _, on_host, host_seconds = self.host.read()
             arrived, on_device, device_seconds = self.device.read()
@@ -65,6 +68,8 @@ class Balancer:
             self._balance = rebalance(self._balance, readings, int(movable))
             count, self._owed = divmod(self._owed + self._balance.shares[0] * int(movable), 1)
             self._queue.append(int(movable - count))
+            self.images += int(images)
+            self.images_on_device += self._queue[-1]
             return np.int64(count)
 
     def take_host_share(self, recipe: Recipe, work: Work, started: tf.Tensor) -> Work:
@@ -76,7 +81,9 @@ class Balancer:
         with tf.control_dependencies([images.ready, images.excerpts]):
             seconds = tf.timestamp() - started
         total = tf.size(movable, tf.int64)
-        count = tf.numpy_function(self._host_count, [total, seconds], tf.int64)
+        count = tf.numpy_function(
+            self._host_count, [tf.shape(images.slots)[0], total, seconds], tf.int64
+        )
         # The last ones, so that the device's bytes are a prefix and need no copy.
         which = movable[total - tf.reshape(count, []) :]
         slots, placements = tf.gather(images.slots, which), tf.gather(work.placements, which)

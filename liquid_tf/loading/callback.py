@@ -1,12 +1,17 @@
-"""`Callback`: keeps a dataset in step with Keras's `fit`, through a restart too."""
+"""`Callback`: joins exact resume and the figures about input to Keras's `fit`."""
 
+import logging
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from liquid_tf.errors import InputError
+from liquid_tf.loading import resume
 from liquid_tf.loading.pipeline import Batches
+from liquid_tf.locations import PathLike
+from liquid_tf.monitoring.board import Board
+from liquid_tf.monitoring.monitor import Monitor
 
 
 def _find_batches(dataset: Any) -> list[Batches]:
@@ -17,72 +22,77 @@ def _find_batches(dataset: Any) -> list[Batches]:
 
 
 class Callback(keras.callbacks.Callback):
-    """Gives each epoch of `fit` its own order, and resumes in the middle of one.
+    """Shows how well input keeps up with `fit`, and resumes in the middle of an epoch.
+
+    When training waits on input, it logs once what binds and what would help. docs/tuning.md
+    explains that, and the figures.
 
     Beside `keras.callbacks.BackupAndRestore`, a `fit` that was killed goes on with the first batch
     that the restored weights have not seen. It finds that batch from the optimizer's step count,
     which must therefore run from epoch 0 of this `fit`.
 
     Args:
-        dataset: What `fit` is given: from `dataset` or `distribute`, with a `seed`.
+        dataset: What `fit` is given: from `dataset`, `distribute` or `interleave`.
+        log_dir: Where TensorBoard looks. The figures go into its folder "input". Without it, a
+            dataset that cannot resume, such as one with no `seed`, is refused.
     """
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: Any, log_dir: PathLike | None = None) -> None:
         super().__init__()
-        self._datasets = _find_batches(dataset)
-        if not self._datasets or not all(each._source.resumable for each in self._datasets):
+        self._parts = _find_batches(dataset)
+        if not self._parts:
             raise InputError(
-                "Callback needs the result of liquid_tf.dataset or liquid_tf.distribute, with "
-                "seed= so that a restarted process has the same order."
+                "Callback needs the dataset that fit is given, from liquid_tf.dataset, distribute "
+                f"or interleave, as in Callback(train, log_dir). It got a {type(dataset).__name__}."
             )
-        length = self._datasets[0].cardinality()
-        if isinstance(dataset, tf.data.Dataset) and dataset.cardinality() != length:
-            raise InputError(
-                "Callback cannot follow a dataset whose length was changed, as by repeat or take. "
-                "Pass epochs= to liquid_tf.dataset instead."
-            )
-        self._restored: int | None = None  # The steps that were trained before this fit.
-        self._epoch_start: int | None = None  # In an endless dataset.
+        self._board = None if log_dir is None else Board(log_dir)
+        self._dataset_obstacle = resume.dataset_obstacle(dataset, self._parts)
+        self._require(self._dataset_obstacle)
+        self._obstacle: str | None = None
+        self._follower: resume.Follower | None = None
+        self._monitor: Monitor | None = None
+
+    def _require(self, obstacle: str | None) -> None:
+        if obstacle and self._board is None:
+            raise InputError(f"{obstacle} For the figures alone, pass log_dir=.")
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self._restored = self._epoch_start = None
-        count, steps = int(self._datasets[0].cardinality()), self.params["steps"]
-        if steps is None or count not in (steps, tf.data.INFINITE_CARDINALITY):
-            raise InputError(
-                "Callback needs each epoch of fit to be one pass over the dataset, or else "
-                "dataset(epochs=None) with fit(steps_per_epoch=)."
-            )
-
-    def _restored_steps(self) -> int:
-        if getattr(self.model, "_initial_epoch", None) is None:  # Only a restore sets it.
-            return 0
-        optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
-        # With gradient accumulation, `iterations` counts updates and not batches.
-        return int(getattr(optimizer, "_iterations", optimizer.iterations).numpy())
-
-    def _move(self, passes: int, skip: int) -> None:
-        for dataset in self._datasets:
-            dataset._source.cursor.move(passes, skip)
+        epochs, steps = self.params["epochs"], self.params["steps"]
+        self._obstacle = self._dataset_obstacle or resume.fit_obstacle(self._parts, steps)
+        self._require(self._obstacle)
+        self._follower = (
+            None if self._obstacle else resume.Follower(self._parts, self.model, epochs, steps)
+        )
+        self._monitor = None
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        # Not in on_train_begin, where BackupAndRestore may come after us.
-        if self._restored is None:
-            self._restored = self._restored_steps()
-        steps = self.params["steps"]
-        done = max(self._restored - epoch * steps, 0)
-        if self._datasets[0].cardinality() != tf.data.INFINITE_CARDINALITY:
-            # All can be done: a backup made soon after a restore says that it is of epoch 0.
-            self._move(epoch, min(done, steps))
-        elif self._epoch_start is None:
-            self._epoch_start = epoch * steps + done
-            self._move(0, self._epoch_start)
-        else:
-            self._epoch_start += steps
+        if self._monitor is None:  # Only now is a backup sure to have been restored.
+            if self._obstacle and resume.was_restored(self.model):
+                logging.getLogger("liquid_tf").warning(
+                    f"liquid_tf starts this epoch from its first batch. {self._obstacle}"
+                )
+            step = resume.trained_steps(self.model)
+            self._monitor = Monitor(self._parts, self.model, self._board, step)
+        if self._follower:
+            self._follower.begin_epoch(epoch)
+        self._monitor.begin_epoch(self.params["steps"])
 
+    # There is no on_train_batch_end, because Keras would then wait for the device at every step.
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        # If one epoch of an endless dataset ends early, Keras shortens all later ones to match.
-        # So a resumed run keeps whole epochs, and its last one is cut short instead.
-        last = self.params["epochs"] * self.params["steps"]
-        if self._epoch_start is not None and self._epoch_start + batch >= last:
-            self.model.stop_training = True
-            raise StopIteration
+        if self._follower:
+            self._follower.begin_batch(batch)
+        if self._monitor:
+            self._monitor.begin_batch(batch)
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        if self._monitor:
+            self._monitor.report()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if self._monitor:
+            self._monitor.report()
+
+    def on_train_end(self, logs: Any = None) -> None:
+        if self._monitor:
+            self._monitor.end()
+        self._monitor = None

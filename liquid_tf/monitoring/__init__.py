@@ -1,0 +1,1 @@
+"""Watches the input of a Keras `fit`: figures for TensorBoard, and advice."""
