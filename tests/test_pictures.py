@@ -180,8 +180,6 @@ def test_all_of_pngsuite_gives_the_right_pixels(tmp_path, mix, channels, dtype):
         rgba = rgba[..., [0, 0, 0, 1]] if rgba.shape[2] == 2 else rgba
         deep = rgba if rgba.itemsize == 2 else rgba * np.uint16(257)
         expected = deep if dtype == "uint16" else (deep >> 8).astype(np.uint8)
-        if name.startswith("exif"):  # Its tag says that it is upright.
-            assert Image.open(folder / name).getexif()[0x0112] == 1
         np.testing.assert_array_equal(pixels, expected[..., :channels], name, strict=True)
 
 

@@ -20,10 +20,15 @@ _ORIENTATION = 274
 @contextmanager
 def _only_image(file: BinaryIO, name: str) -> Iterator[Any]:
     file.seek(0)
-    with tifffile.TiffFile(file, name="image.tif") as tiff:
-        if not tiff.pages:
-            raise InputError(f"{name} is cut off before its first page.")
-        first, *others = tiff.series
+    with tifffile.TiffFile(file, name=name) as tiff:
+        # The last page has zeros for the place of the next. tifffile ends wherever it finds none.
+        last, size = len(tiff.pages) and tiff.pages.next_page_offset, tiff.tiff.offsetsize
+        if not last or (file.seek(last) and file.read(size) != bytes(size)):
+            raise InputError(f"{name} is damaged or cut off.")
+        page = tiff.pages.first
+        # A lone page may describe itself as part of a set of files.
+        alone = tifffile.TiffPageSeries([page], page.shape, page.dtype, page.axes)
+        first, *others = tiff.series if len(tiff.pages) > 1 else [alone]
         if any(not (other.keyframe.is_reduced or other.keyframe.is_mask) for other in others):
             raise InputError(f"{name} is a TIFF with several images. Save each as a file.")
         yield first

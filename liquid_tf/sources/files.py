@@ -4,7 +4,7 @@ import io
 import os
 import struct
 import zipfile
-import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
@@ -13,6 +13,7 @@ import google_crc32c
 
 from liquid_tf.errors import InputError
 from liquid_tf.locations import Location, read_range
+from liquid_tf.pictures.headers import naming
 
 ZIP_MAGIC = b"PK\3\4"
 # No file of an image within the limits is larger.
@@ -144,10 +145,9 @@ class ZipMember:
     def read_bytes(self) -> bytes:
         if self.size > MOST_FILE_BYTES:
             raise InputError(f"{self} has {self.size} bytes, past the limit of 2 GiB.")
-        try:
-            return self._unpacking(io.BytesIO(self.stored.read_bytes())).read(self.size)
-        except (zipfile.BadZipFile, zlib.error, struct.error, EOFError, NotImplementedError) as e:
-            raise InputError(f"{self} cannot be unpacked: {e}") from None
+        stored = io.BytesIO(self.stored.read_bytes())
+        with naming(str(self)):
+            return self._unpacking(stored).read(self.size)
 
     def stat(self) -> tuple[int, int]:
         return self.size, self.stored.stamp
@@ -161,11 +161,9 @@ def whole(path: Location) -> File:
 
 def head(file: File, size: int) -> bytes:
     """The first bytes. A file that cannot be read has none, and so is recognised as nothing."""
-    try:
-        with file.open() as opened:
-            return opened.read(size)
-    except (InputError, PermissionError, FileNotFoundError, zipfile.BadZipFile, zlib.error):
-        return b""
+    with suppress(InputError), naming(""), file.open() as opened:
+        return opened.read(size)
+    return b""
 
 
 class Spool:

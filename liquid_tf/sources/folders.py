@@ -6,6 +6,7 @@ from liquid_tf.errors import InputError
 from liquid_tf.sources import names
 from liquid_tf.sources.entries import Entry
 from liquid_tf.sources.listing import Listing
+from liquid_tf.sources.pairing import is_image_folder
 from liquid_tf.sources.tree import Tree
 
 
@@ -39,6 +40,13 @@ def _class_names(tree: Tree, tops: list[str]) -> list[str]:
                 )
         known |= own
         spellings |= {names.as_read(name): f"{top}/{name}" for name in own}
+    for top in filter(None, tops):
+        own = set(tree.subfolders(top))
+        if len(own) == 1 < len(known) and is_image_folder(name := own.pop()):
+            raise InputError(
+                f"{tree}/{top}/{name} is not a class as the other splits have them. Convert the "
+                "splits apart, and give this one's classes with the option labels."
+            )
     return sorted(known)
 
 

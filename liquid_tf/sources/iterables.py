@@ -36,6 +36,8 @@ def _keep(spool: Spool, where: str, value: Any, is_mask: bool) -> File:
     if (path := _as_path(value)) is not None:
         return whole(locate(path))
     if not isinstance(value, bytes | bytearray | memoryview):
+        if getattr(value, "ndim", 0) == 4:
+            raise InputError(f"{where} is a batch. Give single examples, as unbatch() does.")
         pixels: Any = (arguments.as_mask if is_mask else arguments.as_image)(value, where)[0]
         value = arrays.pack(pixels)
     return spool.keep(bytes(value), "The mask of " if is_mask else "", where)

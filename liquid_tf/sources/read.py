@@ -133,6 +133,14 @@ def _entries(opened: Input, reading: Reading, spool: Spool, listing: Listing) ->
         listing.notes.append(f"If {tables[0]} has the labels, name it with the option labels.")
 
 
+def _colour_map(given: Any, tree: Tree | None) -> colours.ColourMap:
+    if isinstance(given, Mapping):
+        return colours.read_colour_map(given)
+    if str(given).lower() == "voc":
+        return colours.voc_map()
+    return colours.read_colour_map(_file(tree, given)[1])
+
+
 def _check(reading: Reading) -> None:
     if reading.layout is not None:
         check_choice("layout", reading.layout, LAYOUTS)
@@ -158,18 +166,11 @@ def read_input(input: Any, reading: Reading, scratch: Path, verbose: bool = Fals
         raise InputError("layout, masks and labels are for paths. An iterable gives its own.")
     else:
         entries = read_iterable(input, spool, listing)
-    colour_map = None
-    if isinstance(reading.color_map, Mapping):
-        colour_map = colours.read_colour_map(reading.color_map)
-    elif reading.color_map:
-        voc_colours = str(reading.color_map).lower() == "voc"
-        colour_map = (
-            colours.voc_map()
-            if voc_colours
-            else colours.read_colour_map(_file(tree, reading.color_map)[1])
-        )
+    colour_map = _colour_map(reading.color_map, tree) if reading.color_map else None
     if colour_map:
         entries = colours.painted(entries, colour_map, reading.exif)
+        if reading.layout == "voc":  # So that a class has one number in boxes and masks.
+            listing.class_names = colour_map.class_names
     if reading.most:
         every = list(entries)
         listing.total, count = len(every), min(len(every), reading.most)

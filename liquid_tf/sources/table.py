@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from liquid_tf.errors import InputError
 from liquid_tf.sources import names
@@ -21,6 +21,7 @@ _IMAGE_HEADINGS = (
 LABEL_HEADINGS = ("label", "labels", "class", "classname", "category", "target", "classid")
 _SEPARATORS = ",;\t| "
 _SAMPLE = 1000
+_END = "\uffff"  # No text has it. As a last line, it shows whether a quote is still open.
 
 Row = tuple[int, list[str]]  # A line's number, and its cells.
 
@@ -38,11 +39,15 @@ def heading(cell: str) -> str:
 
 
 def _rows(text: str, separator: str, file: File, most: int | None = None) -> list[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    lines = chain(io.StringIO(text, newline=""), [_END])
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows, line = [], 1
     try:
         for cells in islice(reader, most):
-            if any(cells := [cell.strip() for cell in cells]):
+            # Strict parsing would also refuse a space after a closing quote.
+            if any(cell.endswith(_END) for cell in cells[-1:]) and cells != [_END]:
+                raise csv.Error("the file ends inside a cell")
+            if cells != [_END] and any(cells := [cell.strip() for cell in cells]):
                 rows.append((line, cells))
             line = reader.line_num + 1
     except csv.Error as error:

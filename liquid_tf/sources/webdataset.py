@@ -76,7 +76,8 @@ def _entry(tree: Tree, key: str, images: list[str], others: list[str]) -> Entry:
                 value = _DECODERS[suffix](tree.use(name).read_bytes())
             except (ValueError, EOFError, RecursionError, MemoryError) as error:
                 raise InputError(f"{tree.files[name]} cannot be read: {error}") from None
-            field = "label" if suffix in _LABELS else name[len(key) + 1 :]
+            prefix = next(p for p in (names.without(images[0]), key) if name.startswith(f"{p}."))
+            field = "label" if suffix in _LABELS else name[len(prefix) + 1 :]
             if isinstance(value, dict):  # The sample's files outrank what it says of them.
                 own = fields.flattened(value).items()
                 record = {k: v for k, v in own if k not in fields.MASK_KEYS} | record
