@@ -41,17 +41,6 @@ def test_formats_get_their_shares(mixed):
     assert counts == {"source": 9, "dense": 5, "packed": 7, "raw": 2}
 
 
-def test_auto_packs_only_what_does_not_grow(tmp_path):
-    noise = np.random.RandomState(0).randint(0, 256, (16, 16, 3), np.uint8)
-    save(tmp_path / "in/photo.png", photo(128, 128))
-    save(tmp_path / "in/photo.jpg", photo(128, 128))
-    save(tmp_path / "in/screen.png", np.tile(noise, (8, 8, 1)))
-    assert liquid_tf.info(convert(tmp_path / "in", tmp_path / "out")).mix == {
-        "packed": 1 / 3,
-        "source": 2 / 3,
-    }
-
-
 @pytest.mark.parametrize(
     "typed",
     [

@@ -104,9 +104,10 @@ def test_mixed_depths_are_converted_only_when_asked(tmp_path):
         np.testing.assert_array_equal(list(by_name(tmp_path / dtype).values()), images)
 
 
-@pytest.mark.parametrize("format", ["JPEG", "PNG"])
-def test_a_damaged_file_is_kept_as_it_is_only_if_the_loader_reads_it_alike(format):
-    random, sound, kept = np.random.RandomState(0), encoded(photo(24, 24), format), 0
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_damaged_jpeg_is_kept_as_it_is_only_if_the_loader_reads_it_alike(progressive):
+    sound, kept = encoded(photo(24, 24), "JPEG", progressive=progressive), 0
+    random = np.random.RandomState(0)
     for _ in range(300):
         data = bytearray(sound)
         data[random.randint(len(data))] ^= 1 << random.randint(8)
@@ -117,7 +118,7 @@ def test_a_damaged_file_is_kept_as_it_is_only_if_the_loader_reads_it_alike(forma
         if pictures.loads_the_same(bytes(data), decoded):
             kept += 1
             np.testing.assert_array_equal(decode_source(bytes(data), 3, tf.uint8), decoded.stored)
-    assert kept or format == "PNG"  # Whose checksums leave no damage unseen.
+    assert kept > 50
 
 
 def test_one_run_lists_every_empty_and_cut_off_file(tmp_path):

@@ -5,19 +5,24 @@ would have to be checked against the loader's by a second decode.
 """
 
 import logging
+import re
 import struct
 from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
+import tensorflow as tf
 from PIL import ExifTags, Image
 
 from liquid_tf.pictures.pixels import Kind, as_orientation
+from liquid_tf.source_format import decode_source
 
 JPEG, PNG = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
 PNG_CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}  # By colour type.
 
-_HUFFMAN_FRAMES, _SCAN, _APP1 = (0xC0, 0xC1, 0xC2), 0xDA, 0xE1
+_PROGRESSIVE, _END, _SCAN, _APP1 = 0xC2, 0xD9, 0xDA, 0xE1
+_HUFFMAN_FRAMES = (0xC0, 0xC1, _PROGRESSIVE)
+_MARKER = re.compile(rb"\xff[^\0\xd0-\xd7\xff]")  # Not a stuffed byte, a restart or padding.
 _OTHER_SEGMENTS = frozenset({0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0)})
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 # Any chunk of text may hold EXIF or XMP.
@@ -56,6 +61,29 @@ def jpeg_kind(file: BinaryIO) -> Kind | None:
     return None
 
 
+def _jpeg_markers(data: bytes) -> list[int]:
+    """Up to its end, or to the first that is out of place."""
+    markers, at = [], 2
+    while found := _MARKER.search(data, at):
+        at = found.end()
+        markers.append(marker := data[at - 1])
+        if marker not in _OTHER_SEGMENTS and marker not in (*_HUFFMAN_FRAMES, _SCAN):
+            break
+        at += int.from_bytes(data[at : at + 2], "big")
+    return markers
+
+
+def _decode_jpeg(data: bytes, channels: int) -> np.ndarray | None:
+    markers = _jpeg_markers(data)
+    if markers[-1:] != [_END]:  # libjpeg would make up whatever is missing.
+        return None
+    if _PROGRESSIVE in markers:  # Its versions differ in how they smooth over a scan that is lost.
+        with tf.device("/CPU:0"):
+            return decode_source(data, channels, tf.uint8).numpy()
+    space = "RGB" if channels == 3 else "GRAYSCALE"
+    return np.atleast_3d(imagecodecs.jpeg8_decode(data, outcolorspace=space))
+
+
 def png_kind(head: bytes) -> Kind | None:
     """For a file without a palette, of 8 or 16 bits a sample. Its orientation is not looked up."""
     chunk, width, height, bits, colour_type = struct.unpack_from(">4s2I2B", head, 12)
@@ -84,10 +112,7 @@ def decode(data: bytes, kind: Kind, channels: int) -> np.ndarray | None:
     try:
         if data.startswith(PNG):
             return np.atleast_3d(imagecodecs.png_decode(data)) if png_is_bare(data) else None
-        # libjpeg fills in whatever a cut-off file lacks.
-        if data.endswith(b"\xff\xd9") and channels >= kind.channels:
-            space = "RGB" if kind.channels == 3 else "GRAYSCALE"
-            return np.atleast_3d(imagecodecs.jpeg8_decode(data, outcolorspace=space))
-    except (RuntimeError, ValueError):
-        pass
-    return None
+        # Pillow makes grey of colour faster than we would.
+        return _decode_jpeg(data, kind.channels) if channels >= kind.channels else None
+    except (RuntimeError, ValueError, tf.errors.InvalidArgumentError):
+        return None
