@@ -163,7 +163,10 @@ def test_a_small_sample_predicts_the_size_of_very_unequal_images():
         def __init__(self, number):
             self.pixels, self.file = 3 * sides[number] ** 2, files[number]
 
-        def sizes(self):
+        def nearest(self, format):
+            return format
+
+        def sizes(self, _):
             return self.file, NONE, 1, 1, self.pixels
 
     def read(number):

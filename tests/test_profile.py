@@ -16,7 +16,7 @@ import liquid_tf
 from liquid_tf.cli import main
 from liquid_tf.loading.geometry import Geometry
 from liquid_tf.locations import locate
-from liquid_tf.planning import hardware, planner, trials
+from liquid_tf.planning import hardware, trials
 from liquid_tf.planning.conditions import Conditions
 from liquid_tf.planning.costs import Timings
 from liquid_tf.planning.images import Images
@@ -164,7 +164,6 @@ def test_auto_measures_what_can_matter(photos, tmp_path, monkeypatch, capsys):
     assert "Predicted" not in capsys.readouterr().out
 
     timed = []
-    monkeypatch.setattr(planner, "_WORTH_TIMING", 0)
     monkeypatch.setattr(trials, "time_decoders", lambda *_: (Timings(cpu={"raw": 1}), None))
     monkeypatch.setattr(hardware, "cache_bytes", lambda: 0)
     monkeypatch.setattr(hardware, "_bandwidth", lambda files, _: timed.extend(files) or 1000)

@@ -1,16 +1,15 @@
 """The forms in which one image can be stored. Each is made when it is first asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import tensorflow as tf
 
 from liquid_tf import pictures
-from liquid_tf.codec import encode
 from liquid_tf.planning.costs import DECODERS
 from liquid_tf.storage.record import Stored
+from liquid_tf.writing.payloads import encode_array
 
 
 class Candidates:
@@ -34,11 +33,10 @@ class Candidates:
         if format == "source":
             return bytes(self._data)
         if format not in self._payloads:
-            with tf.device("/CPU:0"):
-                self._payloads[format] = encode(self._decoded.upright(), format).numpy()
+            self._payloads[format] = encode_array(self._decoded.upright(), format)
         return self._payloads[format]
 
-    def sizes(self, encoded: Sequence[str] = ("dense", "packed")) -> np.ndarray:
+    def sizes(self, encoded: Collection[str] = ("dense", "packed")) -> np.ndarray:
         """By decoder. NaN where the image has no such form, or it is not among `encoded`."""
         sizes = {format: len(self.payload(format)) for format in encoded}
         sizes["raw"] = self.pixels

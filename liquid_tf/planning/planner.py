@@ -11,6 +11,7 @@ from liquid_tf.errors import InputError
 from liquid_tf.example import Example
 from liquid_tf.loading.geometry import Geometry
 from liquid_tf.locations import Location
+from liquid_tf.native import FORMATS
 from liquid_tf.planning import measure, report
 from liquid_tf.planning.conditions import Conditions
 from liquid_tf.planning.images import Images, of_examples
@@ -26,8 +27,6 @@ from liquid_tf.writing.shelf import STAGE
 
 __all__ = ["ProfileLike", "blind_plan", "make_plan", "plan_for"]
 
-# With fewer bytes of pixels, timing the decoders would take about as long as converting.
-_WORTH_TIMING = 2 << 30
 _STORAGE_SECONDS, _DECODER_SECONDS = 2, 4
 
 
@@ -37,17 +36,17 @@ def blind_plan(mix: MixLike) -> Plan:
 
 
 def _sample_size(images: Images, exacting: bool) -> int:
-    """About a twentieth of the images, or more where a profile or a budget asks for precision."""
+    """About a fiftieth of the images, or more where a profile or a budget asks for precision."""
     pixels, most = (1e9, MOST_SAMPLED) if exacting else (8e6, 8)
     few = int(np.clip(pixels / images.pixels.mean(), 2, most))
-    return min(max(images.count // 20, few), MOST_SAMPLED)
+    return min(max(images.count // 50, few), MOST_SAMPLED)
 
 
 def _this_machine(images: Images, output: Location) -> Conditions:
     found = measure.with_host(Conditions())
+    # If every mix fits in memory, storage cannot bind, and the typical costs rank the formats.
     if images.total_pixels > (found.cache_bytes or 0):
         found = measure.with_storage(found, output / STAGE, _STORAGE_SECONDS)
-    if images.total_pixels > _WORTH_TIMING:
         whole, remote = Geometry.of(None, None, False, False), not isinstance(output, Path)
         found = measure.with_decoders(found, images, whole, "cpu", remote, _DECODER_SECONDS)
     return found
@@ -79,8 +78,9 @@ def plan_for(
     plan = blind_plan(mix)
     given = conditions_of(profile).with_figures(disk_budget=disk_budget)
     free = shutil.disk_usage(output).free if isinstance(output, Path) else np.inf
+    formats = FORMATS if AUTO in plan.shares else {*plan.shares, *(fileless or ())}
     try:
-        sample = take_sample(images, _sample_size(images, given != Conditions()))
+        sample = take_sample(images, _sample_size(images, given != Conditions()), formats=formats)
         if AUTO in plan.shares and profile is None:
             given = _this_machine(images, output).with_figures(disk_budget=disk_budget)
     except InputError:

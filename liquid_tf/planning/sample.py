@@ -1,7 +1,7 @@
 """A few images, encoded every way, that stand for all of them."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -10,6 +10,7 @@ import numpy as np
 
 from liquid_tf import machine
 from liquid_tf.errors import InputError
+from liquid_tf.native import FORMATS
 from liquid_tf.planning.images import Images
 from liquid_tf.storage import record
 from liquid_tf.storage.index import row_type
@@ -74,12 +75,17 @@ def _draws(images: Images, size: int) -> np.ndarray:
     return np.bincount(drawn, minlength=len(pixels)) / pixels
 
 
-def take_sample(images: Images, size: int, deadline: float = np.inf) -> Sample:
+def take_sample(
+    images: Images, size: int, deadline: float = np.inf, formats: Collection[str] = FORMATS
+) -> Sample:
+    """Sizes are known for `formats`, or for what an image gets in their place."""
+
     def measure(number: int) -> tuple[float, ...]:
         stored, image = images.read(number)
         bare = replace(stored, parts={**stored.parts, "image": b""})
         mask = len(stored.parts.get("mask", b""))
-        return image.pixels, mask, len(record.serialize(bare)[0]) - mask, *image.sizes()
+        encoded = set(map(image.nearest, formats)) - {"source", "raw"}
+        return image.pixels, mask, len(record.serialize(bare)[0]) - mask, *image.sizes(encoded)
 
     draws = _draws(images, size)
     # Shuffled, so that a sample which the deadline cuts short is still a fair one.

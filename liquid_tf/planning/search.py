@@ -12,6 +12,8 @@ from liquid_tf.planning.units import show_bytes
 
 # Plans this close to the fastest count as equal, and the smallest of them wins.
 _CLOSE = 0.98
+# Trying `dense` for each image slows a conversion, so it must make the dataset this much smaller.
+_DENSE_WORTH = 1.02
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,10 @@ def _rules(model: Model) -> list[Rule]:
         slowness += [left, left + by_decoder(timings.gpu, 0) * (given.cores or 1) / given.gpus]
     weights = {tuple(1 + part * (model.read_shares - 1)) for part in (0, 0.5, 1)}
     return [
-        Rule(each.tolist(), list(map(float, weight)), 0)
+        Rule(each.tolist(), list(map(float, weight)), dense)
         for each in slowness
         for weight in sorted(weights, reverse=True)
+        for dense in (True, False)
     ]
 
 
@@ -74,7 +77,8 @@ def best_plan(model: Model, room: float = np.inf) -> tuple[Frontier, int]:
     fits = sizes <= max(min(budget, room) / (1 + model.sample.margin), sizes.min())
     rates = np.where(fits, model.rates(uses), 0)
     enough = min(_CLOSE * rates.max(), model.conditions.model_rate or np.inf)
-    return places[np.where(rates >= enough, sizes, np.inf).argmin()]
+    burdens = sizes * [_DENSE_WORTH if frontier.rule.dense else 1 for frontier, _ in places]
+    return places[np.where(rates >= enough, burdens, np.inf).argmin()]
 
 
 def rule_at(frontier: Frontier, place: int) -> Rule:
