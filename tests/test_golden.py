@@ -55,6 +55,24 @@ def test_version_1_with_deep_samples():
         np.testing.assert_array_equal(image, pixels(number, 2, np.uint16), strict=True)
 
 
+def test_version_1_with_crowds_categories_and_further_features():
+    folder = GOLDEN / "further"
+    info = liquid_tf.info(folder)
+    assert (info.category_ids, info.category_labels) == ([3, 90], {3: 0, 90: 1})
+    assert list(find_damage(folder, read_manifest(folder))) == []
+    names = ("boxes", "iscrowd", "id", "time", "pose", "note", "points")
+    ((boxes, iscrowd, id, time, pose, note, points),) = liquid_tf.dataset(
+        folder, features=names, shuffle=False
+    )
+    assert boxes["labels"].numpy().tolist() == [[-1, -1], [1, 0]]
+    assert iscrowd.numpy().tolist() == [[-1, -1], [0, 1]]
+    assert id.numpy().tolist() == [-(2**40), 7]
+    assert time.numpy().tolist() == [0.1, 1e100]
+    assert pose.numpy().tolist() == [[0.5, 1], [2, 3]]
+    assert note.numpy().tolist() == [b"", "é".encode()]
+    assert points.to_list() == [[], [[1, 65535], [3, 4]]]
+
+
 def test_a_seed_keeps_its_order(numbered):
     def mix(key, value):
         x = (key + (value + 1) * 0x9E3779B97F4A7C15) % 2**64

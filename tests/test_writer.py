@@ -5,6 +5,7 @@ from PIL import Image
 from support import batches, by_name, photo, save
 
 import liquid_tf
+from liquid_tf.locations import locate
 
 PIXELS = photo(6, 7)
 
@@ -29,6 +30,13 @@ def test_an_image_may_be_an_array_a_tensor_a_path_or_bytes(tmp_path):
     np.testing.assert_array_equal(images, [PIXELS] * 7)
     assert labels.tolist() == [0, 1, 0, 1, 0, 1, 0]
     assert liquid_tf.info(tmp_path / "out").mix == {"dense": 3 / 7, "source": 4 / 7}
+
+
+def test_the_image_and_the_dataset_may_be_remote(tmp_path):
+    locate("memory://writer/a.png").upload(save(tmp_path / "a.png", PIXELS))
+    with liquid_tf.Writer("memory://writer/out") as writer:
+        writer.write("memory://writer/a.png")
+    np.testing.assert_array_equal(by_name("memory://writer/out")["memory://writer/a.png"], PIXELS)
 
 
 def test_the_caller_may_reuse_its_buffer(tmp_path):

@@ -1,15 +1,13 @@
 """The manifest: the one file that makes a folder a dataset. It is written last."""
 
 import json
-import os
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import google_crc32c
 
 from liquid_tf.errors import InputError, data_loss
-from liquid_tf.locations import Location, PathLike
+from liquid_tf.locations import Location
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -136,12 +134,6 @@ class Manifest:
 
 def _checksum(content: dict[str, Any]) -> int:
     return google_crc32c.value(json.dumps(content, sort_keys=True).encode())
-
-
-def local_folder(path: PathLike) -> Path:
-    if "://" in os.fspath(path):
-        raise InputError(f"{path} is a remote path. liquid_tf needs a local or mounted folder.")
-    return Path(path).expanduser().absolute()
 
 
 def read_manifest(folder: Location) -> Manifest:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from PIL import Image
 from liquid_tf import pictures
 from liquid_tf.errors import InputError, check_integer
 from liquid_tf.example import Picture
+from liquid_tf.locations import locate
 from liquid_tf.native import MAX_CHANNELS
 
 # Box labels are stored as float32, which holds no larger integers.
@@ -27,7 +27,7 @@ def plain(value: Any) -> Any:
 def _picture(value: Any, name: str) -> Picture:
     value = plain(value)
     if isinstance(value, str | os.PathLike):
-        return Path(value).expanduser().absolute()
+        return locate(os.fspath(value))
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
     pixels = np.array(value, order="C")
@@ -41,12 +41,16 @@ def _picture(value: Any, name: str) -> Picture:
     return pixels
 
 
+def _probe(file: Picture, name: str) -> pictures.Kind:
+    return pictures.probe(file, name if isinstance(file, bytes) else str(file))
+
+
 def as_image(value: Any, name: str) -> tuple[Picture, pictures.Kind]:
     if isinstance(value, Image.Image) and value.mode not in ("L", "LA", "RGB", "RGBA", "I;16"):
         raise InputError(f'{name} is in Pillow\'s mode {value.mode}. Pass it as .convert("RGB").')
     image = _picture(value, name)
     if not isinstance(image, np.ndarray):
-        return image, pictures.probe(image, str(image) if isinstance(image, Path) else name)
+        return image, _probe(image, name)
     if image.dtype.name not in ("uint8", "uint16"):
         raise InputError(f"{name} must be uint8 or uint16, but is {image.dtype}.")
     height, width, channels = image.shape
@@ -60,7 +64,7 @@ def as_mask(value: Any, name: str) -> tuple[Picture, str]:
     name = f"The mask of {name}"
     mask = _picture(value, name)
     if not isinstance(mask, np.ndarray):
-        return mask, pictures.probe(mask, str(mask) if isinstance(mask, Path) else name).dtype
+        return mask, _probe(mask, name).dtype
     if mask.dtype.kind not in "bui" or mask.shape[2] != 1:
         raise InputError(
             f"{name} must hold one integer class id a pixel, but is {mask.dtype} {mask.shape}."
