@@ -2,16 +2,25 @@
 
 PYTHON = .venv/bin/python
 INSTALLED = .venv/.installed
+INSTALL = $(PYTHON) -m pip install --quiet
 NATIVE_SOURCES = $(shell find custom_ops -type f)
 
-.PHONY: demo test lint
+# tensorflow-io loads on no later TensorFlow, so its tests have an environment of their own.
+IO_ENV = build/tensorflow-io
+IO_PACKAGES = tensorflow==2.17.1 tensorflow-io==0.37.1 hypothesis pytest
+
+.PHONY: demo test test-io lint
 
 # Converts IMAGES (class folders), or else images that it draws, and trains a small model on them.
 demo: $(INSTALLED)
 	$(PYTHON) examples/classify.py $(if $(IMAGES),--images="$(IMAGES)")
 
 test: $(INSTALLED)
-	$(PYTHON) -m pytest
+	$(PYTHON) -m pytest --numprocesses=$(shell nproc) --maxprocesses=8 --dist=worksteal
+
+# Against the library that .venv's TensorFlow built.
+test-io: $(INSTALLED) $(IO_ENV)/.installed
+	PYTHONPATH="$(CURDIR)" $(IO_ENV)/bin/python -m pytest tests/test_remote.py
 
 lint: $(INSTALLED)
 	$(PYTHON) -m ruff check .
@@ -24,7 +33,15 @@ $(PYTHON):
 	python3 -m venv .venv
 
 $(INSTALLED): pyproject.toml setup.py $(NATIVE_SOURCES) | $(PYTHON)
-	$(PYTHON) -m pip install --quiet --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]'
+	touch $@
+
+.venv/bin/uv: | $(PYTHON)
+	$(PYTHON) -m pip install --quiet uv
+
+$(IO_ENV)/.installed: pyproject.toml | .venv/bin/uv
+	.venv/bin/uv venv --quiet --clear --python $(PYTHON) $(IO_ENV)
+	.venv/bin/uv pip install --quiet --python $(IO_ENV) --requirements pyproject.toml $(IO_PACKAGES)
 	touch $@
 
 include tests/native/native.mk tests/native/cuda.mk

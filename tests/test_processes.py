@@ -8,7 +8,8 @@ import socket
 from contextlib import ExitStack
 
 import pytest
-from support import ROOT, finish, labels, run, start
+from forked import Script, run_script
+from support import ROOT, labels, run
 
 import liquid_tf
 
@@ -28,8 +29,8 @@ def free_addresses(count):
 def test_a_killed_fit_neither_repeats_nor_skips_a_batch(numbered, tmp_path, kills, endless):
     program = (ROOT / "tests/resumable_fit.py", numbered, tmp_path)
     for kill_at in kills:
-        run(*program, kill_at, endless, status=-signal.SIGKILL)
-    run(*program, 0, endless)
+        run_script(*program, kill_at, endless, status=-signal.SIGKILL)
+    run_script(*program, 0, endless)
     trained = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
     assert trained == labels(
         liquid_tf.dataset(numbered, batch_size=10, remainder="drop", seed=7, epochs=3)
@@ -49,44 +50,37 @@ def test_the_classifier_learns():
 
 
 def test_the_segmenter_learns():
-    first, last = re.search(r"loss: from (\S+) to (\S+)", run(EXAMPLES / "segment.py")).groups()
+    first, last = re.search(
+        r"loss: from (\S+) to (\S+)", run_script(EXAMPLES / "segment.py")
+    ).groups()
     assert float(last) < 0.7 * float(first)
 
 
 def test_mirrored_strategy_fits(numbered):
-    assert "steps: 3," in run(EXAMPLES / "mirrored.py", numbered)
+    assert "steps: 3," in run_script(EXAMPLES / "mirrored.py", numbered)
 
 
 def test_two_workers_count_each_example_once_and_end_with_the_same_weights(numbered):
     cluster = {"worker": free_addresses(2)}
-    workers = [
-        start(
-            EXAMPLES / "multi_worker.py",
-            numbered,
-            TF_CONFIG=json.dumps({"cluster": cluster, "task": {"type": "worker", "index": i}}),
-        )
-        for i in range(2)
-    ]
-    try:
-        first, second = map(finish, workers)
-    finally:
-        for worker in workers:
-            worker.kill()
+
+    def worker(index):
+        config = {"cluster": cluster, "task": {"type": "worker", "index": index}}
+        return Script(EXAMPLES / "multi_worker.py", numbered, TF_CONFIG=json.dumps(config))
+
+    with worker(0) as chief, worker(1) as other:
+        first, second = chief.finish(), other.finish()
     assert first == second and first.count("53 examples on all workers") == 2
 
 
 def test_the_data_service_serves_each_example_once_an_epoch(mixed):
     program = (EXAMPLES / "data_service.py", "--dispatcher", *free_addresses(1))
-    servers = [
-        start(*program, role, "--host=127.0.0.1") for role in ("dispatcher", "worker", "worker")
-    ]
-    try:
-        assert [server.stdout.readline() for server in servers] == ["ready\n"] * 3
-        assert "23 examples, each seen [2] times" in run(*program, "client", "--data", mixed)
-    finally:
-        for server in servers:
-            server.kill()
-            server.communicate()
+    with ExitStack() as stack:
+        servers = [
+            stack.enter_context(Script(*program, role, "--host=127.0.0.1"))
+            for role in ("dispatcher", "worker", "worker")
+        ]
+        assert [server.first_line() for server in servers] == ["ready"] * 3
+        assert "23 examples, each seen [2] times" in run_script(*program, "client", "--data", mixed)
 
 
 OTHER_BACK_END = """
