@@ -21,8 +21,8 @@ def test_several_processes_and_repeated_bundles_give_the_local_dataset(tmp_path,
     # By its name, as DirectRunner first tries to download another runner.
     flags = (
         f"convert --input={folder} --output={tmp_path}/out --mix={MIX} --val_fraction=0.2 "
-        "--on_error=skip --runner=FnApiRunner -- --direct_running_mode=multi_processing "
-        "--direct_num_workers=2 --direct_runner_bundle_repeat=1"
+        "--on_error=skip --runner=FnApiRunner --direct_running_mode=multi_processing "
+        "--direct_num_workers=2 -- --direct_runner_bundle_repeat=1"
     )
     encoded = note_encoded(monkeypatch)
     arguments = vars(main._parse(["liquid-tf", *flags.split()]))

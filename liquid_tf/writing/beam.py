@@ -6,8 +6,9 @@ from typing import Any
 
 from liquid_tf.errors import InputError
 from liquid_tf.storage.manifest import Manifest, Schema
+from liquid_tf.writing.files import put
 from liquid_tf.writing.shards import Receipt
-from liquid_tf.writing.shelf import Shelf, put
+from liquid_tf.writing.shelf import Shelf
 from liquid_tf.writing.store import named
 from liquid_tf.writing.tasks import Crew, Task, write_shard
 

@@ -14,11 +14,12 @@ from liquid_tf.storage.info import summary
 from liquid_tf.storage.manifest import MANIFEST, Manifest, Schema, read_manifest
 from liquid_tf.writing import append, beam
 from liquid_tf.writing.faults import Faults, refusal, skipped_list
+from liquid_tf.writing.files import read_if_there
 from liquid_tf.writing.job import Job
 from liquid_tf.writing.mix import MixLike
 from liquid_tf.writing.placing import with_validation_split
 from liquid_tf.writing.publish import SKIPPED, publish
-from liquid_tf.writing.staging import Staging, read_if_there
+from liquid_tf.writing.staging import Staging
 from liquid_tf.writing.store import late_faults, progress_bar, write_here
 from liquid_tf.writing.tasks import Crew
 

@@ -10,9 +10,10 @@ import numpy as np
 from liquid_tf.locations import Location
 from liquid_tf.storage.index import row_type, write_index
 from liquid_tf.storage.manifest import MANIFEST, Manifest, Split
+from liquid_tf.writing.files import drafting, names_in, put, sync
 from liquid_tf.writing.shards import Receipt, stored_rows
-from liquid_tf.writing.shelf import INDEX_NAME, SHARD_NAME, Shelf, drafting, put, sync
-from liquid_tf.writing.staging import Staging, names_in
+from liquid_tf.writing.shelf import INDEX_NAME, SHARD_NAME, Shelf
+from liquid_tf.writing.staging import Staging
 
 SKIPPED = "skipped.txt"
 

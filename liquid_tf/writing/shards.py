@@ -19,7 +19,7 @@ from liquid_tf.storage import record
 from liquid_tf.storage.index import row_type, scan_index
 from liquid_tf.storage.manifest import Schema, Shard, Split
 from liquid_tf.writing.encoding import Encoded
-from liquid_tf.writing.shelf import drafting
+from liquid_tf.writing.files import drafting
 
 # A shard ends by its pixels, not its stored bytes, so that no example's place depends on the mix.
 # Packed photos make shards of about half this size.

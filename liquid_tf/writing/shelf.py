@@ -1,11 +1,6 @@
-"""Where one conversion puts its files, each of which appears whole or not at all."""
+"""Where one conversion puts its files, and what it calls them."""
 
-import os
 import re
-import secrets
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,36 +11,6 @@ STAGE = ".liquid_tf-partial"
 _TAG = r"(?P<tag>\.[0-9a-f]{8})?"
 SHARD_NAME = re.compile(rf"(?P<split>.+)-(?P<number>\d{{5,}}){_TAG}\.tfrecord")
 INDEX_NAME = re.compile(rf"(?P<split>.+?){_TAG}\.index")
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-@contextmanager
-def drafting(target: Location) -> Iterator[Path]:
-    """A local file that becomes `target` if the block succeeds. Several may race for one target."""
-    folder = target.parent if isinstance(target, Path) else Path(tempfile.gettempdir())
-    draft = folder / f"{target.name}.{secrets.token_hex(8)}.draft"
-    try:
-        yield draft
-        if isinstance(target, Path):
-            sync(draft)
-            draft.replace(target)
-            sync(folder)
-        else:
-            target.upload(draft)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def put(target: Location, data: bytes) -> None:
-    with drafting(target) as draft:
-        draft.write_bytes(data)
 
 
 @dataclass(frozen=True)

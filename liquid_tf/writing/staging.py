@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import secrets
-import shutil
 import tempfile
 import weakref
 from collections.abc import Callable
@@ -18,32 +17,10 @@ import tensorflow as tf
 from liquid_tf.errors import InputError
 from liquid_tf.locations import Location
 from liquid_tf.storage.manifest import MANIFEST
-from liquid_tf.writing.shelf import STAGE, Shelf, put
+from liquid_tf.writing.files import names_in, put, read_if_there, remove
+from liquid_tf.writing.shelf import STAGE, Shelf
 
 _JOB = "job.json"
-
-
-def read_if_there(file: Location) -> bytes:
-    try:
-        return file.read_bytes()
-    except FileNotFoundError:
-        return b""
-
-
-def names_in(folder: Location) -> list[str]:
-    if not folder.is_dir():
-        return []
-    if isinstance(folder, Path):
-        return [path.name for path in folder.iterdir()]
-    return list({name.partition("/")[0] for name in folder.files(depth=2)})
-
-
-def _remove(folder: Location) -> None:
-    if isinstance(folder, Path):
-        shutil.rmtree(folder, ignore_errors=True)
-    elif folder.is_dir():
-        for name in folder.files():
-            (folder / name).unlink(missing_ok=True)
 
 
 class Staging:
@@ -75,7 +52,7 @@ class Staging:
             if isinstance(output, Path):
                 self._lock(output, held)
                 self.scratch = output / STAGE / "scratch"
-                _remove(self.scratch)
+                remove(self.scratch)
             else:
                 self.scratch = Path(held.enter_context(tempfile.TemporaryDirectory()))
             self._manifest, self._job = read_if_there(output / MANIFEST), self._read_job()
@@ -94,7 +71,9 @@ class Staging:
             pass  # Some network file systems cannot lock a folder. `check_claim` serves there.
 
     def _read_job(self) -> dict[str, Any]:
-        return dict(json.loads(read_if_there(self._stage / _JOB) or "{}"))
+        with suppress(ValueError):
+            return dict(json.loads(read_if_there(self._stage / _JOB)))
+        return {}
 
     def _finished_shards(self) -> int:
         """Of a conversion that can go on."""
@@ -135,11 +114,13 @@ class Staging:
                 self.note = f"The {what} changed since the unfinished run, so this one starts anew."
             self._drop_job()
             job = {**given, "plan": make_plan()}
-            seed = self._run if self._arguments is None else json.dumps(job)
+            seed = self._run if self._arguments is None else repr((job, self._manifest))
             job["tag"] = hashlib.sha256(seed.encode()).hexdigest()[:8]
         else:
             job = self._job
-            self.note = f"Going on from {finished} finished shards." if finished else ""
+            self.note = (
+                f"Going on from an earlier run. Finished shards: {finished}." if finished else ""
+            )
         self.check_claim()
         self.shelf = Shelf(self.output, job["tag"])
         self.shelf.folder.mkdir(parents=True, exist_ok=True)
@@ -165,7 +146,7 @@ class Staging:
         for name in filter(self._is_tagged, names_in(self.output)):
             if json.dumps(name) not in in_use:
                 (self.output / name).unlink(missing_ok=True)
-        _remove(self._stage / self._job["tag"])
+        remove(self._stage / self._job["tag"])
 
     def _drop_job(self) -> None:
         (self._stage / _JOB).unlink(missing_ok=True)
@@ -178,11 +159,11 @@ class Staging:
         if not self._release.alive:
             return
         with suppress(OSError):  # Tidying must not hide the error that led here.
-            _remove(self.scratch)
+            remove(self.scratch)
             current, is_own = self._read_job(), self._job.get("run", self._run) == self._run
             if is_own and current == self._job:
                 self._drop_job()
-                _remove(self._stage)
+                remove(self._stage)
                 if self._created and isinstance(self.output, Path):
                     self.output.rmdir()
             elif is_own and self._job and current.get("tag") != self._job["tag"]:
@@ -200,11 +181,10 @@ class Staging:
         if not finished:
             self.end()
             return
-        _remove(self.scratch)
+        remove(self.scratch)
         self._release()
         if isinstance(error, OSError | tf.errors.OpError):
             cause = str(getattr(error, "message", error)).rstrip(".")
             raise OSError(
-                f"{cause}. The {finished} finished shards are kept, and the same command goes on "
-                "from them."
+                f"{cause}. The finished shards are kept, and the same command goes on from them."
             ) from error

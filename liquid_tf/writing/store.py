@@ -34,7 +34,10 @@ def write_here(
 ) -> list[Receipt]:
     def write(job: tuple[Task, str]) -> Receipt:
         staging.check_claim()
-        return write_shard(*job, staging.shelf, base.schema, crew)
+        receipt = write_shard(*job, staging.shelf, base.schema, crew)
+        if receipt.faults:  # The whole list comes only at the end.
+            bar.set_postfix_str(f"bad files, such as {receipt.faults[0][1]!r}")
+        return receipt
 
     jobs = named(tasks, staging.shelf, base)
     with bar, ThreadPoolExecutor(_SHARDS_AT_ONCE) as lanes, Crew(threads, bar.update) as crew:

@@ -12,8 +12,9 @@ from liquid_tf.errors import InputError
 from liquid_tf.machine import cores
 from liquid_tf.storage.manifest import Schema
 from liquid_tf.writing.encoding import Encoded
+from liquid_tf.writing.files import put
 from liquid_tf.writing.shards import Receipt, writing_shard
-from liquid_tf.writing.shelf import Shelf, put
+from liquid_tf.writing.shelf import Shelf
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -76,7 +77,7 @@ def _finished(task: Task, name: str, shelf: Shelf, crew: Crew) -> Receipt | None
         receipt = Receipt.from_json(shelf.receipt(name).read_bytes())
         if shelf.place(name).stat().st_size != receipt.shard.size:
             return None
-    except FileNotFoundError:
+    except (FileNotFoundError, ValueError):
         return None
     # A file that could not be read then may be readable now.
     retried = crew.map(task.encode, [task.items[place] for place, _, _ in receipt.faults])
