@@ -1,0 +1,172 @@
+"""Loading from slow storage: a real S3 server behind a proxy that limits the link. Needs `weed`.
+
+The images are stored once, and the dataset repeats their shard under other names.
+"""
+
+import argparse
+import dataclasses
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import loopback
+import numpy as np
+from memory import resident_megabytes
+from timing import machine
+
+import liquid_tf
+from liquid_tf.locations import locate
+from liquid_tf.native import ops
+from liquid_tf.remote import RemotePath
+from liquid_tf.storage.index import row_type, write_index
+from liquid_tf.storage.manifest import MANIFEST, read_manifest
+
+RECIPE: dict[str, Any] = {"batch_size": 64, "image_size": 224, "crop": "random_resized", "seed": 0}
+DELAY = 0.02
+PARTS = ("link", "overlap", "cache", "memory", "classes")
+
+
+def repeated(data: Path, times: int, folder: Path) -> Path:
+    manifest = read_manifest(data)
+    split = manifest.splits["train"]
+    rows = np.tile(np.fromfile(data / split.index, row_type(manifest.schema)), (times, 1))
+    rows["shard"] += len(split.shards) * np.arange(times, dtype=np.uint32)[:, None]
+    folder.mkdir()
+    shards = []
+    for number, shard in enumerate(split.shards * times):
+        shards.append(dataclasses.replace(shard, name=f"train-{number:05}.tfrecord"))
+        (folder / shards[-1].name).hardlink_to(data / shard.name)
+    salt = write_index(rows.ravel(), folder / split.index)
+    splits = {"train": dataclasses.replace(split, salt=salt, shards=shards)}
+    (folder / MANIFEST).write_text(dataclasses.replace(manifest, splits=splits).to_json())
+    return folder
+
+
+def epochs(path: str | Path, count: int, step: float = 0, **arguments: Any) -> list[float]:
+    """The seconds of each epoch from a cold start, with an iterator each, as `fit` has."""
+    dataset = liquid_tf.dataset(path, device="cpu", **RECIPE, **arguments)
+    ends = [time.perf_counter()]
+    for _ in range(count):
+        for _ in dataset:
+            time.sleep(step)
+        ends.append(time.perf_counter())
+    del dataset
+    time.sleep(2)  # For its last reads to leave the link.
+    return np.diff(ends).tolist()
+
+
+def listed(values: Any, form: str) -> str:
+    return ", ".join(format(value, form) for value in values)
+
+
+def over_the_link(url: str, data: Path, rate: float, parts: list[str]) -> None:
+    info = liquid_tf.info(url)
+    alone = info.bytes / rate
+    if "link" in parts:
+        for shuffle, count in (("blocks", 3), (True, 1)):
+            seconds = np.array(epochs(url, count, shuffle=shuffle))
+            print(
+                f"  shuffle={shuffle}: {alone / seconds.mean():.1%} of the link's rate "
+                f"(by epoch: {listed(alone / seconds, '.1%')})"
+            )
+    if "overlap" in parts:
+        step = alone / -(-info.length // RECIPE["batch_size"])
+        seconds = np.array(epochs(url, 3, step, shuffle="blocks"))
+        print(
+            f"  a consumer as slow as the link: {seconds.mean() / alone:.3f}x either alone "
+            f"(by epoch: {listed(seconds / alone, '.3f')})"
+        )
+    if "cache" in parts:
+        # Over the link, a global shuffle is bound by its requests' CPU time, and not by storage.
+        for path, shuffle, cap in ((url, "blocks", None), (data, True, rate)):
+            options = liquid_tf.Options(cache_bytes=info.bytes / 2, max_read_rate=cap)
+            first, *later = epochs(path, 3, shuffle=shuffle, options=options)
+            speeds = listed(first / np.array(later), ".2f")
+            print(f"  half cached, shuffle={shuffle}: later epochs {speeds}x the first")
+
+
+def peak_memory(data: Path, shuffle: bool | str, cache_bytes: float) -> float:
+    """Megabytes over an epoch, beyond those of a process that has loaded one batch of labels."""
+    next(iter(liquid_tf.dataset(data, features="label")))
+    before, peak = resident_megabytes(), 0.0
+    options = liquid_tf.Options(cache_bytes=cache_bytes)
+    dataset = liquid_tf.dataset(data, shuffle=shuffle, options=options, device="cpu", **RECIPE)
+    for number, _ in enumerate(dataset):
+        time.sleep(0.03 if number % 300 < 100 else 0)  # Slowly at times, so that all buffers fill.
+        peak = max(peak, resident_megabytes())
+    return peak - before
+
+
+def memory(small: Path, large: Path) -> None:
+    for shuffle, cache_bytes in ((True, 0), (True, 500e6), ("blocks", 0), ("blocks", 500e6)):
+        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
+            peaks = [fresh.apply(peak_memory, (d, shuffle, cache_bytes)) for d in (small, large)]
+        print(
+            f"  shuffle={shuffle}, cache of {cache_bytes / 1e6:.0f} MB: {peaks[0]:.0f} MB, "
+            f"and {peaks[1]:.0f} MB at ten times the dataset"
+        )
+
+
+def classes() -> None:
+    """In the shape of ImageNet, stored sorted by class: the worst case, which convert avoids."""
+    length, count, block = 1_280_000, 1000, 15
+    positions = np.arange(length)
+    for batch in (32, 256, 1024):
+        blocks = ops.liquid_blocks(0, 0, positions, [0, length], together=batch, block=block)[:, 0]
+        means = []
+        for order in (blocks, ops.liquid_shuffle(0, 0, positions, length)):
+            labels = np.sort(order.numpy().reshape(-1, batch) * count // length)
+            means.append((np.diff(labels) != 0).sum(axis=1).mean() + 1)
+        print(f"  classes in a batch of {batch}: {means[0]:.1f}, against {means[1]:.1f} if global")
+
+
+def on_a_server(data: Path, scratch: Path, rate: float, parts: list[str]) -> None:
+    with loopback.seaweed(scratch) as port:
+        command = [sys.executable, loopback.__file__, *map(str, (port, rate, DELAY))]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as proxy:
+            try:
+                assert proxy.stdout is not None
+                os.environ.update(loopback.environment(int(proxy.stdout.readline())))
+                url = locate(f"s3://{loopback.BUCKET}/data")
+                assert isinstance(url, RemotePath)
+                for path in data.iterdir():
+                    (url / path.name).upload(path)
+                batch = [next(iter(liquid_tf.dataset(at, **RECIPE)))[0] for at in (str(url), data)]
+                np.testing.assert_array_equal(*batch)
+                time.sleep(2)
+                over_the_link(str(url), data, rate, parts)
+            finally:
+                proxy.kill()
+
+
+def main(images: Path, mix: str, size: float, rate: float, only: list[str] | None) -> None:
+    parts = only or list(PARTS)
+    with tempfile.TemporaryDirectory() as folder:
+        scratch, once = Path(folder), Path(folder, "once")
+        liquid_tf.convert(images, once, mix=mix, channels=3, verbose=False)
+        times = max(1, round(size / liquid_tf.info(once).bytes))
+        data = repeated(once, times, scratch / "data")
+        info = liquid_tf.info(data)
+        print(f"{machine()}\n{info.length} examples, {info.bytes / 1e6:.0f} MB, as {mix}")
+        if {"link", "overlap", "cache"} & set(parts):
+            print(f"A link of {rate / 1e6:.0f} MB/s and {DELAY * 1e3:.0f} ms a request")
+            on_a_server(data, scratch, rate, parts)
+        if "memory" in parts:
+            memory(data, repeated(once, 10 * times, scratch / "large"))
+    if "classes" in parts:
+        classes()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("images", type=Path, help="class folders")
+    parser.add_argument("--mix", default="packed")
+    parser.add_argument("--size", type=float, default=2e9, help="of the dataset, in bytes")
+    parser.add_argument("--rate", type=float, default=125e6, help="of the link, in bytes a second")
+    parser.add_argument("--only", action="append", choices=PARTS, help="may be given several times")
+    main(**vars(parser.parse_args()))
