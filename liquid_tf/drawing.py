@@ -13,8 +13,8 @@ _GAP, _LINE = 4, 14  # On a sheet, in pixels: around a picture, and for a line o
 
 
 def _colour(id: int) -> tuple[int, ...]:
-    """Steps of the golden ratio keep the hues of neighbouring ids apart."""
-    shade = colorsys.hsv_to_rgb(id * 0.618034 % 1, (0.9, 0.6)[id // 5 % 2], 1)
+    """Steps of the golden ratio spread the hues. Ids 5, 8 or 13 apart differ in shade instead."""
+    shade = colorsys.hsv_to_rgb(id * 0.618034 % 1, *((0.95, 1), (0.4, 1), (1, 0.55))[id % 3])
     return tuple(round(255 * channel) for channel in shade)
 
 
@@ -58,7 +58,8 @@ def _outline(picture: np.ndarray, corners: np.ndarray, ids: list[int], names: li
         _, _, right, bottom = font.getbbox(name)
         top = max(y0 - bottom, 0)
         pen.rectangle((x0, top, x0 + right + 1, top + bottom), fill=_colour(id))
-        pen.text((x0 + 1, top), name, fill="black", font=font)
+        light = np.dot(_colour(id), (0.3, 0.59, 0.11)) > 120
+        pen.text((x0 + 1, top), name, fill="black" if light else "white", font=font)
     picture[...] = image
 
 

@@ -31,33 +31,51 @@ class Stored:
     parts: dict[str, bytes]  # In the order of Schema.parts.
 
 
-def _example(**features: tf.train.Feature) -> bytes:
-    example = tf.train.Example(features=tf.train.Features(feature=features))
-    return example.SerializeToString(deterministic=True)
-
-
-def _bytes(value: bytes) -> tf.train.Feature:
-    return tf.train.Feature(bytes_list=tf.train.BytesList(value=[value]))
-
-
-def _floats(values: np.ndarray | list[float]) -> tf.train.Feature:
-    return tf.train.Feature(float_list=tf.train.FloatList(value=values))
-
-
-def _integer(value: int) -> tf.train.Feature:
-    return tf.train.Feature(int64_list=tf.train.Int64List(value=[value]))
-
-
-def _listed(array: np.ndarray) -> tf.train.Feature:
-    """In the list of its type or, where tf.train.Example has none, as one string of bytes."""
-    values = array.ravel()
+def _list_example(key: str, array: np.ndarray) -> bytes:
+    """The values are in the list of their type or, where there is none, one string of bytes."""
+    example, values = tf.train.Example(), array.ravel()
+    feature = example.features.feature[key]
     if values.size == 0:
-        return tf.train.Feature()  # Reads as an empty list of any type.
-    if values.dtype == object:
-        return tf.train.Feature(bytes_list=tf.train.BytesList(value=values.tolist()))
-    if values.dtype == np.int64:
-        return tf.train.Feature(int64_list=tf.train.Int64List(value=values.tolist()))
-    return _floats(values) if values.dtype == np.float32 else _bytes(values.tobytes())
+        pass  # A feature with no list reads as an empty one of any type.
+    elif values.dtype == np.int64:
+        feature.int64_list.value.extend(values.tolist())
+    elif values.dtype == np.float32:
+        feature.float_list.value.extend(values.tolist())
+    else:
+        feature.bytes_list.value.extend(values if values.dtype == object else [values.tobytes()])
+    return example.SerializeToString()
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number % 128 + 128]) + _varint(number // 128)
+
+
+def _head(part: str, size: int) -> bytes:
+    """What makes the `size` bytes after it a tf.train.Example. Protobuf would copy them 5 times."""
+    key = _KEYS[part].encode()
+    kind = b"\x12" if part == "boxes" else b"\n"  # A float_list or a bytes_list.
+    # From the inside out: the list's values, the list, the map's value, its entry, the features.
+    tags = (b"\n", kind, b"\n" + _varint(len(key)) + key + b"\x12", b"\n", b"\n")
+    head = b""
+    for tag in tags[part == "boxes" and size == 0 :]:  # No floats are no field.
+        head = tag + _varint(len(head) + size) + head
+    return head
+
+
+def _facts(stored: Stored) -> bytes:
+    example = tf.train.Example()
+    features = example.features.feature
+    for key, value in (
+        ("number", stored.number),
+        ("label", stored.label),
+        ("image/height", stored.height),
+        ("image/width", stored.width),
+        ("image/orientation", stored.orientation),
+    ):
+        features[key].int64_list.value.append(value)
+    features["weight"].float_list.value.append(stored.weight)
+    features["image/format"].bytes_list.value.append(stored.format.encode())
+    return example.SerializeToString(deterministic=True)
 
 
 def annotation_parts(example: Example, schema: Schema) -> dict[str, bytes]:
@@ -72,7 +90,7 @@ def annotation_parts(example: Example, schema: Schema) -> dict[str, bytes]:
     given = as_arrays(example.features or {}, example.name)
     for feature in schema.further:
         arrays[feature.part] = exactly(given[feature.name], feature, example.name)
-    return parts | {part: _example(**{part: _listed(array)}) for part, array in arrays.items()}
+    return parts | {part: _list_example(part, array) for part, array in arrays.items()}
 
 
 def span_checksum(part: str, format: str, payload: bytes) -> int:
@@ -89,23 +107,13 @@ def serialize(stored: Stored) -> tuple[bytes, list[tuple[int, int, int]]]:
     Protocol buffers that are joined read as one, and a message with a single feature ends in that
     feature's bytes. So the offsets follow from the lengths.
     """
-    small = {
-        "number": _integer(stored.number),
-        "label": _integer(stored.label),
-        "weight": _floats([stored.weight]),
-        "image/format": _bytes(stored.format.encode()),
-        "image/height": _integer(stored.height),
-        "image/width": _integer(stored.width),
-        "image/orientation": _integer(stored.orientation),
-    }
-    pieces, spans = [_example(**small)], []
+    pieces, spans = [_facts(stored)], []
+    end = RECORD_HEAD + len(pieces[0])
     for part, payload in stored.parts.items():
-        if part in _KEYS:
-            feature = _floats(np.frombuffer(payload, "<f4")) if part == "boxes" else _bytes(payload)
-            pieces.append(_example(**{_KEYS[part]: feature}))
-        else:
-            pieces.append(payload)
-        offset = RECORD_HEAD + sum(map(len, pieces)) - len(payload)
+        head = _head(part, len(payload)) if part in _KEYS else b""
+        pieces += (head, payload)
+        offset = end + len(head)
+        end = offset + len(payload)
         spans.append((offset, len(payload), span_checksum(part, stored.format, payload)))
     return b"".join(pieces), spans
 
