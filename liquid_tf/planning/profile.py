@@ -115,7 +115,8 @@ def profile(
 
     with tempfile.TemporaryDirectory() as scratch:
         images = _images(locate(path), Reading(**reading), Path(scratch, "input"))
-        sample = take_sample(images, MOST_SAMPLED, time.monotonic() + max(seconds / 4, 2))
+        sampling = max(seconds / 4 if profile is None else seconds, 2)
+        sample = take_sample(images, MOST_SAMPLED, time.monotonic() + sampling)
         if profile is None:
             given = measure.with_host(given)
             given = measure.with_storage(given, place if storage else images.files, seconds / 8)

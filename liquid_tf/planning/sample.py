@@ -19,6 +19,7 @@ from liquid_tf.writing.tasks import in_order
 T = TypeVar("T")
 
 MOST_SAMPLED = 512
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass(frozen=True)
@@ -60,16 +61,20 @@ def read_some(read: Callable[[int], T], numbers: Iterable[int], deadline: float)
     return dict(sorted(found.items()))
 
 
-def _draws(images: Images, size: int) -> np.ndarray:
+def spread(ordered: np.ndarray) -> np.ndarray:
+    """Reorders so that the first few, however many a deadline allows, cover the whole range."""
+    return ordered[np.argsort((0.5 + np.arange(len(ordered)) * _GOLDEN_RATIO) % 1)]
+
+
+def _draws(images: Images, order: np.ndarray, size: int) -> np.ndarray:
     """How many examples each image stands for, up to one factor. Most stand for none.
 
     Large images cost the most, so an image's chance goes by its pixels. The draws are evenly
-    spaced in the order of compression, which is what decides an image's format.
+    spaced in `order`.
     """
     pixels = images.pixels
     if size >= len(pixels):
         return np.ones(len(pixels))
-    order = np.argsort(images.sizes[:, 2] / pixels, kind="stable")
     points = (np.arange(size) + 0.5) * pixels.sum() / size
     drawn = order[np.searchsorted(pixels[order].cumsum(), points)]
     return np.bincount(drawn, minlength=len(pixels)) / pixels
@@ -87,10 +92,10 @@ def take_sample(
         encoded = set(map(image.nearest, formats)) - {"source", "raw"}
         return image.pixels, mask, len(record.serialize(bare)[0]) - mask, *image.sizes(encoded)
 
-    draws = _draws(images, size)
-    # Shuffled, so that a sample which the deadline cuts short is still a fair one.
-    numbers = np.random.RandomState(0).permutation(np.flatnonzero(draws))
-    found = read_some(measure, numbers, deadline)
+    # How well its file compresses says the most about an image's best format.
+    order = np.argsort(images.sizes[:, 2] / images.pixels, kind="stable")
+    draws = _draws(images, order, size)
+    found = read_some(measure, spread(order[draws[order] > 0]), deadline)
     table, weights = np.array(list(found.values())), draws[list(found)]
     pixels, masks, others = table.T[:3]
     framing = record.RECORD_HEAD + record.RECORD_TAIL + row_type(images.schema).itemsize

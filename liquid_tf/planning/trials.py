@@ -18,7 +18,7 @@ from liquid_tf.loading.targets import Targets
 from liquid_tf.planning.candidates import Candidates
 from liquid_tf.planning.costs import DECODERS, IS_OURS, Timings, format_of, typical_seconds
 from liquid_tf.planning.images import Images
-from liquid_tf.planning.sample import read_some
+from liquid_tf.planning.sample import read_some, spread
 from liquid_tf.storage.manifest import Manifest, read_manifest
 from liquid_tf.storage.record import Stored
 from liquid_tf.writing.encoding import Encoded
@@ -29,7 +29,8 @@ from liquid_tf.writing.tasks import Task
 # Of pixels. A trial's images are more than a CPU's caches hold.
 _TRIAL_BYTES, _BATCH_BYTES = 96 << 20, 32 << 20
 _MOST_IMAGES, _LARGEST_BATCH = 256, 64
-_ROUNDS = 5
+_LEAST_TURNS = 7  # For each decoder, where there is time.
+_LONGEST_TURN = 0.35  # Seconds. After a longer round, the loader would have freed its buffers.
 _BAND = 64
 # The loader takes a whole record from a server, unless a crop spares more than this.
 _REQUEST_BYTES = 512 << 10
@@ -45,7 +46,7 @@ class _Trial:
     def batches(self, seconds: float, device: str) -> tuple[Any, int]:
         """A dataset that typically keeps all cores busy for `seconds`, and its epochs."""
         for_all_cores = machine.cores() * self.arguments["batch_size"] / self.examples
-        epochs = int(np.ceil(max(seconds * machine.cores() / self.typical, for_all_cores)))
+        epochs = max(round(seconds * machine.cores() / self.typical), int(np.ceil(for_all_cores)))
         return dataset(self.folder, epochs=epochs, seed=0, device=device, **self.arguments), epochs
 
     def helper(self, device: str) -> str | None:
@@ -56,7 +57,7 @@ class _Trial:
         return choose_destination(device, recipe).device
 
     def cost(self, batches: Any, epochs: int) -> float:
-        """The CPU time of one pass, against the typical. Other programs do not add to it."""
+        """The CPU time of one pass, against the typical."""
         iterator = iter(batches)
         start = time.process_time()
         for _ in iterator:
@@ -83,7 +84,7 @@ def _trials(
     mean = images.pixels.mean()
     count = int(np.clip(_TRIAL_BYTES / mean, 1, min(_MOST_IMAGES, len(images.pixels))))
     places = (np.arange(count) + 0.5) * len(images.pixels) / count
-    numbers = np.random.RandomState(0).permutation(np.argsort(images.pixels)[places.astype(int)])
+    numbers = spread(np.argsort(images.pixels)[places.astype(int)])
 
     def read(number: int) -> tuple[tuple[Stored, Candidates], np.ndarray]:
         stored, image = images.read(number)
@@ -109,7 +110,7 @@ def _trials(
 
 def _time_host(trials: dict[str, _Trial], deadline: float) -> dict[str, float]:
     """The decoders take turns, so that a drift in the machine's speed treats them alike."""
-    turn = (deadline - time.monotonic()) / (len(trials) * (_ROUNDS + 2))
+    turn = min((deadline - time.monotonic()) / (len(trials) * _LEAST_TURNS), _LONGEST_TURN)
     datasets = {decoder: trial.batches(turn, "cpu") for decoder, trial in trials.items()}
     costs, rounds, took = defaultdict(list), 0, 0.0
     while rounds < 2 or time.monotonic() + took < deadline:
