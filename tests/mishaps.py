@@ -9,11 +9,13 @@ import sys
 from itertools import count
 from pathlib import Path
 
+import forked  # noqa: F401 (it shares the one fork server, and must set its preload first)
+
 import liquid_tf
 from liquid_tf.writing import shards
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["liquid_tf"])
+CONTEXT.set_forkserver_preload(["tensorflow", "keras", "liquid_tf"])
 
 
 def killed_before_change(step):

@@ -80,7 +80,11 @@ class Conversion:
         def anew() -> str:
             if not examples:
                 return "null"
-            given = {"exif": self._reading.exif, "profile": profile, "disk_budget": disk_budget}
+            given: dict[str, Any] = {
+                "exif": self._reading.exif,
+                "profile": profile,
+                "disk_budget": disk_budget,
+            }
             return make_plan(mix, examples, sizes, base.schema, self._output, **given).to_json()
 
         self._job = Job(examples, sizes, base)
