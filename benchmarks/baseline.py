@@ -4,14 +4,23 @@ The files' bytes are cached in memory, so the baseline pays for no reads, which 
 JPEGs use the fused crop and the fastest DCT. Images stay uint8, or go back to it after a resize.
 """
 
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from liquid_tf.example import Example
+from liquid_tf.sources.listing import Reading
+from liquid_tf.sources.read import read_input
+from liquid_tf.writing.encoding import content
 
 CROP, RESIZED = 512, 224
+
+
+def examples_in(images: Path, masks: Path | None) -> list[Example]:
+    with tempfile.TemporaryDirectory() as scratch:
+        return read_input(images, Reading(masks=masks), Path(scratch, "input")).examples
 
 
 def _whole(file: tf.Tensor, channels: int = 3) -> tf.Tensor:
@@ -55,8 +64,8 @@ def _imagenet(file: tf.Tensor, *_: tf.Tensor) -> tf.Tensor:
 
 
 def plain_tf_data(examples: list[Example], workload: str, batch_size: int) -> tf.data.Dataset:
-    paths = [[path for path in (e.image, e.mask) if isinstance(path, Path)] for e in examples]
-    files = tuple([path.read_bytes() for path in column] for column in zip(*paths, strict=True))
+    each = [[content(file) for file in (e.image, e.mask) if file is not None] for e in examples]
+    files = tuple(map(list, zip(*each, strict=True)))
     step = {"frames": _frames, "crops": _crops, "imagenet": _imagenet}[workload]
     dataset = tf.data.Dataset.from_tensor_slices(files).cache().shuffle(len(examples)).repeat()
     dataset = dataset.map(step, num_parallel_calls=tf.data.AUTOTUNE, deterministic=False)

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from baseline import examples_in
 from timing import machine, race, report
 
 import liquid_tf
 from liquid_tf import pictures
-from liquid_tf.sources.folders import read_folders
 
 FORMATS = ("packed", "dense")
 
@@ -30,7 +30,7 @@ def over(
 def main(images: Path, masks: Path | None, limit: int, rounds: int) -> None:
     tf.config.set_visible_devices([], "GPU")
     tf.config.threading.set_intra_op_parallelism_threads(1)
-    examples = read_folders(images, masks).examples[:limit]
+    examples = examples_in(images, masks)[:limit]
     files = [Path(str(example.image)).read_bytes() for example in examples]
     pixels = [
         tf.constant(

@@ -11,13 +11,11 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from baseline import plain_tf_data
+from baseline import examples_in, plain_tf_data
 from loader import WORKLOADS
 from timing import machine, report
 
 import liquid_tf
-from liquid_tf.sources.listing import Reading
-from liquid_tf.sources.read import read_input
 
 CLASSES, STRIDE = 32, 16
 
@@ -53,7 +51,7 @@ def rate(model: keras.Model, batches: tf.data.Dataset, batch_size: int, steps: i
     """Leaves out the first third of the steps, for threads to start and buffers to settle."""
     ends: list[float] = []
     clock = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_: ends.append(time.perf_counter())
+        on_train_batch_end=lambda batch, logs: ends.append(time.perf_counter())
     )
     model.fit(batches, steps_per_epoch=steps, callbacks=[clock], shuffle=False, verbose=0)
     timed = sorted(ends)[steps // 3 :]
@@ -76,7 +74,7 @@ def main(workload: str, images: Path, masks: Path | None, rounds: int, steps: in
         ours = liquid_tf.dataset(
             data, features=features, epochs=None, remainder="drop", map_fn=with_target, **loading
         )
-        examples = read_input(images, Reading(**reading), Path(scratch, "input")).examples
+        examples = examples_in(images, masks)
         rivals = {
             "tf.data, source files": plain_tf_data(examples, workload, size).map(with_target),
             "liquid_tf, auto": ours,

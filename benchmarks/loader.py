@@ -12,12 +12,11 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from baseline import CROP, RESIZED, plain_tf_data
+from baseline import CROP, RESIZED, examples_in, plain_tf_data
 from PIL import Image, ImageOps
 from timing import machine, report
 
 import liquid_tf
-from liquid_tf.sources.folders import read_folders
 
 WORKLOADS: dict[str, dict[str, Any]] = {
     "frames": {"batch_size": 4},
@@ -63,7 +62,7 @@ def main(
         "device": "cpu",
         "seed": 0,
     }
-    examples = read_folders(images, masks).examples
+    examples = examples_in(images, masks)
     rivals = {"tf.data, source files": plain_tf_data(examples, workload, arguments["batch_size"])}
     with tempfile.TemporaryDirectory() as scratch:
         first = None
