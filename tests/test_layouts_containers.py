@@ -246,14 +246,19 @@ def test_tfds_and_detection_records_give_boxes(tmp_path):
         "objects/label": 1,
         "objects/is_crowd": 1,
         "id": 5,
+        "tags": 6,
     }
-    empty = {**tfds, "objects/bbox": [], "objects/label": [], "objects/is_crowd": []}
+    empty = {**tfds, "objects/bbox": [], "objects/label": [], "objects/is_crowd": [], "tags": []}
     write(tmp_path / "tfds", {"objects-label.labels.txt": "cat\ndog\n", "features.json": "{}"})
     recorded(tmp_path / "tfds/pets-extra.tfrecord-00000-of-00001", tfds, empty)
     listing = listed(tmp_path / "tfds")
     assert list(boxes(listing).values()) == [[[10, 2, 40, 10, 1]], []]
     first = listing.examples[0]
-    assert (first.split, first.iscrowd.tolist(), first.features) == ("extra", [True], {"id": 5})
+    assert (first.split, first.iscrowd.tolist(), first.features) == (
+        "extra",
+        [True],
+        {"id": 5, "tags": [6]},
+    )
     assert listing.class_names == ["cat", "dog"]
     sides = {"xmin": 0.25, "ymin": 0.1, "xmax": 1.0, "ymax": 0.5}
     record = {f"image/object/bbox/{side}": value for side, value in sides.items()}

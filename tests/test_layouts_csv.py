@@ -63,18 +63,24 @@ def test_further_columns_travel_with_their_images(tmp_path):
 def test_every_wrong_row_is_named_and_none_is_joined_to_another_image(tmp_path):
     images = {"x/a.png": 1, "y/a.png": 2, "x/b.png": 3, "x/c.png": 4, "x/d.png": 5, "x/e.png": 6}
     rows = ["gone.png,cat", "x/a,cat", "a,dog", "y/b.png,dog", "c,", "d,cat,dog", "x/a.png,dog"]
+    rows += ["y/a,cat"]
     listing = with_labels(tmp_path, "\n".join(["photo,animal", *rows]), images)
-    assert [example.name for example in listing.examples] == ["x/a.png"]
+    assert [example.name for example in listing.examples] == ["y/a.png"]
     for message in (
         "line 2: there is no image called gone.png",
         "line 4: a could be x/a.png or y/a.png",
         "line 5: there is no image called y/b.png",
         "line 6: x/c.png has no label",
         "line 7: there are 3 cells",
-        "line 8: x/a.png is on line 3 too",
+        "line 8: x/a.png is on an earlier line too",
     ):
         assert f"labels.csv, {message}" in faults(listing)
-    assert "4 images have no row" in listing.notes[1]
+    assert "2 images have no row" in listing.notes[1]
+
+
+def test_an_absent_label_does_not_turn_numbers_into_names(tmp_path):
+    listing = with_labels(tmp_path, "id,label\n7,10\ncaf\u00e9,NA\na.v2 b,2\nTotal,many")
+    assert ([example.label for example in listing.examples], len(listing.faults)) == ([10, 2], 2)
 
 
 def test_a_first_row_whose_image_is_missing_is_no_header(tmp_path):
@@ -87,7 +93,9 @@ def test_a_first_row_whose_image_is_missing_is_no_header(tmp_path):
         ("id,label\nx,cat\n", "No column of .* has the name of an image"),
         ("7,cat,big\n", "needs a header row"),
         ("id,label,Label\n7,cat,dog\n", "two columns called label"),
-        ("id;label;size\n7;cat;1,234\n", "the comma in 1,234 may mark decimals or thousands"),
+        ("id;label;size\n7;cat;1,234\n", "1,234 may have a mark for decimals or for thousands"),
+        ("id;label;a;b\n7;cat;1.200;0,5\n", "1.200 may have a mark"),
+        ("id,label\n7,Cat\ncaf\u00e9,cat\n", "'Cat' and 'cat' look like one class"),
         ('id,label\n7,"cat\ncaf\u00e9,dog\n', "line 2: .* quote"),
     ],
 )

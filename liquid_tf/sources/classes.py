@@ -28,15 +28,15 @@ class Classes:
         self._listed: dict[str, int] = {}
 
     def number(self, label: int | str, owner: str) -> int:
+        label = names.tidy(label) if isinstance(label, str) else label
         if isinstance(label, str) and (listed := self._listing.class_names):
-            self._listed = self._listed or {name: number for number, name in enumerate(listed)}
+            self._listed = self._listed or {names.tidy(name): i for i, name in enumerate(listed)}
             if label not in self._listed:
                 raise InputError(
                     f"{owner} has the label {label!r}, which is not among the classes."
                 )
             return self._listed[label]
         if isinstance(label, str):
-            label = unicodedata.normalize("NFC", label)
             return self._numbers.setdefault(label, len(self._numbers))
         count = len(self._listing.class_names) or MOST_UNNAMED_CLASSES
         if not 0 <= label < count:
@@ -58,8 +58,13 @@ class Classes:
         listing.class_names = sorted(self._numbers)
         spellings: dict[str, str] = {}
         for name in listing.class_names:
-            if (other := spellings.setdefault(names.as_read(name), name)) != name:
-                listing.notes.append(f"The classes {other!r} and {name!r} differ only in case.")
+            word = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            # Single letters in both cases are the classes of handwriting.
+            if len(word) > 1 and (other := spellings.setdefault(word, name)) != name:
+                raise InputError(
+                    f"The labels {other!r} and {name!r} look like one class. Spell them alike, "
+                    "or further apart."
+                )
         final = np.argsort([self._numbers[name] for name in listing.class_names]).tolist()
         for i, example in enumerate(listing.examples):
             if example.boxes is not None:

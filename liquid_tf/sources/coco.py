@@ -58,7 +58,7 @@ def _id(value: Any) -> Any:
 
 def _add_categories(known: dict[int, str], file: File, content: dict[str, Any]) -> None:
     for category in content["categories"]:
-        id, name = _id(category["id"]), str(category["name"])
+        id, name = _id(category["id"]), names.tidy(str(category["name"]))
         if not isinstance(id, int):
             raise InputError(f"{file}: the id of the category {name} is not an integer.")
         if known.setdefault(id, name) != name:

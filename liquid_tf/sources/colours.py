@@ -13,6 +13,7 @@ import numpy as np
 from liquid_tf import pictures
 from liquid_tf.errors import InputError
 from liquid_tf.pictures import arrays
+from liquid_tf.sources import names
 from liquid_tf.sources.entries import Entry
 from liquid_tf.sources.files import File
 from liquid_tf.sources.text import read_text
@@ -105,7 +106,9 @@ def _rows(file: File) -> Iterator[tuple[str, Any, str]]:
             yield found["name"], found["colour"], f"{file}, line {number}"
         elif sorted(words) == ["b", "g", "r"] and words != ["r", "g", "b"]:
             raise InputError(f"{file}, line {number}: put the columns in the order r, g, b.")
-        elif re.search(_COLOUR if not started else r"\d", line) and not re.match("#[ #]", line):
+        elif re.search(
+            r"\d" if started else rf"\d{_GAP}+\d", line[:_LONGEST_LINE]
+        ) and not line.startswith("# "):
             raise InputError(
                 f"{file}, line {number}: expected a name and a colour, as in road,128,64,128."
             )
@@ -115,7 +118,7 @@ def _map_of(rows: Iterable[tuple[str, Any, str]], source: object) -> ColourMap:
     classes: dict[str, int] = {}
     ids: dict[int, int] = {}
     for name, colour, where in rows:
-        own = classes.setdefault(name, len(classes))
+        own = classes.setdefault(names.tidy(name), len(classes))
         if (other := ids.setdefault(_number(colour, where), own)) != own:
             raise InputError(f"{where}: {name} has the same colour as {list(classes)[other]}.")
     if not 0 < len(classes) <= 2**16:

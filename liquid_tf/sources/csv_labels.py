@@ -1,6 +1,7 @@
 """A CSV file with a row for each image: its label, perhaps its split, and further features."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -22,7 +23,7 @@ _CLASS_NUMBER = re.compile(r"(0|[1-9][0-9]{0,6})(?:[.,]00?)?")
 _REAL = re.compile(
     r"(?i)[-+]?(?:(?:0|[1-9][0-9]{0,16})(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[-+]?[0-9]+)?"
 )
-_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _ABSENT = ("", "nan", "na", "n/a", "#n/a", "null")
 
 
@@ -30,21 +31,29 @@ def _cells(table: Table, column: int) -> set[str]:
     return {row[column] if column < len(row) else "" for _, row in table.rows}
 
 
-def _reader(table: Table, column: int, file: File) -> Callable[[str], Any]:
+def _plain(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
+
+
+def _reader(table: Table, column: int, file: File, listing: Listing) -> Callable[[str], Any]:
     """What turns a cell of this column into a value. An absent number is NaN."""
-    cells = _cells(table, column)
+    cells = set(map(_plain, _cells(table, column)))
     if all(map(_INTEGER.fullmatch, cells)):
-        return int
-    present = [cell for cell in cells if cell.lower() not in _ABSENT]
-    if not present or not all(map(_REAL.fullmatch, present)):
+        return lambda cell: int(_plain(cell))
+    present = sorted(cell for cell in cells if cell.lower() not in _ABSENT)
+    if (words := [cell for cell in present if not _REAL.fullmatch(cell)]) or not present:
+        if 0 < len(words) <= len(present) / 2:
+            listing.notes.append(f"Stored a column of {file} as text, as {words[0]} is no number.")
         return str
-    commas = sorted(cell for cell in present if "," in cell)
-    if commas and (all(map(_THOUSANDS.fullmatch, commas)) or any("." in cell for cell in present)):
+    commas, points = ([cell for cell in present if mark in cell] for mark in ",.")
+    # Semicolons come with decimal commas, where a point may mark thousands.
+    marked = commas or (points if table.separator == ";" and table.has_decimal_commas else [])
+    if (commas and points) or (marked and all(map(_THOUSANDS.fullmatch, marked))):
         raise InputError(
-            f"{file}: the comma in {commas[0]} may mark decimals or thousands. Save that column "
-            "with a decimal point, and no other marks."
+            f"{file}: {marked[0]} may have a mark for decimals or for thousands. Save the "
+            "numbers with decimal points, and no other marks."
         )
-    return lambda cell: float("nan" if cell.lower() in _ABSENT else cell.replace(",", "."))
+    return lambda cell: float("nan" if cell.lower() in _ABSENT else _plain(cell).replace(",", "."))
 
 
 def _label_column(table: Table, others: dict[int, str], file: File) -> int | None:
@@ -56,6 +65,11 @@ def _label_column(table: Table, others: dict[int, str], file: File) -> int | Non
     cells = _cells(table, column := next(iter(others))) - {""}
     measured = all(map(_REAL.fullmatch, cells)) and not all(map(_CLASS_NUMBER.fullmatch, cells))
     return None if measured and not all(map(_INTEGER.fullmatch, cells)) else column
+
+
+def _split_column(table: Table, others: dict[int, str]) -> int | None:
+    named = (column for column, name in others.items() if heading(name) in _SPLIT_HEADINGS)
+    return next((c for c in named if {*map(str.lower, _cells(table, c))} & {*names.SPLITS}), None)
 
 
 def _other_columns(table: Table, file: File) -> dict[int, str]:
@@ -73,10 +87,13 @@ def _other_columns(table: Table, file: File) -> dict[int, str]:
     return others
 
 
-def _labels(cells: set[str]) -> dict[str, int | str]:
-    """Whole numbers are the labels themselves. Anything else is a class's name."""
+def _labels(table: Table, column: int, finder: Finder) -> dict[str, int | str]:
+    """By cell. Whole numbers are the labels themselves. Anything else is a class's name."""
+    rows = (row for _, row in table.rows if max(column, table.image_column) < len(row))
+    cells = {row[column] for row in rows if finder.candidates(row[table.image_column])} - {""}
     numbers = {cell: int(found[1]) for cell in cells if (found := _CLASS_NUMBER.fullmatch(cell))}
-    if len(numbers) == len(cells) and max(numbers.values(), default=0) < MOST_UNNAMED_CLASSES:
+    numbered = all(cell in numbers or cell.lower() in _ABSENT for cell in cells)
+    if numbers and numbered and max(numbers.values()) < MOST_UNNAMED_CLASSES:
         return dict(numbers)
     return {cell: cell for cell in cells}
 
@@ -85,59 +102,49 @@ def read_csv(tree: Tree, name: str, file: File, listing: Listing) -> Iterator[En
     finder = Finder(tree, tree.pictures)
     table = read_table(file, finder, str(tree))
     others = _other_columns(table, file)
-    split_column = next(
-        (
-            c
-            for c, n in others.items()
-            if heading(n) in _SPLIT_HEADINGS
-            and any(cell.lower() in names.SPLITS for cell in _cells(table, c))
-        ),
-        None,
-    )
+    split_column = _split_column(table, others)
     others = {column: name for column, name in others.items() if column != split_column}
     label_column = _label_column(table, others, file)
     if label_column is None:
         listing.notes.append(f'{file} gave no labels. For a column of classes, call it "label".')
     others = {column: name for column, name in others.items() if column != label_column}
     readers = {
-        c: (feature_name(" ".join(n.split())), _reader(table, c, file)) for c, n in others.items()
+        c: (feature_name(" ".join(n.split())), _reader(table, c, file, listing))
+        for c, n in others.items()
     }
+    labels = {} if label_column is None else _labels(table, label_column, finder)
     width = len(table.header or ()) or max(len(row) for _, row in table.rows)
-    own_split, seen = names.split_of_file(names.base(name)), dict[str, tuple[int, list[str]]]()
+    own_split = names.split_of_file(names.base(name))
 
-    def join(line: int, row: list[str]) -> Entry | None:
+    def entry_of(image: str, row: list[str], split: str | None) -> Entry:
         if any(row[width:]):
             raise InputError(f"there are {len(row)} cells, but the header has {width}.")
-        split = None if split_column is None else names.split_name(row[split_column])
-        if split is not None and not re.fullmatch(r"\w[\w.-]{0,63}", split):
-            raise InputError(f"{split!r} is not a split's name, such as train or val.")
-        image = finder.find(row[table.image_column], split=split or own_split)
-        entry = Entry(image, tree.use(image))
-        earlier_line, earlier = seen.setdefault(image, (line, row))
-        if earlier_line != line:
-            if any(
-                earlier[c] != row[c] for c in (*others, label_column, split_column) if c is not None
-            ):
-                raise InputError(f"{image} is on line {earlier_line} too, with other values.")
-            return None
-        entry.split = split or names.split_of_folder(names.folder_of(image)) or "train"
-        if label_column is not None:
-            if not row[label_column]:
-                raise InputError(f"{image} has no label.")
-            entry.label = row[label_column]
-        entry.features = {key: read(row[c]) for c, (key, read) in readers.items()} or None
-        return entry
+        if split is None:
+            split = names.split_of_folder(names.folder_of(image)) or "train"
+        names.check_split(split)
+        if label_column is not None and row[label_column] not in labels:
+            raise InputError(f"{image} has no label.")
+        label = None if label_column is None else labels[row[label_column]]
+        features = {key: read(row[column]) for column, (key, read) in readers.items()}
+        return Entry(image, tree.files[image], split, label, features=features or None)
 
-    entries: list[Entry] = []
+    entries: dict[str, Entry | None] = {}  # None for an image whose rows are wrong.
     for line, row in table.rows:
         row += [""] * (width - len(row))
+        image = row[table.image_column]
+        split = None if split_column is None else names.split_name(row[split_column])
         try:
-            entries += filter(None, [join(line, row)])
+            image = finder.find(image, split=split or own_split)
+            tree.use(image)
+            entry = entry_of(image, row, split)
+            # As text, in which NaN equals NaN.
+            if (earlier := entries.setdefault(image, entry)) is not entry and repr(earlier) != repr(
+                entry
+            ):
+                raise InputError(f"{image} is on an earlier line too, with other values.")
         except InputError as error:
-            listing.fault(row[table.image_column], f"{file}, line {line}: {error}")
-    labels = _labels({str(entry.label) for entry in entries})
-    if lacking := [image for image in tree.pictures if image not in seen]:
+            listing.fault(image, f"{file}, line {line}: {error}")
+            entries[image] = None
+    if lacking := [image for image in tree.pictures if image not in entries]:
         listing.notes.append(f"{len(lacking)} images have no row in {file}, such as {lacking[0]}.")
-    for entry in sorted(entries, key=lambda entry: entry.name.replace("/", "\0")):
-        entry.label = None if entry.label is None else labels[str(entry.label)]
-        yield entry
+    return filter(None, (entries.pop(image, None) for image in tree.pictures))

@@ -18,7 +18,7 @@ from liquid_tf.storage.features import RESERVED_NAMES, join_features
 IMAGE_KEYS = ("image", "image/encoded", "img", "image_raw")
 MASK_KEYS = ("mask", "segmentation_mask", "segmentation_label", "image/segmentation/class/encoded")
 _NAME_KEYS = ("name", "file_name", "filename", "image/filename", "image_filename")
-_LABEL_KEYS = ("label", "image/class/label", "cls", "image/class/synset", "image/class/text")
+_LABEL_KEYS = ("label", "image/class/label", "class", "image/class/synset", "image/class/text")
 _SIDES = tuple(f"image/object/bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax"))
 _OBJECT_LABELS = ("image/object/class/label", "image/object/class/text")
 

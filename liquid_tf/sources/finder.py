@@ -6,6 +6,9 @@ from liquid_tf.errors import InputError
 from liquid_tf.sources import names
 from liquid_tf.sources.tree import Tree
 
+# Of more images with one name, none is meant, and choosing would take long.
+_MOST_NAMESAKES = 100
+
 
 def _key(parts: list[str]) -> str:
     stem = names.without(parts[-1])
@@ -50,8 +53,10 @@ class Finder:
     def find(self, given: str, folder: str = "", split: str | None = None) -> str:
         """Among images of one name, those in `folder`, or else in that split's, are meant."""
         found, base = self.candidates(given), names.base(given.strip().replace("\\", "/"))
-        if (suffix := names.suffix(base)) in names.IMAGE_SUFFIXES:
-            found = [name for name in found if names.suffix(name) == suffix]
+        if len(found) > _MOST_NAMESAKES:
+            raise InputError(f"{len(found)} images are called {given}. Give more of its path.")
+        if names.suffix(base) in names.IMAGE_SUFFIXES:
+            found = [n for n in found if names.as_read(names.base(n)) == names.as_read(base)]
         preferences: list[Callable[[str], object]] = [
             lambda name: name == "/".join(names.parts(f"{folder}/{given}")),
             lambda name: folder and name.startswith(f"{folder}/"),

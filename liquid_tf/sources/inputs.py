@@ -80,7 +80,8 @@ def _with_containers(folder: Location, tree: Tree, spool: Spool, listing: Listin
     return Input(archives.joined_tree(tree.root, packed, spool, listing), archives=list(packed))
 
 
-def open_input(path: Location, spool: Spool, listing: Listing) -> Input:
+def open_input(path: Location, spool: Spool, listing: Listing, sharded: bool = False) -> Input:
+    """If `sharded`, loose images are passed over for the archives or TFRecords beside them."""
     if path.is_dir():
         folder, tree = path, folder_tree(path)
     elif path.is_file() and names.suffix(path.name) in DESCRIPTIONS:
@@ -93,10 +94,10 @@ def open_input(path: Location, spool: Spool, listing: Listing) -> Input:
         tree = Tree(str(path), files, remote=not isinstance(path, Path))
     # A shard's folder may also hold a preview or two.
     shards = sum(bool(archives.has_archive_name(n) or _RECORDS_NAME.search(n)) for n in tree.others)
-    beside = shards > 1 and shards > len(tree.pictures)
+    sharded |= shards > max(1, len(tree.pictures))
     opened = (
         Input(tree)
-        if tree.pictures and not beside
+        if tree.pictures and not sharded
         else _with_containers(folder, tree, spool, listing)
     )
     if not (opened.records or opened.tree.pictures):

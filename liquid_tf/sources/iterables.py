@@ -67,8 +67,7 @@ def _entry(element: Any, number: int, spool: Spool) -> Entry:
     where = f"Element {number} of the input"
     record = _fields(element, where)
     split, weight = fields.as_text(record.pop("split", "train")), record.pop("weight", 1.0)
-    if not re.fullmatch(r"\w[\w.-]{0,63}", split):
-        raise InputError(f"{where}: a split is a short name of letters and digits, not {split!r}.")
+    names.check_split(split)
     if not isinstance(weight, Real) or not 0 <= float(weight) <= 3e38:
         raise InputError(f"{where}: a weight is a finite number from 0, not {weight!r}.")
     name = _as_path(record.get("image")) or str(number)

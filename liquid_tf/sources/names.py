@@ -27,6 +27,11 @@ def as_read(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+def tidy(text: str) -> str:
+    """A class's name as it looks, whatever spaces and form of accents it was typed with."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
 def parts(path: str) -> list[str]:
     """Of a path as any system writes it, without those that lead nowhere or upward."""
     return [part for part in path.replace("\\", "/").split("/") if part not in ("", ".", "..")]
@@ -52,6 +57,12 @@ def without(name: str, suffixes: Collection[str] = IMAGE_SUFFIXES) -> str:
 
 def split_name(word: str) -> str:
     return word.lower().replace("training", "train")
+
+
+def check_split(name: str) -> None:
+    """It becomes part of the names of files."""
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise InputError(f"{name!r} is not a split's name, which is a short word such as val.")
 
 
 def split_of_folder(folder: str) -> str | None:

@@ -27,6 +27,7 @@ from liquid_tf.sources.tree import Tree
 LAYOUTS = ("folders", "masks", "coco", "yolo", "voc", "csv", "webdataset", "tfrecord")
 
 _DESCRIBED = ("coco", "yolo", "csv")
+_SHARDED = ("webdataset", "tfrecord")
 
 
 def _name_in(tree: Tree, given: PathLike | Location, known: Iterable[str]) -> str | None:
@@ -160,7 +161,7 @@ def read_input(input: Any, reading: Reading, scratch: Path, verbose: bool = Fals
     reading = replace(reading, dtype=reading.dtype and np.dtype(reading.dtype).name)
     listing, spool, tree = Listing(), Spool(scratch), None
     if isinstance(input, str | os.PathLike | RemotePath):
-        opened = open_input(locate(input), spool, listing)
+        opened = open_input(locate(input), spool, listing, reading.layout in _SHARDED)
         tree, entries = opened.tree, _entries(opened, reading, spool, listing)
     elif reading.layout or reading.masks or reading.labels:
         raise InputError("layout, masks and labels are for paths. An iterable gives its own.")
@@ -175,13 +176,14 @@ def read_input(input: Any, reading: Reading, scratch: Path, verbose: bool = Fals
         every = list(entries)
         listing.total, count = len(every), min(len(every), reading.most)
         entries = (every[i * len(every) // count] for i in range(count))
-    add_examples(listing, entries, reading, bool(tree and tree.remote), verbose)
+    remote = bool(tree and tree.remote) or "://" in str(reading.masks)
+    add_examples(listing, entries, reading, remote, verbose)
     if not listing.examples and not listing.faults:
         raise InputError(f"{tree or 'The input'} has no examples.")
     if colour_map:
         listing.class_names = listing.class_names or colour_map.class_names
         listing.mask_dtype = colour_map.ids.dtype.name
-    if listing.layout in ("webdataset", "tfrecord"):
+    if listing.layout in _SHARDED:
         drop_uneven_features(listing)
     if listing.layout:
         listing.notes.insert(0, f"Read as the layout {listing.layout}.")

@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+import sys
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 
 from liquid_tf.errors import InputError
@@ -19,6 +21,7 @@ _IMAGE_HEADINGS = (
     *("img", "imageid", "id", "name"),
 )
 LABEL_HEADINGS = ("label", "labels", "class", "classname", "category", "target", "classid")
+_HEADINGS = frozenset({*_IMAGE_HEADINGS, *LABEL_HEADINGS})
 _SEPARATORS = ",;\t| "
 _SAMPLE = 1000
 _END = "\uffff"  # No text has it. As a last line, it shows whether a quote is still open.
@@ -33,25 +36,33 @@ class Table:
     image_column: int
     separator: str
 
+    @cached_property
+    def has_decimal_commas(self) -> bool:
+        return any(re.fullmatch(r"-?[\d.]+,\d+", cell) for _, row in self.rows for cell in row)
+
 
 def heading(cell: str) -> str:
     return re.sub(r"[\W_]", "", cell.lower())
 
 
 def _rows(text: str, separator: str, file: File, most: int | None = None) -> list[Row]:
+    """With `most`, it is a trial of the separator, which ends quietly at any error."""
     lines = chain(io.StringIO(text, newline=""), [_END])
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows, line = [], 1
     try:
         for cells in islice(reader, most):
             # Strict parsing would also refuse a space after a closing quote.
-            if any(cell.endswith(_END) for cell in cells[-1:]) and cells != [_END]:
+            if cells == [_END]:
+                break
+            if not most and cells and cells[-1].endswith(_END):
                 raise csv.Error("the file ends inside a cell")
-            if cells != [_END] and any(cells := [cell.strip() for cell in cells]):
+            if any(cells := [sys.intern(cell.strip()) for cell in cells]):
                 rows.append((line, cells))
             line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{file}, line {line}: {error}. Is a quote left open?") from None
+        if not most:
+            raise InputError(f"{file}, line {line}: {error}. Is a quote left open?") from None
     return rows
 
 
@@ -71,27 +82,37 @@ def _separator(text: str, file: File, finder: Finder) -> str:
 
 def _header(rows: list[Row], finder: Finder, columns: list[int]) -> int | None:
     """Which row it is. Titles may stand above it, and rows whose image is missing below it."""
-    first = next(
-        i
-        for i, (_, row) in enumerate(rows)
-        if any(map(finder.candidates, filter(None, (row[c] for c in columns if c < len(row)))))
-    )
-    known, values = {*_IMAGE_HEADINGS, *LABEL_HEADINGS}, {c for _, row in rows[first:] for c in row}
-    above = [(i, list(filter(None, row))) for i, (_, row) in enumerate(rows[: first + 1])]
-    named = {
-        i: sum(heading(cell) in known for cell in row) for i, row in above[:-1] if len(row) > 1
-    }
-    if any(named.values()):
-        return max(named, key=lambda i: (named[i], len(above[i][1])))
-    unlike_data = [
-        (len(row), -i)
-        for i, row in above[:-1]
-        if len(row) > 1
-        and not any(
-            c in values or names.suffix(c) in names.IMAGE_SUFFIXES or c.isdigit() for c in row
-        )
-    ]
-    return -max(unlike_data)[1] if unlike_data else None
+
+    def names_image(row: list[str]) -> bool:
+        cells = (row[column] for column in columns if column < len(row))
+        return any(heading(cell) not in _HEADINGS and finder.candidates(cell) for cell in cells)
+
+    first = next((i for i, (_, row) in enumerate(rows) if names_image(row)), 0)
+    values = {cell for _, row in rows[first:] for cell in row}
+
+    def is_value(cell: str) -> bool:
+        return cell in values or cell.isdigit() or names.suffix(cell) in names.IMAGE_SUFFIXES
+
+    ranks = {}
+    for i, (_, row) in enumerate(rows[:first]):
+        filled = list(filter(None, row))
+        known = sum(heading(cell) in _HEADINGS for cell in filled)
+        if len(filled) > 1 and (known or not any(map(is_value, filled))):
+            ranks[i] = (known, len(filled))
+    return max(ranks, key=ranks.__getitem__, default=None)
+
+
+def _image_column(header: list[str], columns: list[int], file: File) -> int:
+    """Of several that name images. Row numbers and labels can pass for numbered images' names."""
+    headings = {column: heading(header[column]) for column in columns if column < len(header)}
+    for wanted in _IMAGE_HEADINGS:
+        if found := [column for column in headings if headings[column] == wanted]:
+            return found[0]
+    likely = [column for column in headings if headings[column] not in ("", *LABEL_HEADINGS)]
+    if len(likely) > 1:
+        first, second = (header[column] for column in likely[:2])
+        raise InputError(f'{file}: {first} and {second} both name images. Call one "filename".')
+    return (likely or columns)[0]
 
 
 def read_table(file: File, finder: Finder, root: str) -> Table:
@@ -101,34 +122,12 @@ def read_table(file: File, finder: Finder, root: str) -> Table:
     matches = _matches(rows[:_SAMPLE], finder) or _matches(rows, finder)
     if not matches:
         raise InputError(f"No column of {file} has the name of an image in {root}.")
-    # Row numbers and labels can pass for the names of numbered images.
-    columns = sorted(
-        column for column, count in matches.items() if 2 * count >= max(matches.values())
-    )
+    [(best, most)] = matches.most_common(1)
+    columns = sorted(column for column, count in matches.items() if 2 * count >= most)
     at = _header(rows, finder, columns)
     if at is None:
-        header, start = (
-            None,
-            next(
-                i
-                for i, (_, row) in enumerate(rows)
-                if sum(map(bool, row)) > 1 or i == len(rows) - 1
-            ),
-        )
-        return Table(None, rows[start:], max(columns, key=matches.__getitem__), separator)
+        titles = next((i for i, (_, row) in enumerate(rows) if sum(map(bool, row)) > 1), 0)
+        return Table(None, rows[titles:], best, separator)
     header = rows[at][1]
-    headings = {
-        column: heading(header[column]) for column in sorted(matches) if column < len(header)
-    }
-    named = [c for wanted in _IMAGE_HEADINGS for c in headings if headings[c] == wanted]
-    columns = (
-        [c for c in named if c in columns]
-        or named
-        or [c for c in columns if headings.get(c) not in ("", *LABEL_HEADINGS)]
-        or columns
-    )
-    if len(columns) > 1 and not named:
-        first, second = (header[column] for column in columns[:2])
-        raise InputError(f'{file}: {first} and {second} both name images. Call one "filename".')
     body = [row for row in rows[at + 1 :] if row[1] != header]  # Joined files repeat the header.
-    return Table(header, body, columns[0], separator)
+    return Table(header, body, _image_column(header, columns, file), separator)

@@ -13,4 +13,4 @@ def read_text(file: File) -> str:
     found = charset_normalizer.from_bytes(file.read_bytes(), cp_isolation=_ENCODINGS, threshold=100)
     if not found:
         raise InputError(f"{file} is not text in a known encoding. Save it as UTF-8.")
-    return str(found.best())
+    return str(found.best()).replace("\r\n", "\n").replace("\r", "\n")

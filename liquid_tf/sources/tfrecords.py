@@ -92,6 +92,13 @@ def _learn_names(found: dict[str, Any], known: dict[int, str]) -> None:
                 del found[name_key]
 
 
+def _restore_lists(further: list[dict[str, Any]]) -> None:
+    """A record does not tell one value from a list of one. Other records do."""
+    lists = {key for own in further for key, v in own.items() if isinstance(v, list | np.ndarray)}
+    for own in further:
+        own |= {key: [own[key]] for key in lists & own.keys() if np.isscalar(own[key])}
+
+
 def _split(name: str) -> str | None:
     shard = _TFDS_SHARD.fullmatch(names.base(name))
     return shard[1].lower() if shard else names.split_of_file(name)
@@ -106,6 +113,7 @@ def read_tfrecords(
     lists = [name for name in tree.files if names.base(name) in _NAME_FILES]
     if len(lists) == 1:
         listing.class_names = read_text(tree.use(lists[0])).splitlines()
+    further: list[dict[str, Any]] = []
     for name, path in paths.items():
         faults = len(listing.faults)
         plain, holder = uncompressed(path, spool, listing), f"{path}, record "
@@ -121,7 +129,9 @@ def read_tfrecords(
                     listing.fault(f"{name}/{number}", error)
                     continue
                 entry.split = splits[name]
+                further += [entry.features] if entry.features else []
                 yield entry
         except InputError as error:
             if plain == path or len(listing.faults) == faults:
                 listing.fault(name, f"{path} {error}.")
+    _restore_lists(further)

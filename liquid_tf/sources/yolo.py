@@ -64,7 +64,7 @@ def _class_names(settings: dict[str, Any], file: File) -> list[str]:
         raise InputError(f"{file}: names must be a list, or have a name for each number from 0.")
     if count and count != str(len(given)):
         raise InputError(f"{file}: nc is {count}, but there are {len(given)} names.")
-    return given
+    return list(map(names.tidy, given))
 
 
 def _listed_images(tree: Tree, path: str, listing: Listing) -> list[str] | None:
@@ -148,7 +148,7 @@ def read_yolo(tree: Tree, file: File | None, listing: Listing) -> Iterator[Entry
         texts = {name: read_text(tree.use(name)).strip().splitlines() for name in lists}
         if other := next((name for name in lists if texts[name] != texts[lists[0]]), None):
             raise InputError(f"In {tree}, {lists[0]} and {other} list different classes.")
-        listing.class_names = [line.strip() for line in texts[lists[0]] if line.strip()]
+        listing.class_names = [names.tidy(line) for line in texts[lists[0]] if line.strip()]
     images = _splits(tree, settings, file, listing) if file else []
     if not any(map(settings.get, names.SPLITS)):
         images = [(name, pairing.split_of(name)) for name in tree.pictures]
