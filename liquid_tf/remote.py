@@ -4,13 +4,17 @@ import errno
 import functools
 import importlib
 import importlib.util
+import logging
+import os
 import posixpath
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from types import SimpleNamespace
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import fsspec
 import tensorflow as tf
@@ -22,14 +26,28 @@ from liquid_tf.errors import InputError
 CONNECTIONS = 32
 
 _TENSORFLOW_IO_SCHEMES = ("s3", "az", "hdfs")
+_GCS_BLOCK = "GCS_READ_CACHE_BLOCK_SIZE_MB"  # TensorFlow reads it once, when it is imported.
 _OPTIONS = {"s3": {"config_kwargs": {"max_pool_connections": CONNECTIONS}}}
-# For one request and its retries. Against a silent server, s3fs's nest to half an hour.
+# For one request with its retries. The libraries nest theirs, to half an hour or more.
 DEADLINE_SECONDS = 300
 
+T = TypeVar("T")
 
-def _deadline(files: Any) -> dict[str, float]:
-    """Only fsspec's asynchronous file systems take one. TensorFlow's have their own."""
-    return {"timeout": DEADLINE_SECONDS} if files.async_impl else {}
+
+def _in_time(request: Callable[[], T]) -> T:
+    """The request goes on after its deadline, on a thread that does not keep Python from exiting."""
+    answer: Future[T] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(request())
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    if not wait([answer], DEADLINE_SECONDS).done:
+        raise TimeoutError(f"It gave no answer in {DEADLINE_SECONDS} seconds.")
+    return answer.result()
 
 
 class _TensorFlowFiles(fsspec.AbstractFileSystem):
@@ -75,6 +93,11 @@ class _TensorFlowFiles(fsspec.AbstractFileSystem):
 def _file_system(scheme: str) -> Any:
     if scheme in _TENSORFLOW_IO_SCHEMES and importlib.util.find_spec("tensorflow_io"):
         importlib.import_module("tensorflow_io")  # Registers them, on a TensorFlow that it suits.
+    if scheme == "gs" and _GCS_BLOCK not in os.environ:
+        logging.getLogger("liquid_tf").warning(
+            f"TensorFlow fetches 64 MB for each small read of gs://. Set {_GCS_BLOCK}=0 before "
+            "importing it."
+        )
     if scheme in tf.io.gfile.get_registered_schemes():
         return _TensorFlowFiles()
     try:
@@ -123,7 +146,7 @@ class RemotePath:
 
     def _kind(self) -> str | None:
         with suppress(FileNotFoundError), self._files() as files:
-            return str(files.info(self.url, **_deadline(files))["type"])
+            return str(_in_time(lambda: files.info(self.url))["type"])
         return None
 
     def exists(self) -> bool:
@@ -137,7 +160,7 @@ class RemotePath:
 
     def stat(self) -> SimpleNamespace:
         with self._files() as files:
-            return SimpleNamespace(st_size=files.info(self.url, **_deadline(files))["size"])
+            return SimpleNamespace(st_size=_in_time(lambda: files.info(self.url))["size"])
 
     def files(self, depth: int | None = None) -> dict[str, int]:
         """The size of each file under this folder, by its path from here."""
@@ -156,7 +179,7 @@ class RemotePath:
         with self._files() as files:
             try:
                 return bytes(
-                    files.cat_file(self.url, start=offset, end=offset + size, **_deadline(files))
+                    _in_time(lambda: files.cat_file(self.url, start=offset, end=offset + size))
                 )
             except OSError as error:
                 # S3 refuses a range that starts past the end.

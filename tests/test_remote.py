@@ -106,18 +106,22 @@ def test_a_passing_fault_is_retried(numbered, upload, proxy, fault):
     assert proxy.faults == []
 
 
-def test_a_server_that_stays_down_is_an_error_until_it_is_back(numbered, upload, proxy):
+def test_a_server_that_stays_down_is_an_error_until_it_is_back(
+    numbered, upload, proxy, monkeypatch
+):
     dataset = liquid_tf.dataset(url := upload(numbered), batch_size=8, shuffle=False)
     shard, proxy.down = first_shard(url), True
+    if HAS_TENSORFLOW_IO:  # It has no setting for its retries, which take minutes.
+        monkeypatch.setattr(remote, "DEADLINE_SECONDS", 1)
     with pytest.raises(tf.errors.UnavailableError, match=f"{shard} cannot be reached"):
         list(dataset)
     with pytest.raises(OSError, match=f"{url}/manifest.json cannot be reached"):
         liquid_tf.dataset(url)
     proxy.down = False
+    monkeypatch.undo()
     assert np.concatenate(labels(dataset)).tolist() == list(range(53))
 
 
-@pytest.mark.skipif(HAS_TENSORFLOW_IO, reason="tensorflow-io has a deadline of its own")
 def test_a_silent_server_is_an_error(numbered, upload, proxy, monkeypatch):
     dataset = liquid_tf.dataset(url := upload(numbered))
     shard, proxy.faults = first_shard(url), ["silence"]
