@@ -16,6 +16,7 @@ import liquid_tf
 from liquid_tf import Options
 
 PAYLOAD = 32 * 32 * 3 + 28  # A raw image and its header.
+AHEAD = 1e12  # With any cap on reading, batches are read ahead even from the page cache.
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +49,7 @@ def settled(dataset, examples):
 
 def test_the_next_epoch_is_read_before_its_iterator_exists(even, tmp_path):
     folder = shutil.copytree(even, tmp_path / "copy")
-    dataset = liquid_tf.dataset(folder, batch_size=20, seed=0)
+    dataset = liquid_tf.dataset(folder, batch_size=20, seed=0, options=Options(max_read_rate=AHEAD))
     first = list(dataset.as_numpy_iterator())
     assert settled(dataset, 400).bytes_read == 400 * PAYLOAD
     os.truncate(next(folder.glob("*.tfrecord")), 0)
@@ -61,8 +62,21 @@ def test_the_next_epoch_is_read_before_its_iterator_exists(even, tmp_path):
     assert sorted(np.concatenate(labels(dataset))) == list(range(200))
 
 
+def test_nothing_is_read_ahead_from_the_page_cache(even):
+    dataset, taken = liquid_tf.dataset(even, seed=0), []
+
+    def nothing_is_ahead_after_an_epoch():
+        taken.extend(np.concatenate(labels(dataset)))
+        return totals(dataset).bytes_read == len(taken) * PAYLOAD
+
+    until(nothing_is_ahead_after_an_epoch)
+    assert len(set(np.bincount(taken))) == 1
+
+
 def test_two_iterators_take_turns_without_reading_twice(even):
-    dataset = liquid_tf.dataset(even, batch_size=10, seed=0, epochs=3)
+    dataset = liquid_tf.dataset(
+        even, batch_size=10, seed=0, epochs=3, options=Options(max_read_rate=AHEAD)
+    )
     first, second = dataset.as_numpy_iterator(), dataset.as_numpy_iterator()
     ones, others = zip(*((a[1], b[1]) for a, b in zip(first, second, strict=True)), strict=True)
     expected = labels(liquid_tf.dataset(even, batch_size=10, seed=0, epochs=6))
@@ -92,7 +106,9 @@ def test_the_cap_on_reading_is_never_passed(even):
 @pytest.mark.parametrize("on_disk", [False, True])
 def test_the_hit_rate_is_the_share_of_the_dataset(even, tmp_path, shuffle, on_disk):
     size = liquid_tf.info(even).bytes * 0.4
-    options = Options(cache_bytes=size, cache_folder=tmp_path if on_disk else None)
+    options = Options(
+        cache_bytes=size, cache_folder=tmp_path if on_disk else None, max_read_rate=AHEAD
+    )
     arguments = {"batch_size": 20, "shuffle": shuffle, "seed": 0, "epochs": 3}
     dataset = liquid_tf.dataset(even, options=options, **arguments)
     assert_same(dataset.as_numpy_iterator(), batches(even, **arguments))
@@ -168,7 +184,8 @@ def test_the_cache_holds_what_saves_the_scarce_resource(jpegs, binds):
         slow = {"options": Options(cache_bytes=1e8, threads=1), "map_fn": slow_step}
     dataset = liquid_tf.dataset(jpegs, epochs=4, **arguments, **slow)
     assert_same(dataset.as_numpy_iterator(), batches(jpegs, epochs=4, **arguments))
-    kinds = [batch.pixels["image"].slots[:, 0] for batch in dataset._source.plans.take(20)]
+    source = dataset._source
+    kinds = [source.fetch(*plan).pixels["image"].slots[:, 0] for plan in source.plans.take(20)]
     still_source = np.mean(np.concatenate(kinds) == liquid_tf.native.SOURCE)
     assert still_source > 0.9 if binds == "storage" else still_source < 0.1
     assert totals(dataset).cache_hits > 40

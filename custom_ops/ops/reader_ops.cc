@@ -116,6 +116,15 @@ struct StartKernel : ReaderKernel {
   }
 };
 
+struct AwaitKernel : ReaderKernel {
+  using ReaderKernel::ReaderKernel;
+
+  void Run(const Call& call) {
+    const std::shared_ptr<Reader> reader = FindReader(call);
+    Ahead(call, *reader).Await(Key(call));
+  }
+};
+
 class FetchKernel : ReaderKernel {
  public:
   explicit FetchKernel(const Attributes& attributes)
@@ -157,15 +166,16 @@ const bool registered[] = {
          true}),
     Register<StartKernel>(
         {"LiquidStart", {LIQUID_BATCH_INPUTS}, {}, {}, [](auto*, auto*) {}, true}),
+    Register<AwaitKernel>(
+        {"LiquidAwait", {LIQUID_READER_INPUTS, "key: int64"}, {}, {}, [](auto*, auto*) {}, true}),
+    // These two are not stateful, since deterministic ops would then decode one batch at a time. So
+    // they run only if their outputs are used.
     Register<FetchKernel>({"LiquidFetch",
                            {LIQUID_BATCH_INPUTS},
                            {"excerpts: N * uint8", "slots: N * int64", "whole: N * string",
                             "damage: N * string", "repack: bool"},
                            {"N: int >= 1"},
-                           TF_ShapeInferenceContextSetUnknownShape,
-                           true}),
-    // Not stateful, since deterministic ops would then decode one batch at a time. The caller must
-    // depend on its output.
+                           TF_ShapeInferenceContextSetUnknownShape}),
     Register<KeepKernel>({"LiquidKeep",
                           {LIQUID_READER_INPUTS, "example: int64", "packed: string"},
                           {"done: bool"},

@@ -93,7 +93,8 @@ size_t BatchRead::NeededBytes(const Example& example) const {
   return bytes;
 }
 
-void BatchRead::Start() {
+void BatchRead::Start(bool here) {
+  here_ = here;
   if (!examples_.empty()) return Queue(&BatchRead::Locate);
   for (Gathering& gathering : gatherings_) gathering.Allocate();
   const std::lock_guard lock(mutex_);
@@ -103,7 +104,11 @@ void BatchRead::Start() {
 void BatchRead::Queue(Step step) {
   unfinished_ = examples_.size();
   for (size_t i = 0; i < examples_.size(); ++i) {
-    store_->workers.Add(rank_, [self = shared_from_this(), step, i] { (*self.*step)(i); });
+    if (here_ && store_->instant()) {
+      (this->*step)(i);
+    } else {
+      store_->workers.Add(rank_, [self = shared_from_this(), step, i] { (*self.*step)(i); });
+    }
   }
 }
 
@@ -191,10 +196,10 @@ void BatchRead::Read(int64_t i) {
   });
 }
 
-void BatchRead::Wait() {
+std::exception_ptr BatchRead::Wait() {
   std::unique_lock lock(mutex_);
   wake_.wait(lock, [&] { return done_ || error_; });
-  if (error_) std::rethrow_exception(error_);
+  return error_;
 }
 
 void BatchRead::Deliver(const Call& call) {

@@ -23,12 +23,13 @@ class BatchRead : public std::enable_shared_from_this<BatchRead> {
   BatchRead(std::shared_ptr<Store> store, uint64_t rank, std::vector<Request> requests);
   ~BatchRead();
 
-  void Start();
+  // With `here`, the calling thread does the reads for as long as the store is instant.
+  void Start(bool here);
   // Reads that have not begun are left out.
   void Cancel() { stopped_ = true; }
   bool stopped() const { return stopped_; }
-  // Throws the error, if there was one.
-  void Wait();
+  // Returns the error, if there was one.
+  std::exception_ptr Wait();
   // Gives a Gathering's outputs, each as a list over the parts. After them comes whether each
   // image should be given to Cache::KeepRepacked.
   void Deliver(const Call& call);
@@ -65,6 +66,7 @@ class BatchRead : public std::enable_shared_from_this<BatchRead> {
   std::vector<std::unique_ptr<PartPayloads>> payloads_;
   std::deque<Gathering> gatherings_;
   size_t bytes_ = 0;
+  bool here_ = false;
   std::atomic<size_t> unfinished_ = 0;  // Examples, in this round.
   std::atomic<bool> stopped_ = false;
   std::mutex mutex_;

@@ -41,14 +41,14 @@ std::string Cache::CopyOf(uint32_t shard) const { return Text(settings_.folder, 
 
 bool Cache::Admits(Row row, int part) const {
   if (int64_t(row.end(part)) > settings_.admitted[row.head().shard]) return false;
-  if (!settings_.folder.empty()) return !folder_failed_;
+  if (on_disk()) return !folder_failed_;
   return bytes_ + kEntryBytes + row.span(part).size <= settings_.bytes;
 }
 
 std::optional<Held> Cache::Find(int64_t example, Row row, Part part) {
   const uint32_t shard = row.head().shard;
   if (int64_t(row.end(part.number)) > settings_.admitted[shard]) return {};
-  if (settings_.folder.empty()) {
+  if (!on_disk()) {
     const std::shared_lock lock(mutex_);
     const auto found = held_.find(Key(example, part.number));
     return found == held_.end() ? std::optional<Held>() : found->second;
@@ -82,7 +82,7 @@ bool Cache::KeepInMemory(int64_t example, int part, const uint8_t* data, size_t 
 void Cache::Keep(int64_t example, Row row, int part, const uint8_t* data) {
   const size_t size = row.span(part).size;
   if (!Admits(row, part)) return;
-  if (settings_.folder.empty()) {
+  if (!on_disk()) {
     KeepInMemory(example, part, data, size, false);
     return;
   }

@@ -40,8 +40,9 @@ class Cache {
 
   // Whether a part would be kept now.
   bool Admits(Row row, int part) const;
+  bool on_disk() const { return !settings_.folder.empty(); }
   // Whether memory has room for more re-encoded images.
-  bool repacks() const { return settings_.folder.empty() && !refused_repacked_; }
+  bool repacks() const { return !on_disk() && !refused_repacked_; }
 
   std::optional<Held> Find(int64_t example, Row row, Part part);
   // These two copy the bytes, if there is room.

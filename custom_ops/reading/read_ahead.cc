@@ -15,6 +15,8 @@ constexpr size_t kAheadBytes = 256 << 20;
 constexpr size_t kStartsAtOnce = 4;
 // After this many calls that do not want a batch, its iterator is taken to be gone.
 constexpr int64_t kStaleCalls = 8;
+// An awaited batch is taken as soon as its decoding starts, before this many later ones are.
+constexpr int64_t kMostDecoding = 4096;
 // Storage binds while batches are waited for longer than this share of the time.
 constexpr double kBindingWait = 0.25;
 
@@ -22,11 +24,19 @@ std::atomic<uint64_t> next_rank = 0;
 
 }  // namespace
 
-ReadAhead::~ReadAhead() { DropAll(); }
+ReadAhead::~ReadAhead() { DropUnawaited(); }
 
-void ReadAhead::DropAll() {
-  for (const auto& [key, pending] : std::exchange(pending_, {})) pending.read->Cancel();
+void ReadAhead::DropUnawaited() {
+  DropPending([](const Pending& pending) { return !pending.awaited; });
   blocks_.clear();
+}
+
+void ReadAhead::DropPending(const std::function<bool(const Pending&)>& unwanted) {
+  for (auto each = pending_.begin(); each != pending_.end();) {
+    const bool drop = unwanted(each->second);
+    if (drop) each->second.read->Cancel();
+    each = drop ? pending_.erase(each) : std::next(each);
+  }
 }
 
 std::vector<int64_t> ReadAhead::Wanted(BatchKey key, int64_t most) {
@@ -34,6 +44,10 @@ std::vector<int64_t> ReadAhead::Wanted(BatchKey key, int64_t most) {
   std::vector<int64_t> steps;
   size_t bytes = 0;
   ++calls_;
+  if (const auto next = pending_.find(key);
+      next != pending_.end() && next->second.read->stopped()) {
+    DropUnawaited();  // It failed some time ago, as may those after it. The storage may be back.
+  }
   for (int64_t ahead = 0; ahead < most; ++ahead, ++key.step) {
     if (const auto found = pending_.find(key); found != pending_.end()) {
       found->second.wanted_at = calls_;
@@ -42,18 +56,16 @@ std::vector<int64_t> ReadAhead::Wanted(BatchKey key, int64_t most) {
     }
     bytes += batch_bytes_ > 0 ? batch_bytes_ : kAheadBytes;
     if (ahead >= 2 && bytes > kAheadBytes) break;
-    if (steps.size() < kStartsAtOnce) steps.push_back(key.step);
+    if (steps.size() < kStartsAtOnce && !store_->instant()) steps.push_back(key.step);
   }
   DropStale();
   return steps;
 }
 
 void ReadAhead::DropStale() {
-  for (auto each = pending_.begin(); each != pending_.end();) {
-    const bool stale = each->second.wanted_at + kStaleCalls < calls_;
-    if (stale) each->second.read->Cancel();
-    each = stale ? pending_.erase(each) : std::next(each);
-  }
+  DropPending([&](const Pending& pending) {
+    return pending.wanted_at + (pending.awaited ? kMostDecoding : kStaleCalls) < calls_;
+  });
   // An open block gives an example in every round of the lanes.
   const int64_t stale_examples = kStaleCalls * (kLeastLanes + batch_size_);
   for (auto each = blocks_.begin(); each != blocks_.end();) {
@@ -62,7 +74,7 @@ void ReadAhead::DropStale() {
   }
 }
 
-std::shared_ptr<BatchRead> ReadAhead::Begin(BatchPlan plan) {
+std::shared_ptr<BatchRead> ReadAhead::Make(BatchPlan plan) {
   for (size_t i = 0; i < plan.blocks.size(); ++i) {
     const Block& block = plan.blocks[i];
     const uint32_t shard = Row(plan.requests[i].row.data()).head().shard;
@@ -77,35 +89,45 @@ std::shared_ptr<BatchRead> ReadAhead::Begin(BatchPlan plan) {
   batch_size_ = std::max(batch_size_, plan.requests.size());
   const auto read = std::make_shared<BatchRead>(store_, next_rank++, std::move(plan.requests));
   batch_bytes_ = std::max(batch_bytes_, read->bytes());
-  read->Start();
   return read;
 }
 
 void ReadAhead::Start(BatchKey key, BatchPlan plan) {
   const std::lock_guard lock(mutex_);
-  if (pending_.count(key) == 0) pending_.emplace(key, Pending{Begin(std::move(plan)), calls_});
+  if (pending_.count(key) > 0) return;
+  const std::shared_ptr<BatchRead> read = Make(std::move(plan));
+  pending_.emplace(key, Pending{read, calls_});
+  read->Start(false);
+}
+
+void ReadAhead::Await(BatchKey key) {
+  std::shared_ptr<BatchRead> read;
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = pending_.find(key); found != pending_.end()) {
+      found->second.awaited = true;
+      read = found->second.read;
+    }
+  }
+  const Clock::time_point start = Clock::now();
+  if (read != nullptr) {
+    const TraceSpan span("liquid wait for read");
+    read->Wait();
+  }
+  NoteWait(Clock::now() - start);
 }
 
 std::shared_ptr<BatchRead> ReadAhead::Take(BatchKey key, const std::function<BatchPlan()>& plan) {
   std::unique_lock lock(mutex_);
-  auto found = pending_.extract(key);
-  if (found && found.mapped().read->stopped()) {
-    // It failed some time ago, as may those after it. The storage may be back by now.
-    found = {};
-    DropAll();
-  }
-  const std::shared_ptr<BatchRead> read = found ? found.mapped().read : Begin(plan());
+  const auto found = pending_.extract(key);
+  const std::shared_ptr<BatchRead> read = found ? found.mapped().read : Make(plan());
   lock.unlock();
-  const Clock::time_point start = Clock::now();
-  try {
-    const TraceSpan span("liquid wait for read");
-    read->Wait();
-  } catch (...) {
+  if (!found) read->Start(true);
+  if (const std::exception_ptr error = read->Wait()) {
     lock.lock();
-    DropAll();
-    throw;
+    DropUnawaited();
+    std::rethrow_exception(error);
   }
-  NoteWait(Clock::now() - start);
   return read;
 }
 

@@ -38,7 +38,9 @@ class ReadAhead {
   // The steps to start now, for an iterator at `key` to have up to `most` of them on their way.
   std::vector<int64_t> Wanted(BatchKey key, int64_t most);
   void Start(BatchKey key, BatchPlan plan);
-  // Waits for a batch. It starts it if need be, and always if the step is below 0.
+  // Waits for the batch, if it was started. Its error is left for Take.
+  void Await(BatchKey key);
+  // Reads the batch now unless it was started, as one whose step is below 0 never is.
   std::shared_ptr<BatchRead> Take(BatchKey key, const std::function<BatchPlan()>& plan);
 
   int64_t waited_nanoseconds() const { return waited_nanoseconds_; }
@@ -49,6 +51,7 @@ class ReadAhead {
   struct Pending {
     std::shared_ptr<BatchRead> read;
     int64_t wanted_at;  // In calls of Wanted.
+    bool awaited = false;
   };
   struct OpenBlock {
     std::shared_ptr<Range> range;
@@ -56,9 +59,10 @@ class ReadAhead {
     int64_t used_at;  // In examples started.
   };
 
-  std::shared_ptr<BatchRead> Begin(BatchPlan plan);
+  std::shared_ptr<BatchRead> Make(BatchPlan plan);
+  void DropPending(const std::function<bool(const Pending&)>& unwanted);
   void DropStale();
-  void DropAll();
+  void DropUnawaited();
   void NoteWait(Clock::duration wait);
 
   const std::shared_ptr<Store> store_;

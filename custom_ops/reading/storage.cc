@@ -1,11 +1,22 @@
 #include "custom_ops/reading/storage.h"
 
+#include <sys/resource.h>
+
 #include <thread>
 
 #include "custom_ops/ops/trace.h"
 #include "custom_ops/reading/remote.h"
 
 namespace liquid {
+namespace {
+
+long TimesBlocked() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw;
+}
+
+}  // namespace
 
 // A read waits out its own bytes before it starts, so the cap holds from the first one.
 Storage::Clock::time_point Storage::TakeTurn(size_t size) {
@@ -20,9 +31,15 @@ Storage::Clock::time_point Storage::TakeTurn(size_t size) {
 size_t Storage::Read(uint32_t shard, uint64_t offset, size_t size, uint8_t* out) {
   const TraceSpan span("liquid read");
   if (max_rate_ > 0) std::this_thread::sleep_until(TakeTurn(size));
+  const long blocked = TimesBlocked();
   const size_t read = remote_ ? ReadRemote(shards_[shard], offset, size, out)
                               : files_.Read(shard, shards_[shard], offset, size, out);
   bytes_read_ += read;
+  if (remote_ || max_rate_ > 0 || TimesBlocked() != blocked) {
+    unblocked_reads_ = 0;
+  } else {
+    ++unblocked_reads_;
+  }
   return read;
 }
 

@@ -21,10 +21,14 @@ class Storage {
 
   const std::vector<std::string>& shards() const { return shards_; }
   bool remote() const { return remote_; }
+  // Whether reads have long returned without blocking, as from the page cache.
+  bool instant() const { return unblocked_reads_ >= kInstantReads; }
   int64_t bytes_read() const { return bytes_read_; }
 
  private:
   using Clock = std::chrono::steady_clock;
+
+  static constexpr int64_t kInstantReads = 256;
 
   Clock::time_point TakeTurn(size_t size);
 
@@ -32,7 +36,7 @@ class Storage {
   const bool remote_;
   const double max_rate_;
   Files files_;
-  std::atomic<int64_t> bytes_read_ = 0;
+  std::atomic<int64_t> bytes_read_ = 0, unblocked_reads_ = 0;
   std::mutex mutex_;
   Clock::time_point booked_until_;
 };

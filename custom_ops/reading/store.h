@@ -25,6 +25,10 @@ struct Store {
         parts(std::move(settings.parts)),
         tolerate(settings.tolerate) {}
 
+  // Then there is nothing to wait for, and a decode thread reads its own batch. Bytes that another
+  // core read ahead make crops a fifth slower.
+  bool instant() const { return storage.instant() && !cache.on_disk(); }
+
   Storage storage;
   Cache cache;
   const Workers workers;

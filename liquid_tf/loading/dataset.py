@@ -154,10 +154,10 @@ def dataset(
         order = replace(order, blocks=Blocks(reader, order.batch_size * order.workers))
     cursor, fetcher = Cursor(seed, epochs, start_step), Fetcher(reader, recipe, order)
     with tf.device("/CPU:0"):
-        fetched = pipeline.map_aside(cursor.steps(steps), fetcher)
+        plans = pipeline.map_aside(cursor.steps(steps), fetcher.wait)
     source = pipeline.Source(
-        fetched,
-        lambda batch: batch,
+        plans,
+        fetcher.fetch,
         cursor,
         full=order.batches_are_full,
         resumable=not lacks_seed,

@@ -21,11 +21,26 @@ class Fetcher:
         self._reader, self._recipe, self._order = reader, recipe, order
         self.skipped = host_variable(0)
 
-    def __call__(self, claim: tf.Tensor, number: tf.Tensor) -> Fetched:
+    def wait(self, claim: tf.Tensor, number: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Starts later steps' reads, and waits for this one's. Returns the arguments of `fetch`."""
         seed, first_epoch, skip = tf.unstack(claim)
         number += first_epoch * self._order.steps_per_epoch + skip
-        with tf.control_dependencies(self._read_ahead(seed, number)):
-            step = self._order.step(seed, tf.identity(number))
+        if not self._recipe.parts:
+            return seed, number
+        key = tf.stack([self._order.worker, seed, number])
+        numbers = self._reader.wanted(key, min(self._order.steps_per_epoch + 1, _MOST_STEPS_AHEAD))
+
+        def start(i: tf.Tensor) -> list[tf.Tensor]:
+            step = self._order.step(seed, numbers[i])
+            self._reader.start(self._plan(numbers[i], step, *self._order.tickets(step))[0])
+            return [i + 1]
+
+        with tf.control_dependencies(tf.while_loop(lambda i: i < tf.size(numbers), start, [0])):
+            self._reader.wait(key)
+        return seed, number
+
+    def fetch(self, seed: tf.Tensor, number: tf.Tensor) -> Fetched:
+        step = self._order.step(seed, number)
         tickets, blocks = self._order.tickets(step)
         fetched, damage = self._fetch(number, step, tickets, blocks)
         if not self._reader.tolerates_damage:
@@ -42,19 +57,6 @@ class Fetcher:
         key = tf.stack([self._order.worker, step.seed, number])
         blocks = tf.zeros([0, 3], tf.int64) if blocks is None else blocks
         return BatchPlan(key, rows, examples, placements, blocks), size
-
-    def _read_ahead(self, seed: tf.Tensor, number: tf.Tensor) -> list[tf.Tensor]:
-        if not self._recipe.parts:
-            return []
-        most = min(self._order.steps_per_epoch + 1, _MOST_STEPS_AHEAD)
-        numbers = self._reader.wanted(tf.stack([self._order.worker, seed, number]), most)
-
-        def start(i: tf.Tensor) -> list[tf.Tensor]:
-            step = self._order.step(seed, numbers[i])
-            self._reader.start(self._plan(numbers[i], step, *self._order.tickets(step))[0])
-            return [i + 1]
-
-        return tf.while_loop(lambda i: i < tf.size(numbers), start, [0])
 
     def _fetch(
         self, number: tf.Tensor | int, step: Step, tickets: tf.Tensor, blocks: tf.Tensor | None

@@ -104,8 +104,11 @@ class Reader:
     def start(self, plan: BatchPlan) -> None:
         ops.liquid_start(*self._settings, *plan)
 
+    def wait(self, key: tf.Tensor) -> None:
+        ops.liquid_await(*self._settings, key)
+
     def fetch(self, plan: BatchPlan) -> tuple[dict[str, Payloads], tf.Tensor, tf.Tensor]:
-        """Waits for each part. Also gives each example's damage, and whether to `keep` it."""
+        """Each part's payloads. Also gives each example's damage, and whether to `keep` it."""
         parts, damage = {}, tf.zeros_like(plan.examples, tf.string)
         if not self._parts:
             return {}, damage, tf.zeros_like(plan.examples, tf.bool)
