@@ -256,7 +256,7 @@ WAITING = Figures(seconds=10, cpu_seconds=5, waits=100, waited=6, bytes_read=2e8
         ({"waited": 1.9}, {}, None),
         ({"waits": 20_000}, {}, None),
         ({"cpu_seconds": 75, "waited_on_storage": 6}, {}, "The CPU binds, with 7.5 of 8 cores"),
-        ({"waited_on_storage": 9}, {}, 'Storage binds, at 20.0MB/s. Try shuffle="blocks", or Opt'),
+        ({"waited_on_storage": 9}, {}, 'Storage binds, at 20.0MB/s.\nTry shuffle="blocks", or'),
         ({"waited_on_storage": 9}, {"max_read_rate": 1e9}, "Storage binds"),
         ({"waited_on_storage": 9}, {"max_read_rate": 21e6}, "max_read_rate binds"),
         ({"waited_on_storage": 9}, {"cache_bytes": 1e6}, "a larger Options(cache_bytes=)"),

@@ -76,14 +76,14 @@ def advise(figures: Figures, arguments: dict[str, Any] | None) -> str | None:
     found = _bottleneck(figures, arguments or {})
     if found is None:
         return (
-            f"{opening} It uses up neither storage nor the cores, so look for a slow step of your "
+            f"{opening} It uses up neither storage nor the cores.\nLook for a slow step of your "
             "own on the dataset, or another program on this machine.\n"
             "keras.callbacks.TensorBoard(profile_batch=(10, 20)) traces every step of the input."
         )
     cause, settings = found
-    trial = f" Try {', or '.join(settings)}." if settings else ""
+    trial = f"Try {', or '.join(settings)}.\n" if settings else ""
     return (
-        f"{opening} {cause}.{trial}\n"
-        f"The first command shows what another mix would gain, and the second stores it:\n"
+        f"{opening} {cause}.\n{trial}"
+        "To see what another mix would gain, and then to store it:\n"
         f"{_commands(arguments)}"
     )
