@@ -20,8 +20,8 @@ _SIDE, _TURNS, _STEPS = 224, 7, 60
 def _epoch_seconds(model: keras.Model, dataset: tf.data.Dataset, *callbacks: object) -> float:
     marks = []
     stopwatch = keras.callbacks.LambdaCallback(
-        on_train_batch_begin=lambda batch, _: marks.append(time.perf_counter()),
-        on_epoch_end=lambda *_: marks.append(time.perf_counter()),
+        on_train_batch_begin=lambda batch, logs: marks.append(time.perf_counter()),
+        on_epoch_end=lambda epoch, logs: marks.append(time.perf_counter()),
     )
     model.fit(
         dataset, steps_per_epoch=_STEPS, callbacks=[*callbacks, stopwatch], verbose=0, shuffle=False

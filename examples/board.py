@@ -20,7 +20,9 @@ def main(log_dir: str, folder: Path) -> None:
     # An epoch takes 8 s to read. The cache, once it is full, saves half of that.
     size = liquid_tf.info(data).bytes
     options = liquid_tf.Options(max_read_rate=size / 8, cache_bytes=size / 2)
-    train = liquid_tf.dataset(data, image_size=48, crop="random_resized", flip=True, options=options)
+    train = liquid_tf.dataset(
+        data, image_size=48, crop="random_resized", flip=True, options=options
+    )
 
     layers = [keras.layers.Rescaling(1 / 255), keras.layers.Conv2D(len(SHAPES) + 1, 1)]
     model = keras.Sequential([keras.Input((48, 48, 3)), *layers])

@@ -158,6 +158,19 @@ def test_a_slow_step_of_the_user_shows_as_waiting_and_a_slow_model_does_not(
 
 
 @pytest.mark.usefixtures("no_samples")
+def test_starting_an_epoch_counts_as_waiting(numbered, tmp_path, monkeypatch):
+    dataset = liquid_tf.dataset(numbered)
+    make = type(dataset).__iter__
+    starts = iter([0, 0, 0.8])  # Keras makes an iterator before and after each epoch.
+    monkeypatch.setattr(
+        type(dataset), "__iter__", lambda self: time.sleep(next(starts, 0)) or make(self)
+    )
+    figures = fit(dataset, tmp_path, epochs=2)
+    seconds = 53 / figures["examples_per_second"][4]
+    assert seconds * figures["waiting_percent"][4] / 100 >= 0.8
+
+
+@pytest.mark.usefixtures("no_samples")
 def test_slow_storage_is_named_once_on_the_device_path(mixed, tmp_path, warnings, monkeypatch):
     monkeypatch.setattr(monitor, "_VERDICT", 0.1)
     options = liquid_tf.Options(max_read_rate=liquid_tf.info(mixed).bytes)

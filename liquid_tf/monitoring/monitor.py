@@ -34,8 +34,12 @@ class Monitor:
 
     def begin_epoch(self, steps: int | None) -> None:
         self._epoch_steps = steps
+        if self._clock.steps:
+            self._since = read_figures(self._clock, self._parts)
 
     def begin_batch(self, batch: int) -> None:
+        if self._since and batch == 0:  # Keras has been changing iterators.
+            self._clock.waited += time.perf_counter() - self._since.seconds
         if self._since and time.perf_counter() - self._since.seconds >= _POINT:
             self.report()
         # The first step compiles the model, and says nothing about the others.
@@ -45,7 +49,7 @@ class Monitor:
         self._clock.watch_next_call(min(steps, (self._epoch_steps or batch + steps) - batch))
 
     def report(self) -> None:
-        """Ends the stretch. The next begins with the next step, and so leaves out validation."""
+        """Ends the stretch. The next begins with the next step or epoch, and so leaves out validation."""
         since, self._since = self._since, None
         if since is None or since.steps == self._clock.steps:
             return
