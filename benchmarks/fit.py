@@ -1,6 +1,8 @@
 """Keras `fit` of a model small enough to wait on input: mix="auto" beside plain tf.data.
 
-The model is the README's. On frames it predicts the masks at a sixteenth of their size.
+Without masks, the model is the README's. With them, two convolutions see every eighth row and
+column of a frame, and predict a class for each square of 32 pixels. A third rival repeats one
+batch from memory, to show the model's own speed.
 """
 
 import argparse
@@ -17,7 +19,7 @@ from timing import machine, report
 
 import liquid_tf
 
-CLASSES, STRIDE = 32, 16
+CLASSES, STRIDE = 32, 32
 
 
 def _classifier() -> keras.Model:
@@ -37,12 +39,10 @@ def _segmenter() -> keras.Model:
         classes = tf.minimum(masks[:, ::STRIDE, ::STRIDE], CLASSES - 1)
         return keras.losses.sparse_categorical_crossentropy(classes, scores)
 
-    layers = [
-        keras.layers.Rescaling(1 / 255),
-        keras.layers.Conv2D(16, 8, strides=STRIDE, padding="same", activation="relu"),
-        keras.layers.Conv2D(CLASSES, 1, activation="softmax"),
-    ]
-    model = keras.Sequential(layers)
+    frames = keras.Input((None, None, 3), dtype="uint8")
+    small = keras.layers.Rescaling(1 / 255)(frames[:, :: STRIDE // 4, :: STRIDE // 4])
+    features = keras.layers.Conv2D(16, 4, strides=4, padding="same", activation="relu")(small)
+    model = keras.Model(frames, keras.layers.Conv2D(CLASSES, 1, activation="softmax")(features))
     model.compile("adam", loss)
     return model
 

@@ -209,10 +209,11 @@ def test_a_saved_profile_may_be_edited(tmp_path, encoding):
     ("change", "cause"),
     [
         ({"cores": -1}, "cores must be"),
+        ({"cores": None}, "cores must be"),
         ({"corse": 8}, "corse"),
         ({"gpus": 2}, "no GPU was measured"),
         ({"timings": {"cpu": {"jpg": 1}}}, "'jpg'"),
-        ({"profile_version": 2}, "version 2"),
+        ({"profile_version": 2}, "version is 2"),
     ],
 )
 def test_a_wrong_profile_is_refused_by_name(tmp_path, change, cause):

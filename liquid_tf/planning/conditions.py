@@ -43,6 +43,7 @@ class Conditions:
 
     def checked(self) -> "Conditions":
         """Once all figures are in."""
+        as_number("cores", self.cores)
         if (self.gpus or self.pcie_rate) and not self.timings.gpu:
             raise InputError(
                 "gpus and pcie_rate need a GPU's decoding speed, but no GPU was measured. Profile "
@@ -63,7 +64,7 @@ class Conditions:
         try:
             content = json.loads(file.read_bytes())
             if (version := content.pop("profile_version")) != _VERSION:
-                raise InputError(f"It has version {version}, and this liquid_tf reads {_VERSION}.")
+                raise InputError(f"Its version is {version!r}, and not {_VERSION}.")
             return cls(timings=Timings(**content.pop("timings"))).with_figures(**content).checked()
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             cause = f"It lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
