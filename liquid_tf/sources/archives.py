@@ -81,11 +81,14 @@ def _zip_members(path: Location) -> Iterator[tuple[str, File | None]]:
             infos, directory = archive.infolist(), archive.start_dir
     except zipfile.BadZipFile:
         raise InputError(f"{path} is a zip file that is damaged or cut off.") from None
-    starts = sorted({info.header_offset for info in infos})
-    ends, holder = dict(zip(starts, [*starts[1:], directory], strict=False)), f"{path}/"
-    for info in infos:
+    holder = f"{path}/"
+    archive.NameToInfo.clear()  # So that each entry is freed as we replace it by a smaller one.
+    infos.sort(key=lambda info: -info.header_offset)
+    while infos:
+        info = infos.pop()
+        end = infos[-1].header_offset if infos else directory
         name, start = "/".join(names.parts(_zip_name(info))), info.header_offset
-        stored = Span(path, start, ends[start] - start, holder, name, info.CRC)
+        stored = Span(path, start, end - start, holder, name, info.CRC)
         member = ZipMember(stored, info.compress_type, info.compress_size, info.file_size)
         yield name, None if info.filename.endswith(("/", "\\")) else member
 
