@@ -65,6 +65,7 @@ def seaweed(folder: Path) -> Iterator[int]:
     users = {"identities": [user, {"name": "anonymous", "actions": actions}]}
     (folder / "users.json").write_text(json.dumps(users))
     command = [
+        *("setpriv", "--pdeathsig=KILL"),  # So that it ends even if we are killed.
         *("weed", "server", "-s3", "-dir=.", f"-ip={HOST}", f"-ip.bind={HOST}"),
         *("-master.telemetry=false", "-s3.port.iceberg=0", "-s3.config=users.json"),
         *("-master.raftHashicorp", "-master.volumeSizeLimitMB=4000", "-volume.max=20"),

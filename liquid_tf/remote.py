@@ -9,7 +9,7 @@ import os
 import posixpath
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -59,12 +59,14 @@ class _TensorFlowFiles(fsspec.AbstractFileSystem):
 
     def info(self, path: str, **_: Any) -> dict[str, Any]:
         stat = tf.io.gfile.stat(path)
-        kind = "directory" if stat.is_directory or tf.io.gfile.isdir(path) else "file"
+        is_folder = stat.is_directory or (stat.length == 0 and tf.io.gfile.isdir(path))
+        kind = "directory" if is_folder else "file"
         return {"name": path, "size": stat.length, "type": kind}
 
     def ls(self, path: str, detail: bool = True, **_: Any) -> list[Any]:
         names = [f"{path}/{name.rstrip('/')}" for name in tf.io.gfile.listdir(path)]
-        return [self.info(name) for name in names] if detail else names
+        with ThreadPoolExecutor(CONNECTIONS) as pool:  # Each file takes a request.
+            return list(pool.map(self.info, names)) if detail else names
 
     def cat_file(self, path: str, start: int = 0, end: int | None = None, **_: Any) -> bytes:
         size = (tf.io.gfile.stat(path).length if end is None else end) - start
@@ -92,6 +94,9 @@ class _TensorFlowFiles(fsspec.AbstractFileSystem):
 @functools.cache
 def _file_system(scheme: str) -> Any:
     if scheme in _TENSORFLOW_IO_SCHEMES and importlib.util.find_spec("tensorflow_io"):
+        # Its downloads in parts take three requests for a range, and can give a server's error
+        # page in place of the bytes.
+        os.environ.setdefault("S3_DISABLE_MULTI_PART_DOWNLOAD", "1")
         importlib.import_module("tensorflow_io")  # Registers them, on a TensorFlow that it suits.
     if scheme == "gs" and _GCS_BLOCK not in os.environ:
         logging.getLogger("liquid_tf").warning(
