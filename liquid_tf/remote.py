@@ -69,9 +69,14 @@ class _TensorFlowFiles(fsspec.AbstractFileSystem):
             return list(pool.map(self.info, names)) if detail else names
 
     def cat_file(self, path: str, start: int = 0, end: int | None = None, **_: Any) -> bytes:
-        size = (tf.io.gfile.stat(path).length if end is None else end) - start
+        # tensorflow-io crashes the process if S3 refuses a range that starts past the end.
+        if end is None or path.startswith("s3:"):
+            length = tf.io.gfile.stat(path).length
+            end = length if end is None else min(end, length)
+        if (size := end - start) <= 0:
+            return b""
         # GFile would take the range in requests of 512 KB, and read past its end.
-        stream = BufferedInputStream(path, max(size, 1))
+        stream = BufferedInputStream(path, size)
         with suppress(tf.errors.OutOfRangeError):
             stream.seek(start)
             return bytes(stream.read(size))
@@ -94,8 +99,7 @@ class _TensorFlowFiles(fsspec.AbstractFileSystem):
 @functools.cache
 def _file_system(scheme: str) -> Any:
     if scheme in _TENSORFLOW_IO_SCHEMES and importlib.util.find_spec("tensorflow_io"):
-        # Its downloads in parts take three requests for a range, and can give a server's error
-        # page in place of the bytes.
+        # On some servers, SeaweedFS among them, its downloads in parts give wrong bytes for a range.
         os.environ.setdefault("S3_DISABLE_MULTI_PART_DOWNLOAD", "1")
         importlib.import_module("tensorflow_io")  # Registers them, on a TensorFlow that it suits.
     if scheme == "gs" and _GCS_BLOCK not in os.environ:
