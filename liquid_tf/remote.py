@@ -65,8 +65,14 @@ class _TensorFlowFiles(fsspec.AbstractFileSystem):
 
     def ls(self, path: str, detail: bool = True, **_: Any) -> list[Any]:
         names = [f"{path}/{name.rstrip('/')}" for name in tf.io.gfile.listdir(path)]
+
+        def info(name: str) -> dict[str, Any] | None:
+            with suppress(tf.errors.NotFoundError):  # Deleted meanwhile, or an emptied folder.
+                return self.info(name)
+            return None
+
         with ThreadPoolExecutor(CONNECTIONS) as pool:  # Each file takes a request.
-            return list(pool.map(self.info, names)) if detail else names
+            return list(filter(None, pool.map(info, names))) if detail else names
 
     def cat_file(self, path: str, start: int = 0, end: int | None = None, **_: Any) -> bytes:
         # tensorflow-io crashes the process if S3 refuses a range that starts past the end.

@@ -1,3 +1,7 @@
+import atexit
+import os
+import sys
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -14,6 +18,12 @@ tf.config.set_visible_devices([], "GPU")
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 3
 )
+
+
+def pytest_sessionfinish(exitstatus):
+    """tensorflow-io aborts in a static destructor once s3:// was used, so leave before those run."""
+    if "tensorflow_io" in sys.modules:
+        atexit.register(lambda: (sys.stdout.flush(), os._exit(exitstatus)))
 
 
 @pytest.fixture(scope="session")

@@ -3,13 +3,14 @@
 import importlib.util
 import itertools
 import shutil
+import signal
 import sys
 import threading
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import MIX, ROOT, assert_same, batches, labels, photo, run
+from support import MIX, assert_same, batches, labels, photo, run
 
 import liquid_tf
 from benchmarks import loopback
@@ -113,7 +114,7 @@ def test_a_server_that_stays_down_is_an_error_until_it_is_back(
     shard, proxy.down = first_shard(url), True
     if HAS_TENSORFLOW_IO:  # It has no setting for its retries, which take minutes.
         monkeypatch.setattr(remote, "DEADLINE_SECONDS", 1)
-    with pytest.raises(tf.errors.UnavailableError, match=f"{shard} cannot be reached"):
+    with pytest.raises(tf.errors.UnknownError, match=f"{shard} cannot be reached"):
         list(dataset)
     with pytest.raises(OSError, match=f"{url}/manifest.json cannot be reached"):
         liquid_tf.dataset(url)
@@ -126,7 +127,7 @@ def test_a_silent_server_is_an_error(numbered, upload, proxy, monkeypatch):
     dataset = liquid_tf.dataset(url := upload(numbered))
     shard, proxy.faults = first_shard(url), ["silence"]
     monkeypatch.setattr(remote, "DEADLINE_SECONDS", 1)
-    with pytest.raises(tf.errors.UnavailableError, match=f"{shard} cannot be reached"):
+    with pytest.raises(tf.errors.UnknownError, match=f"{shard} cannot be reached"):
         list(dataset)
 
 
@@ -178,7 +179,7 @@ open({str(tmp_path / "graph")!r}, "wb").write(dataset._as_serialized_graph().num
 batches = iter(dataset)
 next(batches)
 """
-    run("-c", script, PYTHONPATH=str(ROOT))
+    run("-c", script, status=-signal.SIGABRT if HAS_TENSORFLOW_IO else 0)  # See conftest.py.
     # As a worker of the tf.data service takes it.
     graph = tf.raw_ops.DatasetFromGraph(graph_def=(tmp_path / "graph").read_bytes())
     copy = tf.data.experimental.from_variant(graph, liquid_tf.dataset(numbered).element_spec)

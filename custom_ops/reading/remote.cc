@@ -72,7 +72,8 @@ void liquid_remote_answer(uint64_t number, bool failed, const char* data, size_t
   lock.unlock();
   if (node.empty()) return;
   liquid::Unanswered& request = node.mapped();
-  if (failed) return request.Fail({TF_UNAVAILABLE, {data, size}});
+  // Not UNAVAILABLE, which TensorFlow takes to mean that a worker was lost.
+  if (failed) return request.Fail({TF_UNKNOWN, {data, size}});
   size = std::min(size, request.size);
   std::copy_n(reinterpret_cast<const uint8_t*>(data), size, request.out);
   request.read.set_value(size);
