@@ -49,7 +49,7 @@ class Monitor:
         self._clock.watch_next_call(min(steps, (self._epoch_steps or batch + steps) - batch))
 
     def report(self) -> None:
-        """Ends the stretch. The next begins with the next step or epoch, and so leaves out validation."""
+        """Ends the stretch. The next begins with a step or an epoch, so validation is left out."""
         since, self._since = self._since, None
         if since is None or since.steps == self._clock.steps:
             return
