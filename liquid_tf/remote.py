@@ -3,7 +3,6 @@
 import errno
 import functools
 import importlib
-import importlib.util
 import logging
 import os
 import posixpath
@@ -12,6 +11,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 from types import SimpleNamespace
 from typing import Any, BinaryIO, TypeVar
@@ -35,7 +35,7 @@ T = TypeVar("T")
 
 
 def _in_time(request: Callable[[], T]) -> T:
-    """The request goes on after its deadline, on a thread that does not keep Python from exiting."""
+    """Past its deadline the request goes on, on a thread that does not keep Python alive."""
     answer: Future[T] = Future()
 
     def ask() -> None:
@@ -104,8 +104,9 @@ class _TensorFlowFiles(fsspec.AbstractFileSystem):
 
 @functools.cache
 def _file_system(scheme: str) -> Any:
-    if scheme in _TENSORFLOW_IO_SCHEMES and importlib.util.find_spec("tensorflow_io"):
-        # On some servers, SeaweedFS among them, its downloads in parts give wrong bytes for a range.
+    has_s3fs = scheme == "s3" and find_spec("s3fs")  # tensorflow-io's s3:// aborts Python's exit.
+    if scheme in _TENSORFLOW_IO_SCHEMES and find_spec("tensorflow_io") and not has_s3fs:
+        # On some servers, such as SeaweedFS, its downloads in parts give wrong bytes for a range.
         os.environ.setdefault("S3_DISABLE_MULTI_PART_DOWNLOAD", "1")
         importlib.import_module("tensorflow_io")  # Registers them, on a TensorFlow that it suits.
     if scheme == "gs" and _GCS_BLOCK not in os.environ:

@@ -21,7 +21,7 @@ tf.config.set_logical_device_configuration(
 
 
 def pytest_sessionfinish(exitstatus):
-    """tensorflow-io aborts in a static destructor once s3:// was used, so leave before those run."""
+    """tensorflow-io aborts in a static destructor once s3:// was used, so leave before that."""
     if "tensorflow_io" in sys.modules:
         atexit.register(lambda: (sys.stdout.flush(), os._exit(exitstatus)))
 

@@ -79,7 +79,7 @@ def _decode_sources(
             part, orientations[i], placements[i], fetched.size, filter=recipe.geometry.filter
         )
         one = 1
-        if repacks:  # The count depends on it, or TensorFlow would prune it.
+        if repacks and fetched.repack is not None:  # The count depends on it, or TensorFlow would prune it.
             one = tf.cast(
                 tf.cond(fetched.repack[i], lambda: repack(i, part), lambda: True), tf.int32
             )
