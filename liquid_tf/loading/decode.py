@@ -49,11 +49,11 @@ def _decode_sources(
     """The finished pixels of the `source` images at the indices `which`, flat."""
     images, dtype = fetched.pixels["image"], tf.as_dtype(recipe.schema.dtype)
     placements, orientations = fetched.placements, fetched.orientations
-    repacks = reader is not None and reader.repacks
+    to_repack = fetched.repack if reader is not None and reader.repacks else None
     jpeg = source_format.is_jpeg(images.whole)
     cropped = jpeg & (orientations == 1)
-    if repacks:
-        cropped &= tf.logical_not(fetched.repack)
+    if to_repack is not None:
+        cropped &= ~to_repack
     sizes = tf.where(orientations[:, None] >= 5, fetched.image_sizes[:, ::-1], fetched.image_sizes)
     windows = tf.where(
         cropped[:, None],
@@ -79,10 +79,8 @@ def _decode_sources(
             part, orientations[i], placements[i], fetched.size, filter=recipe.geometry.filter
         )
         one = 1
-        if repacks and fetched.repack is not None:  # The count depends on it, or TensorFlow would prune it.
-            one = tf.cast(
-                tf.cond(fetched.repack[i], lambda: repack(i, part), lambda: True), tf.int32
-            )
+        if to_repack is not None:  # The count depends on it, or TensorFlow would prune it.
+            one = tf.cast(tf.cond(to_repack[i], lambda: repack(i, part), lambda: True), tf.int32)
         return n + one, done.write(n, tf.reshape(placed, [-1]))
 
     count = tf.size(which)
