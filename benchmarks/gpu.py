@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -75,9 +76,13 @@ def sanitize(driver: Path, nvcc: Path) -> bool:
     sanitizer = shutil.which("compute-sanitizer", path=path)
     if sanitizer is None:
         return False
-    for tool in SANITIZER_TOOLS:
+
+    def check(tool: str) -> None:
         run(tool, [sanitizer, "--tool", tool, "--error-exitcode", "1", driver, "check"])
         print(f"ok compute-sanitizer {tool}", flush=True)
+
+    with ThreadPoolExecutor() as pool:  # They take minutes, mostly on the host.
+        list(pool.map(check, SANITIZER_TOOLS))
     return True
 
 
