@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -24,7 +23,6 @@ from liquid_tf.writing.files import drafting
 # A shard ends by its pixels, not its stored bytes, so that no example's place depends on the mix.
 # Packed photos make shards of about half this size.
 SHARD_PIXEL_BYTES = 512 << 20
-_WRITE_BACK_BYTES = 8 << 20
 
 
 def shard_pixels(schema: Schema) -> float:
@@ -64,9 +62,9 @@ class Receipt:
 
 class ShardWriter:
     def __init__(self, path: Path, receipt: Receipt, schema: Schema) -> None:
-        self._path, self.receipt, self._row_type = path, receipt, row_type(schema)
+        self.receipt, self._row_type = receipt, row_type(schema)
         self._file = tf.io.TFRecordWriter(str(path))
-        self.size = self.pixels = self._written_back = 0
+        self.size = self.pixels = 0
 
     def add(self, encoded: Encoded) -> None:
         stored, receipt = encoded.stored, self.receipt
@@ -86,14 +84,6 @@ class ShardWriter:
             receipt.input_bytes[name] += size
         self.size += record.RECORD_HEAD + len(data) + record.RECORD_TAIL
         self.pixels += stored.height * stored.width
-        if self.size - self._written_back >= _WRITE_BACK_BYTES:
-            self._write_back()
-
-    def _write_back(self) -> None:
-        """Linux takes this advice to start writing, so that little is left for the last sync."""
-        with self._path.open("rb", buffering=0) as file:
-            os.posix_fadvise(file.fileno(), self._written_back, 0, os.POSIX_FADV_DONTNEED)
-        self._written_back = self.size
 
     def close(self) -> None:
         self._file.close()

@@ -44,7 +44,8 @@ class Crew:
     """At least a thread for each core. Leaving a `with` block stops them, and all who wait."""
 
     def __init__(self, threads: int | None, progress: Callable[[int], object] = int) -> None:
-        threads = max(threads or 0, cores())
+        # The spare ones keep a core busy while a thread waits for a file or the interpreter's lock.
+        threads = max(threads or 0, cores() + 2)
         self._pool, self._ahead = ThreadPoolExecutor(threads), 4 * threads
         self.progress = progress
         self.turn = Lock()  # Shards take turns, so that one is synced while the next is encoded.
