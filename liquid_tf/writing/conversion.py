@@ -5,8 +5,10 @@ from typing import Any
 from tqdm import tqdm
 
 from liquid_tf.errors import InputError
+from liquid_tf.machine import cores
 from liquid_tf.planning.plan import Plan
 from liquid_tf.planning.planner import ProfileLike, make_plan
+from liquid_tf.remote import CONNECTIONS
 from liquid_tf.sources.listing import Listing, Reading
 from liquid_tf.sources.read import read_input
 from liquid_tf.storage.features import with_annotations
@@ -24,6 +26,8 @@ from liquid_tf.writing.store import late_faults, progress_bar, write_here
 from liquid_tf.writing.tasks import Crew
 
 _NOTHING_LEFT = "No image is left to store."
+# An image with fewer pixels decodes in less time than threads take to trade the interpreter's lock.
+_FEW_PIXELS = 100 * 100
 
 
 def schema_of(listing: Listing) -> Schema:
@@ -32,15 +36,20 @@ def schema_of(listing: Listing) -> Schema:
     return with_annotations(own, listing.examples)
 
 
+def _local_threads(listing: Listing) -> int | None:
+    return 1 if listing.sizes[:, :2].prod(axis=1).mean() < _FEW_PIXELS else None
+
+
 class Conversion:
     def __init__(
-        self, staging: Staging, input: Any, reading: Reading, threads: int | None, verbose: bool
+        self, staging: Staging, input: Any, reading: Reading, remote: bool, verbose: bool
     ) -> None:
         self._staging, self._output, self._reading = staging, staging.output, reading
-        self._threads, self._verbose = threads, verbose
+        self._verbose = verbose
         self._listing = listing = read_input(input, reading, staging.scratch, verbose)
         if not listing.examples:
             raise refusal(listing.faults, _NOTHING_LEFT)
+        self._threads = max(CONNECTIONS, cores()) if remote else _local_threads(listing)
         self._base = Manifest(schema_of(listing), listing.class_names, {}, listing.category_ids)
         self._first_numbers: dict[str, int] = {}
         self._listed: list[str] = []

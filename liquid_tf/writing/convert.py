@@ -8,7 +8,7 @@ from typing import Any
 from liquid_tf.errors import InputError, check_choice
 from liquid_tf.locations import Location, PathLike, locate
 from liquid_tf.planning.planner import ProfileLike
-from liquid_tf.remote import CONNECTIONS, RemotePath
+from liquid_tf.remote import RemotePath
 from liquid_tf.sources.listing import Reading
 from liquid_tf.writing import beam
 from liquid_tf.writing.conversion import Conversion
@@ -74,7 +74,7 @@ def convert(
     target = locate(output)
     paths = [locate(path) for path in (input, masks) if isinstance(path, str | os.PathLike)]
     check_apart(target, paths)
-    threads = CONNECTIONS if any(isinstance(path, RemotePath) for path in paths) else None
+    remote = any(isinstance(path, RemotePath) for path in paths)
     pipeline = None if runner is None else beam.make_pipeline(runner, beam_options)
 
     files: dict[str, Any] = {"masks": masks, "labels": labels, "color_map": color_map}
@@ -87,7 +87,7 @@ def convert(
         "val_fraction": val_fraction and float(val_fraction),
     }
     with Staging(target, overwrite=overwrite, append=append, arguments=arguments) as staging:
-        conversion = Conversion(staging, input, reading, threads, verbose)
+        conversion = Conversion(staging, input, reading, remote, verbose)
         if append:
             conversion.join_dataset()
         if val_fraction is not None:

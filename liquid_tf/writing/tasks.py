@@ -41,11 +41,11 @@ def in_order(pool: Executor, work: Callable[[T], R], items: Iterable[T], ahead: 
 
 
 class Crew:
-    """At least a thread for each core. Leaving a `with` block stops them, and all who wait."""
+    """The threads that encode. Leaving a `with` block stops them, and all who wait for them."""
 
     def __init__(self, threads: int | None, progress: Callable[[int], object] = int) -> None:
         # The spare ones keep a core busy while a thread waits for a file or the interpreter's lock.
-        threads = max(threads or 0, cores() + 2)
+        threads = threads or cores() + 2
         self._pool, self._ahead = ThreadPoolExecutor(threads), 4 * threads
         self.progress = progress
         self.turn = Lock()  # Shards take turns, so that one is synced while the next is encoded.
