@@ -60,3 +60,14 @@ def test_other_mistakes_name_their_cause(photos, mixed, call):
         "Not a directory"
         in call("convert", "--input", photos, "--output", mixed / "train.index/x")[1]
     )
+
+
+def test_the_size_comes_before_the_summary_and_flags_reach_convert(photos, tmp_path, call):
+    (shutil.copytree(photos, tmp_path / "in") / "cat/empty.jpg").touch()
+    command = ("convert", f"--input={tmp_path}/in", f"--output={tmp_path}/out")
+    assert "empty.jpg is empty.\nBad files: 1" in call(*command)[1]
+    output, _ = call(*command, "--on_error=skip", "--noexif", "--channels=1")
+    assert re.search(r"(?s)takes about \S+B.*Wrote.*1 channels.*Skipped 1 ", output)
+    output, _ = call(*command, "--on_error=skip", "--noexif", "--channels=1", "--append")
+    assert "Added 0 examples" in output and "Passed over 23 images" in output
+    assert "no runner" in call(*command, "--", "--direct_num_workers=2")[1]
