@@ -35,7 +35,8 @@ def test_convert_ends_with_a_summary_that_inspect_repeats(photos, tmp_path, call
     )
     assert "examples: 23" in output and "classes:  3 ('cat', 'dog', 'emu')" in output
     assert re.search(r"source +14 +(\S+B) +\1 +1\.00x", output) and re.search(r"packed +9 ", output)
-    assert call("inspect", tmp_path)[0].startswith(output.partition(f"Wrote {tmp_path}\n")[2])
+    summary = re.findall(r"(?s)examples: .*\ntotal [^\n]*", output)[0]
+    assert call("inspect", tmp_path)[0].startswith(summary)
 
 
 def test_verify_passes_a_sound_dataset_and_lists_damage(mixed, tmp_path, call):
@@ -50,7 +51,7 @@ def test_a_mistake_is_one_line_and_a_failing_exit(tmp_path):
     errors = run(
         *COMMAND, "convert", f"--input={tmp_path}/none", f"--output={tmp_path}/out", status=1
     )
-    assert errors == f"liquid-tf: {tmp_path}/none is not a folder.\n"
+    assert errors == f"liquid-tf: {tmp_path}/none does not exist.\n"
 
 
 def test_other_mistakes_name_their_cause(photos, mixed, call):
