@@ -28,7 +28,7 @@ from liquid_tf.storage.manifest import MANIFEST, read_manifest
 
 RECIPE: dict[str, Any] = {"batch_size": 64, "image_size": 224, "crop": "random_resized", "seed": 0}
 DELAY = 0.02
-PARTS = ("link", "overlap", "cache", "memory", "classes")
+PARTS = ("server", "capped", "memory", "classes")
 
 
 def repeated(data: Path, times: int, folder: Path) -> Path:
@@ -64,30 +64,27 @@ def listed(values: Any, form: str) -> str:
     return ", ".join(format(value, form) for value in values)
 
 
-def over_the_link(url: str, data: Path, rate: float, parts: list[str]) -> None:
-    info = liquid_tf.info(url)
-    alone = info.bytes / rate
-    if "link" in parts:
-        for shuffle, count in (("blocks", 3), (True, 1)):
-            seconds = np.array(epochs(url, count, shuffle=shuffle))
-            print(
-                f"  shuffle={shuffle}: {alone / seconds.mean():.1%} of the link's rate "
-                f"(by epoch: {listed(alone / seconds, '.1%')})"
-            )
-    if "overlap" in parts:
-        step = alone / -(-info.length // RECIPE["batch_size"])
-        seconds = np.array(epochs(url, 3, step, shuffle="blocks"))
+def link_use(url: str, alone: float) -> None:
+    """`alone` is the seconds that the link takes for the dataset's bytes."""
+    for shuffle, count in (("blocks", 3), (True, 1)):
+        seconds = np.array(epochs(url, count, shuffle=shuffle))
         print(
-            f"  a consumer as slow as the link: {seconds.mean() / alone:.3f}x either alone "
-            f"(by epoch: {listed(seconds / alone, '.3f')})"
+            f"  shuffle={shuffle}: {alone / seconds.mean():.1%} of the link's rate "
+            f"(by epoch: {listed(alone / seconds, '.1%')})"
         )
-    if "cache" in parts:
-        # Over the link, a global shuffle is bound by its requests' CPU time, and not by storage.
-        for path, shuffle, cap in ((url, "blocks", None), (data, True, rate)):
-            options = liquid_tf.Options(cache_bytes=info.bytes / 2, max_read_rate=cap)
-            first, *later = epochs(path, 3, shuffle=shuffle, options=options)
-            speeds = listed(first / np.array(later), ".2f")
-            print(f"  half cached, shuffle={shuffle}: later epochs {speeds}x the first")
+
+
+def overlap_and_cache(
+    path: str | Path, alone: float, shuffle: bool | str, cap: float | None
+) -> None:
+    info = liquid_tf.info(path)
+    step = alone / -(-info.length // RECIPE["batch_size"])
+    options = liquid_tf.Options(max_read_rate=cap)
+    seconds = np.array(epochs(path, 3, step, shuffle=shuffle, options=options))
+    print(f"  a consumer as slow as storage: epochs of {listed(seconds / alone, '.3f')}x either")
+    options = liquid_tf.Options(max_read_rate=cap, cache_bytes=info.bytes / 2)
+    first, *later = epochs(path, 3, shuffle=shuffle, options=options)
+    print(f"  half cached: later epochs {listed(first / np.array(later), '.2f')}x the first")
 
 
 def peak_memory(data: Path, shuffle: bool | str, cache_bytes: float) -> float:
@@ -125,7 +122,7 @@ def classes() -> None:
         print(f"  classes in a batch of {batch}: {means[0]:.1f}, against {means[1]:.1f} if global")
 
 
-def on_a_server(data: Path, scratch: Path, rate: float, parts: list[str]) -> None:
+def on_a_server(data: Path, scratch: Path, rate: float, alone: float) -> None:
     with loopback.seaweed(scratch) as port:
         command = [sys.executable, loopback.__file__, *map(str, (port, rate, DELAY))]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as proxy:
@@ -139,7 +136,8 @@ def on_a_server(data: Path, scratch: Path, rate: float, parts: list[str]) -> Non
                 batch = [next(iter(liquid_tf.dataset(at, **RECIPE)))[0] for at in (str(url), data)]
                 np.testing.assert_array_equal(*batch)
                 time.sleep(2)
-                over_the_link(str(url), data, rate, parts)
+                link_use(str(url), alone)
+                overlap_and_cache(str(url), alone, "blocks", None)
             finally:
                 proxy.kill()
 
@@ -153,9 +151,12 @@ def main(images: Path, mix: str, size: float, rate: float, only: list[str] | Non
         data = repeated(once, times, scratch / "data")
         info = liquid_tf.info(data)
         print(f"{machine()}\n{info.length} examples, {info.bytes / 1e6:.0f} MB, as {mix}")
-        if {"link", "overlap", "cache"} & set(parts):
-            print(f"A link of {rate / 1e6:.0f} MB/s and {DELAY * 1e3:.0f} ms a request")
-            on_a_server(data, scratch, rate, parts)
+        if "server" in parts:
+            print(f"A link of {rate / 1e6:.0f} MB/s and {DELAY * 1e3:.0f} ms a request, in blocks")
+            on_a_server(data, scratch, rate, info.bytes / rate)
+        if "capped" in parts:
+            print(f"Local files under max_read_rate={rate:.0f}, with a global shuffle")
+            overlap_and_cache(data, info.bytes / rate, True, rate)
         if "memory" in parts:
             memory(data, repeated(once, 10 * times, scratch / "large"))
     if "classes" in parts:
