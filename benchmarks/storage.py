@@ -156,7 +156,9 @@ def main(images: Path, mix: str, size: float, rate: float, only: list[str] | Non
             on_a_server(data, scratch, rate, info.bytes / rate)
         if "capped" in parts:
             print(f"Local files under max_read_rate={rate:.0f}, with a global shuffle")
-            overlap_and_cache(data, info.bytes / rate, True, rate)
+            # Timed, since a crop reads only its own bands.
+            alone = epochs(data, 2, options=liquid_tf.Options(max_read_rate=rate))[1]
+            overlap_and_cache(data, alone, True, rate)
         if "memory" in parts:
             memory(data, repeated(once, 10 * times, scratch / "large"))
     if "classes" in parts:
