@@ -91,16 +91,19 @@ def peak_memory(data: Path, shuffle: bool | str, cache_bytes: float) -> float:
     """Megabytes over an epoch, beyond those of a process that has loaded one batch of labels."""
     next(iter(liquid_tf.dataset(data, features="label")))
     before, peak = resident_megabytes(), 0.0
-    options = liquid_tf.Options(cache_bytes=cache_bytes)
-    dataset = liquid_tf.dataset(data, shuffle=shuffle, options=options, device="cpu", **RECIPE)
+    # With a cap, however high, batches are read ahead even from the page cache.
+    options = liquid_tf.Options(cache_bytes=cache_bytes, max_read_rate=1e12)
+    # Tiny outputs, since tf.data decides how many decoded batches it prefetches.
+    recipe = {**RECIPE, "image_size": 16}
+    dataset = liquid_tf.dataset(data, shuffle=shuffle, options=options, device="cpu", **recipe)
     for number, _ in enumerate(dataset):
-        time.sleep(0.03 if number % 300 < 100 else 0)  # Slowly at times, so that all buffers fill.
+        time.sleep(0.03 if number % 300 < 50 else 0)  # Slowly at times, so that all buffers fill.
         peak = max(peak, resident_megabytes())
     return peak - before
 
 
 def memory(small: Path, large: Path) -> None:
-    for shuffle, cache_bytes in ((True, 0), (True, 500e6), ("blocks", 0), ("blocks", 500e6)):
+    for shuffle, cache_bytes in ((True, 500e6), ("blocks", 0), ("blocks", 500e6)):
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
             peaks = [fresh.apply(peak_memory, (d, shuffle, cache_bytes)) for d in (small, large)]
         print(
