@@ -114,6 +114,8 @@ def sweep(
         cases[name] = Case(mixes, factor * balanced, own)
 
     def load(folder: str, limit: float | None, seed: int) -> tf.data.Dataset:
+        for file in (scratch / folder).iterdir():
+            file.read_bytes()  # Into the page cache, so that the real disk is no limit.
         options = liquid_tf.Options(max_read_rate=limit)
         fixed: dict[str, Any] = {"epochs": None, "remainder": "drop", "device": "cpu"}
         return liquid_tf.dataset(scratch / folder, seed=seed, options=options, **fixed, **loading)
@@ -214,7 +216,7 @@ if __name__ == "__main__":
     parser.add_argument("--frames", type=Path, help="any folder of PNGs of one size")
     parser.add_argument("--masks", type=Path, help="of the frames")
     parser.add_argument("--picture", type=Path, default=Path("sweep.png"))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=0.8, help="of each turn")
     arguments = parser.parse_args()
     if not (arguments.imagenet or arguments.frames):

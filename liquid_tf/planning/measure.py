@@ -51,7 +51,8 @@ def with_decoders(
     remote: bool,
     seconds: float,
 ) -> Conditions:
-    timings, helper = trials.time_decoders(images, geometry, device, seconds)
+    cached = not remote and images.total_pixels <= (given.cache_bytes or 0)
+    timings, helper = trials.time_decoders(images, geometry, device, cached, seconds)
     read_share, requests = trials.reading(images, geometry, remote)
     timings = replace(
         timings, workload=_workload(geometry), read_share=read_share, requests=requests

@@ -13,6 +13,7 @@ from liquid_tf import machine
 from liquid_tf.loading.dataset import dataset
 from liquid_tf.loading.devices import choose_destination
 from liquid_tf.loading.geometry import Geometry
+from liquid_tf.loading.options import Options
 from liquid_tf.loading.recipe import Recipe
 from liquid_tf.loading.targets import Targets
 from liquid_tf.planning.candidates import Candidates
@@ -79,7 +80,7 @@ def _write(
 
 
 def _trials(
-    images: Images, geometry: Geometry, scratch: Path, deadline: float
+    images: Images, geometry: Geometry, cached: bool, scratch: Path, deadline: float
 ) -> dict[str, _Trial]:
     mean = images.pixels.mean()
     count = int(np.clip(_TRIAL_BYTES / mean, 1, min(_MOST_IMAGES, len(images.pixels))))
@@ -98,6 +99,8 @@ def _trials(
         "image_size": geometry.size,
         "crop": geometry.crop,
         "antialias": geometry.antialias,
+        # Reads go through I/O threads unless they come from memory. Any cap sends them that way.
+        "options": Options(max_read_rate=None if cached else 1e15),
     }
     trials = {}
     for decoder, seconds in zip(DECODERS, typical.T, strict=True):
@@ -154,7 +157,7 @@ def reading(images: Images, geometry: Geometry, remote: bool) -> tuple[float, in
 
 
 def time_decoders(
-    images: Images, geometry: Geometry, device: str, seconds: float
+    images: Images, geometry: Geometry, device: str, cached: bool, seconds: float
 ) -> tuple[Timings, str | None]:
     """Also gives the name of the device that helps the host to decode, if one does."""
     start = time.monotonic()
@@ -162,7 +165,7 @@ def time_decoders(
     if geometry.size is None and np.ptp(images.sizes[:, :2], axis=0).any():
         geometry = Geometry.of(size, "random", False, False)  # A batch needs one size.
     with tempfile.TemporaryDirectory() as scratch:
-        trials = _trials(images, geometry, Path(scratch), start + seconds / 4)
+        trials = _trials(images, geometry, cached, Path(scratch), start + seconds / 4)
         helper = trials["packed"].helper(device)
         cpu = _time_host(trials, start + seconds * (0.7 if helper else 1))
         movable, gpu = {}, {}
