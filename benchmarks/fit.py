@@ -68,7 +68,7 @@ def main(workload: str, images: Path, masks: Path | None, rounds: int, steps: in
     with tempfile.TemporaryDirectory() as scratch:
         data = Path(scratch, "data")
         job: dict[str, Any] = {name: loading.get(name) for name in ("image_size", "crop")}
-        profile = liquid_tf.profile(images, **job, **reading)
+        profile = liquid_tf.profile(images, seconds=6, **job, **reading)
         liquid_tf.convert(images, data, profile=profile, verbose=False, **reading)
         features = ("image", "mask") if masks else ("image",)
         ours = liquid_tf.dataset(

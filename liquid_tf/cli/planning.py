@@ -45,7 +45,7 @@ def _add_profile(commands: Any) -> None:
     flag("path", help="a dataset, or images as `convert` takes them")
     flag("--save", help="a JSON file for the figures, which --profile takes on any machine")
     flag("--plot", help="a .png, .svg or .pdf file for the roofline")
-    flag("--seconds", type=float, default=argparse.SUPPRESS, help="about how long to measure (20)")
+    flag("--seconds", type=float, default=argparse.SUPPRESS, help="about how long to measure (15)")
     add_reading_flags(command)
 
     flag = command.add_argument_group("the training job").add_argument

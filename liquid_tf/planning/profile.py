@@ -66,7 +66,7 @@ def profile(
     gpus: int | None = None,
     pcie_rate: Amount | None = None,
     profile: ProfileLike = None,
-    seconds: float = 20,
+    seconds: float = 15,
     **reading: Any,
 ) -> Profile:
     """Finds what binds this machine, and the mix that would serve it best.
