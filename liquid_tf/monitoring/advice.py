@@ -28,7 +28,7 @@ def _commands(arguments: dict[str, Any] | None) -> str:
         geometry = Geometry.of(arguments["image_size"], arguments["crop"], False, False)
         figures = {
             "image_size": geometry.size and "{}x{}".format(*geometry.size),
-            "crop": {kind: name for name, kind in _BY_NAME.items()}.get(type(geometry.crop)),
+            "crop": next((n for n, kind in _BY_NAME.items() if type(geometry.crop) is kind), None),
             "cores": options.threads,
             "storage_rate": options.max_read_rate and int(options.max_read_rate),
             "cache_bytes": int(options.cache_bytes),
