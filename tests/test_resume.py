@@ -161,6 +161,14 @@ def test_changed_input_is_noticed(tmp_path, before_shard, change, capsys):
     assert contents(out) == contents(convert(folder, tmp_path / "unbroken"))
 
 
+@pytest.mark.parametrize("text", ["", "[1]", '{"tag": "../../in", "arguments": null}'])
+def test_a_damaged_record_of_an_unfinished_run_is_passed_over(tmp_path, text):
+    stage = tmp_path / "out/.liquid_tf-partial"
+    stage.mkdir(parents=True)
+    (stage / "job.json").write_text(text)
+    assert len(shards_of(convert(pets(tmp_path / "in"), tmp_path / "out"))) == 2
+
+
 @pytest.mark.parametrize("scheme", ["memory", "ram"])
 def test_without_locks_the_later_conversion_wins_whole(tmp_path, scheme, before_shard):
     out, second = f"{scheme}://{tmp_path.parent.name}/{tmp_path.name}", pets(tmp_path / "b", 8, 50)

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import secrets
 import tempfile
 import weakref
@@ -71,8 +72,11 @@ class Staging:
             pass  # Some network file systems cannot lock a folder. `check_claim` serves there.
 
     def _read_job(self) -> dict[str, Any]:
-        with suppress(ValueError):
-            return dict(json.loads(read_if_there(self._stage / _JOB)))
+        """Empty if there is none, or it is damaged. Its tag names a folder that gets removed."""
+        with suppress(ValueError, KeyError, TypeError):
+            job = dict(json.loads(read_if_there(self._stage / _JOB)))
+            if re.fullmatch("[0-9a-f]{8}", job["tag"]):
+                return job
         return {}
 
     def _finished_shards(self) -> int:
