@@ -93,8 +93,8 @@ def seaweed(folder: Path) -> Iterator[int]:
 class Proxy(socketserver.ThreadingTCPServer):
     """Adds `delay` to each request, and sends at most `rate` bytes a second over all connections.
 
-    Each GET takes the first of `faults`, if there is one: "503", "drop" (in the middle of the
-    answer) or "silence". While `down`, every request gets a 503.
+    Each GET under `prefix` takes the first of `faults`, if there is one: "503", "drop" (in the
+    middle of the answer) or "silence". While `down`, every request gets a 503.
     """
 
     daemon_threads, request_queue_size = True, 256
@@ -105,15 +105,15 @@ class Proxy(socketserver.ThreadingTCPServer):
         self.port: int = self.server_address[1]
         self.faults: list[str] = []
         self.down = False
-        self.requests = 0
+        self.prefix = "/"
         self._lock, self._busy_until = threading.Lock(), 0.0
 
     def next_fault(self, request: bytes) -> str | None:
         with self._lock:
-            self.requests += 1
             if self.down:
                 return "503"
-            return self.faults.pop(0) if self.faults and request.startswith(b"GET") else None
+            chosen = request.startswith(f"GET {self.prefix}".encode())
+            return self.faults.pop(0) if self.faults and chosen else None
 
     def transmit(self, size: int) -> None:
         """Waits until the link has carried that much. Its idle time is lost, as on a wire."""

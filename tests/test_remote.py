@@ -54,7 +54,9 @@ def proxy(server):
 @pytest.fixture
 def upload(proxy):
     def upload(folder, url=None):
-        url = url or f"s3://{loopback.BUCKET}/{next(_numbers)}/a b é"
+        # An earlier test's reads may still be retried, and must not take this one's faults.
+        proxy.prefix = f"/{loopback.BUCKET}/{next(_numbers)}/"
+        url = url or f"s3:/{proxy.prefix}a b é"
         for path in folder.rglob("*.*"):
             (locate(url) / path.relative_to(folder).as_posix()).upload(path)
         return url
