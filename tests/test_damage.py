@@ -38,13 +38,14 @@ def copy(tmp_path):
 
 
 @pytest.mark.parametrize("device", ["cpu", "cpu:1"])
-@pytest.mark.parametrize(
-    ("number", "format"), [(0, "source"), (1, "packed"), (2, "dense"), (4, "raw")]
-)
-def test_a_damaged_record_is_named(mixed, copy, number, format, device):
+@pytest.mark.parametrize("format", ["source", "dense", "packed", "raw"])
+def test_a_damaged_record_is_named(mixed, copy, format, device):
     folder = copy(mixed)
-    features = damage_record(folder, number)
-    assert features["image/format"].bytes_list.value == [format.encode()]
+    records = map(
+        tf.train.Example.FromString, tf.data.TFRecordDataset(folder / SHARD).as_numpy_iterator()
+    )
+    formats = [each.features.feature["image/format"].bytes_list.value[0] for each in records]
+    features = damage_record(folder, number := formats.index(format.encode()))
     name = features["name"].bytes_list.value[0].decode()
     message = f"{folder / SHARD}: record {number} ({name}) fails its checksum."
     with pytest.raises(tf.errors.DataLossError) as caught:

@@ -177,7 +177,7 @@ def test_auto_takes_the_gpu_only_after_a_proof_and_remembers_it_by_build_and_dri
         selftest.failure.cache_clear()
         library.PATH.write_text(build)
         monkeypatch.setattr(selftest, "_driver_version", lambda: driver)
-        return devices.choose_destination("auto", SimpleNamespace(features=())).decodes, len(
+        return devices.choose_destination("auto", SimpleNamespace(host_reason=None)).decodes, len(
             verdicts
         )
 
