@@ -114,7 +114,8 @@ def test_nvcc_is_the_chosen_one_or_else_of_tensorflows_cuda(tmp_path, monkeypatc
     assert build.find_nvcc() == on_path
 
 
-@pytest.fixture(scope="module")
+# A kernel registers only once a process, and a parallel worker may come back to a module.
+@pytest.fixture(scope="session")
 def assemble(tmp_path_factory):
     """Runs LiquidAssemble on the CPU kernel (label "") or the GPU's, emulated ("emulated")."""
     library = tmp_path_factory.mktemp("emulated") / "op.so"

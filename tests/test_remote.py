@@ -29,7 +29,8 @@ ALL = {
 _numbers = itertools.count()
 
 
-@pytest.fixture(scope="module")
+# S3 clients keep their endpoint for the process, and a parallel worker may come back to a module.
+@pytest.fixture(scope="session")
 def server(tmp_path_factory):
     if not shutil.which("weed"):
         pytest.skip("needs SeaweedFS's weed on PATH")
