@@ -30,8 +30,7 @@ class Blocks:
             examples[places] = first + np.arange(len(rows))
             starts[places] = self._shard_starts[shards] + rows["offset"].astype(np.int64)
             pixels += int(rows["height"].astype(np.int64) @ rows["width"])
-        pixel_bytes = pixels * schema.channels * np.dtype(schema.dtype).itemsize
-        self._block = max(1, _BLOCK_PIXEL_BYTES * split.length // pixel_bytes)
+        self._block = max(1, _BLOCK_PIXEL_BYTES * split.length // (pixels * schema.pixel_bytes))
         with tf.device("/CPU:0"):
             self._examples, self._starts = tf.constant(examples), tf.constant(starts)
 

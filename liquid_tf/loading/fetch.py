@@ -5,9 +5,9 @@ import sys
 import tensorflow as tf
 
 from liquid_tf.loading.cursor import host_variable
-from liquid_tf.loading.fetched import Fetched
+from liquid_tf.loading.fetched import PIXELS, Fetched
 from liquid_tf.loading.order import Order, Step
-from liquid_tf.loading.reader import PIXELS, BatchPlan, Reader
+from liquid_tf.loading.reader import BatchPlan, Reader
 from liquid_tf.loading.recipe import Recipe
 from liquid_tf.storage.index import word
 

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+PIXELS = ("image", "mask")  # The parts that are assembled, and not taken whole.
+
 
 class Payloads(NamedTuple):
-    """The outputs of custom_ops/ops/gather.h."""
+    """The outputs of custom_ops/reading/gather.h."""
 
     excerpts: tf.Tensor
     slots: tf.Tensor  # [count, 4]: kind, offset, size, example.
@@ -16,8 +18,8 @@ class Payloads(NamedTuple):
 class Fetched(NamedTuple):
     """A batch as any fetcher gives it."""
 
-    pixels: dict[str, Payloads]  # Of "image" and "mask", those that are wanted.
-    values: dict[str, tf.Tensor]  # "label", and if wanted "name" and "boxes", as stored.
+    pixels: dict[str, Payloads]  # Of PIXELS, those that are wanted.
+    values: dict[str, tf.Tensor]  # "label", and the other wanted parts, as stored.
     image_sizes: tf.Tensor
     orientations: tf.Tensor
     placements: tf.Tensor

@@ -12,7 +12,7 @@ from liquid_tf.loading import pipeline
 from liquid_tf.loading.crops import CropLike
 from liquid_tf.loading.cursor import Cursor
 from liquid_tf.loading.devices import choose_destination
-from liquid_tf.loading.fetched import Fetched, Payloads
+from liquid_tf.loading.fetched import PIXELS, Fetched, Payloads
 from liquid_tf.loading.geometry import Geometry, SizeLike
 from liquid_tf.loading.options import Options, check_options
 from liquid_tf.loading.recipe import FeaturesLike, Recipe
@@ -22,7 +22,6 @@ from liquid_tf.native import ops
 from liquid_tf.storage import record
 from liquid_tf.storage.manifest import Manifest, read_manifest
 
-_PIXELS = ("image", "mask")
 _KEEP_THE_COUNT = ("_ShuffleDataset", "_PrefetchDataset", "_OptionsDataset", "CacheDataset")
 
 
@@ -59,8 +58,8 @@ def _collect(recipe: Recipe, claim: tf.Tensor, step: tf.Tensor, records: tf.Tens
         return Payloads(*ops.liquid_collect(parsed[part], *facts)[:3])
 
     return Fetched(
-        pixels={part: payloads(part) for part in _PIXELS if part in recipe.parts},
-        values={part: parsed[part] for part in ("label", *recipe.parts) if part not in _PIXELS},
+        pixels={part: payloads(part) for part in PIXELS if part in recipe.parts},
+        values={part: parsed[part] for part in ("label", *recipe.parts) if part not in PIXELS},
         image_sizes=sizes,
         orientations=tf.cast(parsed["image/orientation"], tf.int32),
         placements=placements,

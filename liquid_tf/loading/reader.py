@@ -14,15 +14,13 @@ import tensorflow as tf
 
 from liquid_tf import native
 from liquid_tf.loading import cache, opening, remote_reads
-from liquid_tf.loading.fetched import Payloads
+from liquid_tf.loading.fetched import PIXELS, Payloads
 from liquid_tf.loading.options import Options
 from liquid_tf.loading.recipe import Recipe
 from liquid_tf.locations import Location
 from liquid_tf.native import ops
 from liquid_tf.remote import CONNECTIONS, RemotePath
 from liquid_tf.storage.index import row_type
-
-PIXELS = ("image", "mask")
 
 _library = ctypes.CDLL(str(native.LIBRARY))
 

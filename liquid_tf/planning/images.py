@@ -28,13 +28,9 @@ class Images:
     files: Sequence[Location] = ()  # Some that they are in, to time their storage by.
 
     @property
-    def pixel_bytes(self) -> int:
-        return self.schema.channels * np.dtype(self.schema.dtype).itemsize
-
-    @property
     def pixels(self) -> np.ndarray:
         """The bytes of each one's pixels."""
-        return self.sizes[:, 0] * self.sizes[:, 1] * self.pixel_bytes
+        return self.sizes[:, 0] * self.sizes[:, 1] * self.schema.pixel_bytes
 
     @property
     def total_pixels(self) -> float:

@@ -11,7 +11,7 @@ from liquid_tf.pictures import Decoded
 from liquid_tf.planning.candidates import Candidates
 from liquid_tf.source_format import decode_source
 from liquid_tf.storage.manifest import Schema
-from liquid_tf.storage.record import RECORD_HEAD, RECORD_TAIL, Stored
+from liquid_tf.storage.record import RECORD_TAIL, Stored, stored_number
 from liquid_tf.storage.verify import record_fault
 
 
@@ -24,10 +24,8 @@ def read_record(shard: Location, row: np.void, schema: Schema) -> Stored:
             f"{shard}: record {row['record']} {fault}.\n"
             f"Run `liquid-tf verify {shard.parent}` to list all damage."
         )
-    # The features that the index does not hold come before the first part, which is the name.
-    head = tf.train.Example.FromString(record[RECORD_HEAD : sum(spans["name"])])
     return Stored(
-        head.features.feature["number"].int64_list.value[0],
+        stored_number(record, row),
         int(row["height"]),
         int(row["width"]),
         int(row["label"]),

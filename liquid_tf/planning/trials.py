@@ -172,5 +172,5 @@ def time_decoders(
         for decoder in np.array(DECODERS)[IS_OURS].tolist() if helper else ():
             host, gpu[decoder] = _time_device(trials[decoder], device, seconds / 20)
             movable[decoder] = min(host, cpu[decoder])
-    finished = float(size[0] * size[1] * images.pixel_bytes)
+    finished = float(size[0] * size[1] * images.schema.pixel_bytes)
     return Timings(cpu=cpu, movable=movable, gpu=gpu, finished_bytes=finished), helper

@@ -20,8 +20,9 @@ from liquid_tf.sources.files import File, Span, Spool
 from liquid_tf.sources.listing import Listing
 from liquid_tf.sources.text import read_text
 from liquid_tf.sources.tree import Tree
+from liquid_tf.storage.record import masked_checksum
 
-_HEAD = struct.Struct("<QI")
+_HEAD = struct.Struct("<Q4s")
 # The image's own header says these.
 _REDUNDANT = frozenset(
     {f"image/{key}" for key in ("height", "width", "channels", "colorspace", "format")}
@@ -35,13 +36,8 @@ _NAME_FILES = ("label.labels.txt", "objects-label.labels.txt")
 _TFDS_SHARD = re.compile(r"[^-]+-(\w+)\.tfrecord-\d+-of-\d+")
 
 
-def _checksum(data: bytes) -> int:
-    crc = google_crc32c.value(data)
-    return int(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
-
-
 def is_tfrecord(block: bytes) -> bool:
-    return len(block) >= _HEAD.size and _HEAD.unpack_from(block)[1] == _checksum(block[:8])
+    return len(block) >= _HEAD.size and _HEAD.unpack_from(block)[1] == masked_checksum(block[:8])
 
 
 def _records(path: Location) -> Iterator[tuple[int, bytes | None]]:
@@ -52,8 +48,8 @@ def _records(path: Location) -> Iterator[tuple[int, bytes | None]]:
             size = _HEAD.unpack(head)[0] if is_tfrecord(head) else end
             if offset + _HEAD.size + size + 4 > end:
                 raise InputError(f"is damaged or cut off at byte {offset}")
-            data, checksum = file.read(size), int.from_bytes(file.read(4), "little")
-            yield offset + _HEAD.size, data if checksum == _checksum(data) else None
+            data, checksum = file.read(size), file.read(4)
+            yield offset + _HEAD.size, data if checksum == masked_checksum(data) else None
             offset += _HEAD.size + size + 4
 
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import google_crc32c
+import numpy as np
 
 from liquid_tf.errors import InputError, data_loss
 from liquid_tf.locations import Location
@@ -53,6 +54,10 @@ class Schema:
         """Undoes `asdict`, also by way of JSON."""
         further = (Feature(**{**f, "shape": tuple(f["shape"])}) for f in content.get("further", ()))
         return cls(**{**content, "further": tuple(further)})
+
+    @property
+    def pixel_bytes(self) -> int:
+        return self.channels * np.dtype(self.dtype).itemsize
 
     @property
     def _targets(self) -> list[str]:

@@ -1,5 +1,6 @@
 """One example as a `tf.train.Example`, with its large features at known offsets."""
 
+import struct
 from dataclasses import dataclass
 
 import google_crc32c
@@ -93,6 +94,12 @@ def annotation_parts(example: Example, schema: Schema) -> dict[str, bytes]:
     return parts | {part: _list_example(part, array) for part, array in arrays.items()}
 
 
+def masked_checksum(data: bytes) -> bytes:
+    """As a TFRecord has it after its length, and after its data."""
+    checksum = google_crc32c.value(data)
+    return struct.pack("<I", ((checksum >> 15 | checksum << 17) + 0xA282EAD8) % 2**32)
+
+
 def span_checksum(part: str, format: str, payload: bytes) -> int:
     """The checksum that the index keeps. An encoded image's header has one that covers it all."""
     if part == "mask" or (part == "image" and format != "source"):
@@ -116,6 +123,13 @@ def serialize(stored: Stored) -> tuple[bytes, list[tuple[int, int, int]]]:
         end = offset + len(payload)
         spans.append((offset, len(payload), span_checksum(part, stored.format, payload)))
     return b"".join(pieces), spans
+
+
+def stored_number(record: bytes, row: np.void) -> int:
+    """`record` need only reach the end of the name, which follows the small features."""
+    offset, size, _ = row["name"].tolist()
+    head = tf.train.Example.FromString(record[RECORD_HEAD : offset + size])
+    return int(head.features.feature["number"].int64_list.value[0])
 
 
 def parse(records: tf.Tensor, schema: Schema) -> dict[str, tf.Tensor]:

@@ -1,10 +1,8 @@
 """Finds all the damage in a dataset."""
 
-import struct
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-import google_crc32c
 import numpy as np
 import tensorflow as tf
 
@@ -12,7 +10,7 @@ from liquid_tf.locations import Location, file_sizes, read_range
 from liquid_tf.native import FORMATS
 from liquid_tf.storage.index import row_type, scan_index
 from liquid_tf.storage.manifest import Manifest, Schema, Shard, Split
-from liquid_tf.storage.record import RECORD_HEAD, RECORD_TAIL, span_checksum
+from liquid_tf.storage.record import RECORD_HEAD, RECORD_TAIL, masked_checksum, span_checksum
 
 # Large reads, from several shards at once, hide a server's delay.
 _BLOCK = 16 << 20
@@ -35,14 +33,9 @@ class _Reader:
         return self._block[offset - self._start : end - self._start] if offset < end else b""
 
 
-def _masked_checksum(data: bytes) -> bytes:
-    checksum = google_crc32c.value(data)
-    return struct.pack("<I", ((checksum >> 15 | checksum << 17) + 0xA282EAD8) % 2**32)
-
-
 def _stated_size(head: bytes) -> int | None:
     """Of the whole record, if its length field is sound."""
-    if head[8:RECORD_HEAD] != _masked_checksum(head[:8]):
+    if head[8:RECORD_HEAD] != masked_checksum(head[:8]):
         return None
     return RECORD_HEAD + int.from_bytes(head[:8], "little") + RECORD_TAIL
 
@@ -60,7 +53,7 @@ def record_fault(
     if len(record) < size:
         return "is cut off"
     data = record[RECORD_HEAD:-RECORD_TAIL]
-    if _stated_size(record) != size or record[-RECORD_TAIL:] != _masked_checksum(data):
+    if _stated_size(record) != size or record[-RECORD_TAIL:] != masked_checksum(data):
         return "fails its checksum"
     if row is not None and any(_part(record, row, part) is None for part in parts):
         return "is not the record that the index describes"

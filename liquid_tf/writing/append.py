@@ -1,12 +1,10 @@
 """Fits new examples to the dataset that they are added to."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import tensorflow as tf
 
 from liquid_tf import pictures
 from liquid_tf.errors import InputError
@@ -15,6 +13,7 @@ from liquid_tf.loading.dataset import dataset
 from liquid_tf.locations import Location, read_range
 from liquid_tf.native import FORMATS
 from liquid_tf.sources.listing import Fault, Listing
+from liquid_tf.sources.names import as_read
 from liquid_tf.storage import record
 from liquid_tf.storage.features import with_annotations
 from liquid_tf.storage.manifest import Manifest, Schema
@@ -47,9 +46,6 @@ def _schema(old: Schema, own: Schema, listing: Listing, channels: int | None) ->
 
 def _with_classes(old: Manifest, listing: Listing) -> Manifest:
     """Old classes keep their numbers, and new ones follow."""
-
-    def as_read(name: str) -> str:
-        return unicodedata.normalize("NFC", name).casefold()
 
     known, given = set(old.class_names), set(listing.class_names)
     spellings = {as_read(name): name for name in known - given}
@@ -170,6 +166,5 @@ def next_numbers(output: Location, base: Manifest) -> dict[str, int]:
         data = read_range(
             output / split.shards[last["shard"]].name, int(last["offset"]), offset + size
         )
-        features = tf.train.Example.FromString(data[record.RECORD_HEAD :]).features.feature
-        numbers[name] = features["number"].int64_list.value[0] + 1
+        numbers[name] = record.stored_number(data, last) + 1
     return numbers

@@ -27,7 +27,7 @@ SHARD_PIXEL_BYTES = 512 << 20
 
 def shard_pixels(schema: Schema) -> float:
     """A shard ends with the example that brings it to this many pixels."""
-    return SHARD_PIXEL_BYTES / (schema.channels * np.dtype(schema.dtype).itemsize)
+    return SHARD_PIXEL_BYTES / schema.pixel_bytes
 
 
 def stored_rows(folder: Location, schema: Schema, split: Split) -> np.ndarray:
