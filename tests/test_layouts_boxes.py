@@ -62,7 +62,7 @@ def test_every_fault_of_a_coco_file_is_named(tmp_path):
     listing = listed(tmp_path)
     assert list(boxes(listing)) == ["0.png"]
     for message in (
-        "json, annotation 100 of image 1: the box (10, 10, 5, 15), as x0, y0, x1, y1, is inverted",
+        ", annotation 100 of image 1: the box (10, 10, 5, 15), as x0, y0, x1, y1, is inverted",
         "annotation 101 of image 2: the box (10, 10, 510, 15), as x0, y0, x1, y1, is outside",
         "annotation 102 of image 3: category 4 is not among",
         'annotation 103 of image 4: expected "bbox"',
@@ -71,6 +71,32 @@ def test_every_fault_of_a_coco_file_is_named(tmp_path):
         "no image called 6.png",
     ):
         assert message in faults(listing)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_bad_coco_box_is_named_by_its_line(tmp_path, encoding, newline):
+    lines = [
+        '{"info": {"annotations": [{"note": "é \\"annotations\\": [{"}]},',
+        '"images": [{"id": 1, "file_name": "a.png"}, {"id": 2, "file_name": "b.png"}],',
+        '"annotations" : [',
+        '  {"id": 5, "image_id": 2, "category_id": 1,',
+        '   "bbox": [1, 1, 2, 2]}, {"id": 5, "image_id": 1, "category_id": 1, "bbox": [3,3,-1,1]},',
+        "",
+        '  {"id": 6, "image_id": 2, "category_id": 1, "bbox": [1, 1, 900, 2]}',
+        '], "categories": [{"id": 1, "name": "car"}]}',
+    ]
+    write(tmp_path, {"a.png": 1, "b.png": 2})
+    (tmp_path / "boxes.json").write_bytes(newline.join(lines).encode(encoding))
+    found = faults(listed(tmp_path))
+    assert "boxes.json, line 5, column 27, annotation 5 of image 1: the box (3, 3, 2, 4)" in found
+    assert "boxes.json, line 7, column 3, annotation 6 of image 2: the box (1, 1, 901, 3)" in found
+
+
+def test_a_sound_coco_file_is_parsed_once(tmp_path, monkeypatch):
+    monkeypatch.delattr("liquid_tf.sources.coco.places_of_items")
+    write(tmp_path, {"a.png": 1, "b.json": coco({1: "a.png"}, [(1, 3, [30, 10, 11, 10], {})])})
+    assert boxes(listed(tmp_path)) == {"a.png": [[30, 10, 40, 20, 0]]}
 
 
 def test_coco_files_of_unclear_splits_are_refused(tmp_path):

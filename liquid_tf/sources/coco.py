@@ -5,6 +5,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from liquid_tf.errors import InputError
@@ -13,6 +15,7 @@ from liquid_tf.sources.classes import distinct_names
 from liquid_tf.sources.entries import Boxes, Entry
 from liquid_tf.sources.files import File, head
 from liquid_tf.sources.finder import Finder
+from liquid_tf.sources.json_places import places_of_items
 from liquid_tf.sources.listing import Listing
 from liquid_tf.sources.tree import Tree
 
@@ -65,15 +68,31 @@ def _add_categories(known: dict[int, str], file: File, content: dict[str, Any]) 
             raise InputError(f"{file}: category {id} is {name} here, but {known[id]} before.")
 
 
-def _boxes(file: File, annotations: list[dict[str, Any]], labels: dict[int, int]) -> Boxes:
-    def where(number: int) -> str:
-        annotation = annotations[number]
+@dataclass
+class _Annotations:
+    file: File
+    items: list[dict[str, Any]]
+
+    @cached_property
+    def _places(self) -> list[tuple[int, int]]:
+        """Parses the file again, which only a fault makes worth it."""
+        return places_of_items(self.file.read_bytes(), "annotations")
+
+    def where(self, position: int) -> str:
+        item, (line, column) = self.items[position], self._places[position]
         return (
-            f"{file}, annotation {annotation.get('id', number)} of image {annotation['image_id']}"
+            f"{self.file}, line {line}, column {column}, "
+            f"annotation {item.get('id', position)} of image {item['image_id']}"
         )
 
+
+def _boxes(annotations: _Annotations, positions: list[int], labels: dict[int, int]) -> Boxes:
+    def where(number: int) -> str:
+        return annotations.where(positions[number])
+
     corners, own, iscrowd = [], [], []
-    for number, annotation in enumerate(annotations):
+    for number, position in enumerate(positions):
+        annotation = annotations.items[position]
         try:
             x, y, width, height = map(float, annotation["bbox"][:5])
             category, crowd = _id(annotation["category_id"]), _id(annotation.get("iscrowd") or 0)
@@ -97,9 +116,10 @@ class _Reader:
         self._finder = Finder(tree, tree.pictures)
 
     def entries(self, name: str, file: File, content: Any, split: str) -> Iterator[Entry]:
+        annotations = _Annotations(file, content.get("annotations") or [])
         by_image = defaultdict(list)
-        for annotation in content.get("annotations") or ():
-            by_image[_id(annotation["image_id"])].append(annotation)
+        for position, annotation in enumerate(annotations.items):
+            by_image[_id(annotation["image_id"])].append(position)
         counts = Counter(_id(image["id"]) for image in content["images"])
         for id in sorted(by_image.keys() - counts.keys(), key=str):
             self._listing.fault(
@@ -123,7 +143,7 @@ class _Reader:
             if all(size := [float(image.get(side) or 0) for side in ("height", "width")]):
                 entry.stated_size = (size[0], size[1], str(file))
             try:
-                entry.boxes = _boxes(file, by_image.pop(id, []), self._labels)
+                entry.boxes = _boxes(annotations, by_image.pop(id, []), self._labels)
             except InputError as error:
                 self._listing.fault(found, error)
                 continue
