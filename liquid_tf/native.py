@@ -1,5 +1,6 @@
 """Loads the native library, and repeats the few numbers that Python shares with it."""
 
+import ctypes
 from pathlib import Path
 
 import tensorflow as tf
@@ -15,6 +16,8 @@ ops = tf.load_op_library(str(LIBRARY))
 # Registers custom_ops/ops/trace.cc with the profiler. The wrapper of this in `load_library` would
 # also reset the devices that the user has configured.
 pywrap_tf_session.TF_LoadPluggableDeviceLibrary(str(LIBRARY))
+# Its plain C functions.
+functions = ctypes.CDLL(str(LIBRARY))
 
 # Each name's position is its number in custom_ops/codec/format.h or geometry/placement.h.
 FORMATS = ("source", "dense", "packed", "raw")

@@ -79,9 +79,9 @@ def test_the_built_library_registers_the_gpu_kernel(package):
 @pytest.mark.parametrize(
     ("version", "driver", "message"),
     [
-        ("11.8.89", None, "too old"),
+        ("11.8.89", 0, "too old"),
         ("13.0.88", 12, "the driver runs only CUDA 12"),
-        ("unknown", None, "gives no version"),
+        ("unknown", 0, "gives no version"),
         ("12.5.82", 12, "Compiling cuda/assemble.cu failed:\nbroken"),
     ],
 )
@@ -89,7 +89,7 @@ def test_a_failed_build_says_why_and_keeps_the_last_one(
     package, tmp_path, monkeypatch, version, driver, message
 ):
     monkeypatch.setenv("NVCC", str(fake_nvcc(tmp_path / "nvcc", version)))
-    monkeypatch.setattr(build, "_driver_cuda", lambda: driver)
+    monkeypatch.setattr(build, "driver_cuda", lambda: 1000 * driver)
     answer = {"version": "2", "has_cuda": True, "compile": [], "link": []}
     monkeypatch.setattr(build, "_ask_tensorflow", lambda: answer)
     (package / "_gpu_ops.so").write_text("earlier")
@@ -221,7 +221,7 @@ def test_both_ops_refuse_a_callers_mistake(assemble, label, name, where, value):
 
 
 def test_the_gpu_op_feeds_its_meter(assemble):
-    library, totals = ctypes.CDLL(str(native.LIBRARY)), (ctypes.c_int64 * 3)()
+    library, totals = native.functions, (ctypes.c_int64 * 3)()
     library.liquid_meter_open.restype = ctypes.c_int64
     meter = ctypes.c_int64(library.liquid_meter_open())
     assemble("emulated", a_batch(meter=meter.value))

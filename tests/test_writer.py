@@ -69,7 +69,7 @@ def test_many_deep_channels_survive_in_either_byte_order(tmp_path):
         (PIXELS, {"label": 0.5}, "must be an integer"),
         (PIXELS, {"label": "cat"}, "not among"),
         (PIXELS, {"label": 0, "weight": float("nan")}, "finite number"),
-        (PIXELS, {"label": 0, "split": "../x"}, "short name"),
+        (PIXELS, {"label": 0, "split": "../x"}, "not a split.s name"),
         (PIXELS, {"mask": np.full((6, 7), -1)}, "do not fit"),
         (PIXELS, {"boxes": {"boxes": [[5, 0, 1, 1]], "labels": [0]}}, "x0 <= x1"),
         (PIXELS, {"boxes": {"boxes": [[0, 0, 1, 1]], "labels": []}}, "0 labels"),

@@ -12,6 +12,8 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -107,24 +109,22 @@ def _version(nvcc: Path) -> str:
     return match[1] if match else ""
 
 
-def _driver_cuda() -> int | None:
-    """The latest major version of CUDA that the driver runs, if there is a driver."""
+def driver_cuda() -> int:
+    """The latest CUDA that the driver runs, such as 12050 for 12.5, or 0 without a driver."""
     version = ctypes.c_int()
-    try:
+    with suppress(OSError):
         ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
-    except OSError:
-        return None
-    return version.value // 1000 or None
+    return version.value
 
 
 def _check_cuda(nvcc: Path, cuda: str) -> None:
     remedy = f"Install a CUDA {TENSORFLOW_CUDA} toolkit, and set CUDA_HOME to it."
     if not cuda:
         raise BuildError(f"`{nvcc} --version` gives no version. {remedy}")
-    major, driver = int(cuda.split(".")[0]), _driver_cuda()
+    major, driver = int(cuda.split(".")[0]), driver_cuda() // 1000
     if major < TENSORFLOW_CUDA:
         raise BuildError(f"{nvcc} is CUDA {cuda}, which is too old. {remedy}")
-    if driver is not None and major > max(driver, TENSORFLOW_CUDA):
+    if driver and major > max(driver, TENSORFLOW_CUDA):
         raise BuildError(f"{nvcc} is CUDA {cuda}, but the driver runs only CUDA {driver}. {remedy}")
 
 
@@ -145,12 +145,15 @@ def _compile(
         # The binding does little work a batch, and TensorFlow's headers are slow to optimise.
         "ops/gpu/register.cc": ["-O1", "-w", *tensorflow],
     }
-    objects = [f"{Path(source).stem}.o" for source in flags]
     common = ["-c", "-DNDEBUG", f"-I{sources}", "-Xcompiler=-fPIC,-fvisibility=hidden"]
-    for source, built in zip(flags, objects, strict=True):
-        path = sources / "custom_ops" / source
+
+    def compile_one(source: str) -> str:
+        path, built = sources / "custom_ops" / source, f"{Path(source).stem}.o"
         _run(f"Compiling {source}", [nvcc, *common, *flags[source], path, "-o", built], work)
-    return objects
+        return built
+
+    with ThreadPoolExecutor(len(flags)) as pool:
+        return list(pool.map(compile_one, flags))
 
 
 def _link(nvcc: Path, objects: list[str], libraries: list[str | Path], work: Path) -> None:

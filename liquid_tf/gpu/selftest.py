@@ -1,6 +1,5 @@
 """Runs the proof of the GPU path in a subprocess, where a crash is harmless, and remembers it."""
 
-import ctypes
 import functools
 import hashlib
 import json
@@ -14,7 +13,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from liquid_tf import native
-from liquid_tf.gpu import library
+from liquid_tf.gpu import build, library
 
 PASSED = "liquid_tf: the batches match"
 _TIMEOUT_SECONDS = 300
@@ -23,11 +22,8 @@ _NO_ROOM = re.compile(r"out.of.memory|ResourceExhausted|sees no /device", re.IGN
 
 
 def _driver_version() -> str:
-    version = ctypes.c_int()
-    with suppress(OSError):
-        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
     kernel_module = Path("/proc/driver/nvidia/version")  # Finer, but absent under WSL.
-    return f"{version.value} {kernel_module.read_text() if kernel_module.exists() else ''}"
+    return f"{build.driver_cuda()} {kernel_module.read_text() if kernel_module.exists() else ''}"
 
 
 def _record_path() -> Path:

@@ -14,21 +14,20 @@ from liquid_tf.loading.decode import Pending, Work, with_ready
 from liquid_tf.loading.policy import Balance, Reading, rebalance
 from liquid_tf.loading.recipe import Recipe
 
-_library = ctypes.CDLL(str(native.LIBRARY))
-_library.liquid_meter_open.restype = ctypes.c_int64
+native.functions.liquid_meter_open.restype = ctypes.c_int64
 
 
 class Meter:
     """Reads one of the counters in custom_ops/ops/meter.h."""
 
     def __init__(self) -> None:
-        self.number: int = _library.liquid_meter_open()
+        self.number: int = native.functions.liquid_meter_open()
         self._last = np.zeros(3, np.int64)
-        weakref.finalize(self, _library.liquid_meter_close, ctypes.c_int64(self.number))
+        weakref.finalize(self, native.functions.liquid_meter_close, ctypes.c_int64(self.number))
 
     def totals(self) -> np.ndarray:
         totals = np.zeros(3, np.int64)
-        _library.liquid_meter_read(ctypes.c_int64(self.number), totals.ctypes)
+        native.functions.liquid_meter_read(ctypes.c_int64(self.number), totals.ctypes)
         return totals
 
     def read(self) -> tuple[int, int, float]:

@@ -59,9 +59,9 @@ def split_name(word: str) -> str:
     return word.lower().replace("training", "train")
 
 
-def check_split(name: str) -> None:
+def check_split(name: object) -> None:
     """It becomes part of the names of files."""
-    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]{0,63}", name):
         raise InputError(f"{name!r} is not a split's name, which is a short word such as val.")
 
 

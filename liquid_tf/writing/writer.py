@@ -1,7 +1,6 @@
 """`Writer`: stores examples that the user's own code supplies."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from liquid_tf.errors import InputError, check_integer
 from liquid_tf.example import Example
 from liquid_tf.locations import PathLike, locate
 from liquid_tf.native import MAX_CHANNELS
+from liquid_tf.sources.names import check_split
 from liquid_tf.storage.features import as_arrays, join_features
 from liquid_tf.storage.manifest import Schema
 from liquid_tf.writing import arguments
@@ -90,8 +90,7 @@ class Writer:
             split: The split to add it to.
         """
         builder = self._open_builder()
-        if not isinstance(split, str) or not re.fullmatch(r"\w[\w.-]{0,63}", split):
-            raise InputError(f"split must be a short name of letters and digits, not {split!r}.")
+        check_split(split)
         split, name, weight = split.lower(), arguments.plain(name), arguments.plain(weight)
         if name is None:
             name = (
