@@ -289,7 +289,7 @@ def test_advice_names_what_binds(numbered, monkeypatch, figures, options, expect
 
 def test_the_advised_commands_describe_the_job_and_keep_an_odd_path_whole():
     path, options = "/my $data; 'x'", liquid_tf.Options(max_read_rate=2e7, threads=3)
-    job = {"image_size": (30, 40), "crop": liquid_tf.CenterCrop(0.9), "antialias": True}
+    job = {"image_size": (30, 40), "crop": liquid_tf.CenterCrop(fraction=0.9), "antialias": True}
     advice = advise(
         replace(WAITING, waited_on_storage=9), {"path": path, "options": options, **job}
     )

@@ -219,3 +219,9 @@ def test_iterators_dropped_midway_leave_the_next_one_whole(mixed):
     for _ in range(20):
         next(iter(dataset))
     assert_same(dataset, batches(mixed, batch_size=2, image_size=8, shuffle=False))
+
+
+@pytest.mark.parametrize("option", ["cache_bytes", "max_read_rate"])
+def test_interleave_refuses_options_that_it_could_not_honour(mixed, option):
+    with pytest.raises(ValueError, match="reads nothing itself"):
+        liquid_tf.interleave(mixed, options=liquid_tf.Options(**{option: 1e6}))

@@ -47,7 +47,9 @@ def test_uint16_is_within_a_level_of_pillow_in_floats(size, target):
     assert distance(liquid_tf.preprocess(image, target, antialias=True)[..., 0], expected) <= 1
 
 
-@pytest.mark.parametrize("crop", [None, "center", liquid_tf.CenterCrop(0.875), "letterbox"])
+@pytest.mark.parametrize(
+    "crop", [None, "center", liquid_tf.CenterCrop(fraction=0.875), "letterbox"]
+)
 @pytest.mark.parametrize("antialias", [False, True])
 def test_preprocess_equals_the_loader(photos, mixed, crop, antialias):
     geometry = {"image_size": (30, 44), "crop": crop, "antialias": antialias}
@@ -59,11 +61,11 @@ def test_preprocess_equals_the_loader(photos, mixed, crop, antialias):
 
 def test_center_and_letterbox_take_the_expected_pixels():
     image = photo(40, 80)
-    np.testing.assert_array_equal(liquid_tf.preprocess(image, 40, "center"), image[:, 20:60])
-    half = liquid_tf.CenterCrop(0.5)
-    np.testing.assert_array_equal(liquid_tf.preprocess(image, 20, half), image[10:30, 30:50])
+    np.testing.assert_array_equal(liquid_tf.preprocess(image, 40, crop="center"), image[:, 20:60])
+    half = liquid_tf.CenterCrop(fraction=0.5)
+    np.testing.assert_array_equal(liquid_tf.preprocess(image, 20, crop=half), image[10:30, 30:50])
     padded = np.pad(image, [(20, 20), (0, 0), (0, 0)])
-    np.testing.assert_array_equal(liquid_tf.preprocess(image, 80, "letterbox"), padded)
+    np.testing.assert_array_equal(liquid_tf.preprocess(image, 80, crop="letterbox"), padded)
 
 
 def draw(crop, image_size=(300, 400), count=4000):
@@ -72,7 +74,9 @@ def draw(crop, image_size=(300, 400), count=4000):
 
 
 def test_random_resized_crops_cover_their_ranges():
-    top, left, height, width, *_, flip = draw(liquid_tf.RandomResizedCrop((0.1, 0.3), (0.5, 2)))
+    top, left, height, width, *_, flip = draw(
+        liquid_tf.RandomResizedCrop(area=(0.1, 0.3), aspect=(0.5, 2))
+    )
     area, aspect = height * width / 120_000, width / height
     np.testing.assert_allclose([area.min(), area.mean(), area.max()], [0.1, 0.2, 0.3], atol=0.005)
     np.testing.assert_allclose(
@@ -87,7 +91,7 @@ def test_a_window_that_cannot_fit_falls_back_to_the_centre():
 
 
 def test_scale_jitter_covers_its_range():
-    _, _, height, _, _, _, placed, *_ = draw(liquid_tf.RandomCrop((0.25, 2)))
+    _, _, height, _, _, _, placed, *_ = draw(liquid_tf.RandomCrop(scale=(0.25, 2)))
     np.testing.assert_allclose([min(placed / height), max(placed / height)], [0.25, 2], rtol=0.02)
 
 
@@ -107,7 +111,7 @@ def test_a_plain_random_crop_is_a_window_of_the_image_and_moves_each_epoch(tmp_p
 
 
 @pytest.mark.parametrize(
-    "crop", [None, "center", "random_resized", "letterbox", liquid_tf.RandomCrop((0.3, 2))]
+    "crop", [None, "center", "random_resized", "letterbox", liquid_tf.RandomCrop(scale=(0.3, 2))]
 )
 def test_image_mask_and_box_move_together(annotated, crop):
     features = ("image", "mask", "boxes")

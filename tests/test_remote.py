@@ -96,7 +96,7 @@ def test_any_scheme_of_tensorflow_or_fsspec_serves(photos, mixed, scheme):
 def test_a_small_crop_of_a_large_image_asks_only_for_its_bands(upload, tmp_path):
     with liquid_tf.Writer(tmp_path, mix="raw") as writer:
         writer.write(pixels := photo(2048, 256))
-    crop = liquid_tf.CenterCrop(1 / 8)
+    crop = liquid_tf.CenterCrop(fraction=1 / 8)
     dataset = liquid_tf.dataset(upload(tmp_path), batch_size=None, image_size=32, crop=crop)
     np.testing.assert_array_equal(next(iter(dataset)), pixels[1008:1040, 112:144])
     assert dataset._source.reader.totals().bytes_read < pixels.nbytes / 4

@@ -2,6 +2,8 @@
 
 import argparse
 import sys
+from functools import partial
+from typing import Any
 
 import tensorflow as tf
 from absl import app
@@ -12,16 +14,21 @@ from liquid_tf.errors import InputError
 from liquid_tf.gpu import build
 
 
-def _parse(argv: list[str]) -> argparse.Namespace:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse_flags.ArgumentParser(
         prog="liquid-tf",
         description="Stores images as a mix of formats, for fast loading.",
     )
-    commands = parser.add_subparsers(
-        required=True, metavar="COMMAND", parser_class=argparse.ArgumentParser
-    )
+    # An abbreviation that works today would break when a flag is added.
+    exact: Any = partial(argparse.ArgumentParser, allow_abbrev=False)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", parser_class=exact)
     for module in (writing, planning, checking, gpu):
         module.add_commands(commands)
+    return parser
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = make_parser()
     parsed, others = parser.parse_known_args(argv[1:])
     if others and not getattr(parsed, "runner", None):
         parser.error(f"unrecognized arguments: {' '.join(others)}")

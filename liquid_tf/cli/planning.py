@@ -39,7 +39,7 @@ def _profile(save: str | None, plot: str | None, **arguments: Any) -> None:
 
 def _add_profile(commands: Any) -> None:
     purpose = "find what binds this machine, and the mix that would serve it best"
-    command = commands.add_parser("profile", help=purpose, allow_abbrev=False)
+    command = commands.add_parser("profile", help=purpose)
     command.set_defaults(run=_profile)
     flag = command.add_argument
     flag("path", help="a dataset, or images as `convert` takes them")
@@ -70,7 +70,7 @@ def _add_profile(commands: Any) -> None:
 def add_commands(commands: Any) -> None:
     _add_profile(commands)
     purpose = "store a dataset again under another mix"
-    command = commands.add_parser("remix", help=purpose, allow_abbrev=False)
+    command = commands.add_parser("remix", help=purpose)
     command.set_defaults(run=remix)
     flag = command.add_argument
     flag("dataset", help="the dataset's folder, which stays as it is")

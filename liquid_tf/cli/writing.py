@@ -29,7 +29,6 @@ def add_commands(commands: Any) -> None:
         "convert",
         help="store images as a dataset",
         description="Stores images as a dataset. If it is cut short, the same command goes on.",
-        allow_abbrev=False,
     )
     command.set_defaults(run=convert)
     flag = command.add_argument

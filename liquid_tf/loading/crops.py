@@ -20,7 +20,7 @@ def _range(name: str, value: Any, most: float = 1e4) -> tuple[float, float]:
     return low, high
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CenterCrop:
     """The largest central window with the proportions of `image_size`, resized to it.
 
@@ -35,7 +35,7 @@ class CenterCrop:
             raise InputError(f"fraction must be above 0 and at most 1, but is {self.fraction!r}.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RandomCrop:
     """A window of `image_size` at a random place. A smaller image is padded.
 
@@ -49,7 +49,7 @@ class RandomCrop:
         object.__setattr__(self, "scale", _range("scale", self.scale))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RandomResizedCrop:
     """A window of random size and proportions, resized to `image_size`.
 
@@ -66,7 +66,7 @@ class RandomResizedCrop:
         object.__setattr__(self, "aspect", _range("aspect", self.aspect))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Letterbox:
     """The whole image in its own proportions, as large as fits `image_size`, centred and padded."""
 
@@ -90,7 +90,7 @@ def as_crop(crop: CropLike) -> Crop | None:
         return crop
     raise InputError(
         f"crop must be None, {', '.join(map(repr, _BY_NAME))}, or an object such as "
-        f"CenterCrop(0.875), but is {crop!r}."
+        f"CenterCrop(fraction=0.875), but is {crop!r}."
     )
 
 

@@ -90,7 +90,7 @@ def interleave(
         batches = records.apply(liquid_tf.interleave("data", batch_size=64))
 
     The batches keep the order of the records. `path` is the dataset that those come from, and the
-    other arguments are those of `dataset`.
+    other arguments are those of `dataset`. Of `options`, only `threads` applies.
     """
     check_options(options)
     manifest = read_manifest(locate(path))
@@ -110,6 +110,11 @@ def interleave(
     if options.on_error != "fail":
         raise InputError(
             "interleave cannot replace records. Call ignore_errors() on yours instead."
+        )
+    if options.max_read_rate or options.cache_bytes or options.cache_folder:
+        raise InputError(
+            "interleave reads nothing itself, so it has no cache and no cap on reading. "
+            "Leave those out of options, or use liquid_tf.dataset."
         )
     destination = choose_destination(device, recipe)
 

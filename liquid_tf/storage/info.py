@@ -26,7 +26,7 @@ class Info:
     category_labels: dict[int, int] | None  # The label of each of COCO's ids.
 
 
-def info(path: PathLike, split: str | None = None) -> Info:
+def info(path: PathLike, *, split: str | None = None) -> Info:
     """Describes the split that `dataset(path, split=split)` reads."""
     manifest = read_manifest(locate(path))
     chosen = manifest.splits[manifest.choose_split(split)]
