@@ -70,7 +70,7 @@ class Geometry:
 
 
 def preprocess(
-    image: Any, image_size: SizeLike, crop: CropLike = None, *, antialias: bool = False
+    image: Any, image_size: SizeLike, *, crop: CropLike = None, antialias: bool = False
 ) -> tf.Tensor:
     """Gives one image the very pixels that `dataset` would, for inference.
 

@@ -22,8 +22,6 @@ from liquid_tf.native import ops
 from liquid_tf.remote import CONNECTIONS, RemotePath
 from liquid_tf.storage.index import row_type
 
-_library = ctypes.CDLL(str(native.LIBRARY))
-
 
 class BatchPlan(NamedTuple):
     key: tf.Tensor  # The worker, the seed, and the step's number or else -1.
@@ -59,8 +57,8 @@ class Reader:
 
         # Not from `random`, whose seed users set.
         self._number = ctypes.c_int64(secrets.randbits(62))
-        _library.liquid_reader_hold(self._number)
-        weakref.finalize(self, _library.liquid_reader_release, self._number)
+        native.functions.liquid_reader_hold(self._number)
+        weakref.finalize(self, native.functions.liquid_reader_release, self._number)
         # custom_ops/ops/reader_ops.cc reads these.
         paths = [cache_folder or "", *(folder / shard.name for shard in self.split.shards)]
         numbers = [
@@ -84,7 +82,7 @@ class Reader:
 
     def totals(self) -> Totals:
         totals = np.zeros(5, np.int64)
-        _library.liquid_reader_totals(self._number, totals.ctypes)
+        native.functions.liquid_reader_totals(self._number, totals.ctypes)
         read, hits, misses, cached, nanoseconds = totals.tolist()
         return Totals(read, hits, misses, cached, nanoseconds * 1e-9)
 

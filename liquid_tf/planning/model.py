@@ -10,9 +10,10 @@ from liquid_tf.planning.costs import DECODERS, IS_OURS, by_decoder, format_of, t
 from liquid_tf.planning.sample import Sample
 from liquid_tf.remote import CONNECTIONS
 
-# What an example uses: bytes, seconds, and 1 under its format. `offered` is the bytes that cross
-# PCIe if the GPU decodes it, less those that cross if the host does.
-USES = ("stored", "read", "cpu", "movable", "gpu", "offered", *FORMATS)
+# An example's USES are a row: the bytes stored and read, the seconds `cpu`, `movable` and `gpu`,
+# the bytes offered, and 1 under its format. Offered are the bytes that cross PCIe if the GPU
+# decodes it, less those that cross if the host does.
+
 # The shares of the images in our formats that the loader may give to the GPUs.
 _GPU_SHARES = np.linspace(0, 1, 65)
 _NEAR = 1.05  # A ceiling this close to the lowest binds too.

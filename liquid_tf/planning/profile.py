@@ -3,10 +3,9 @@
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from liquid_tf.errors import InputError
 from liquid_tf.example import Example
@@ -67,7 +66,13 @@ def profile(
     pcie_rate: Amount | None = None,
     profile: ProfileLike = None,
     seconds: float = 15,
-    **reading: Any,
+    layout: str | None = None,
+    masks: PathLike | None = None,
+    labels: PathLike | None = None,
+    color_map: PathLike | Mapping[str, Sequence[int]] | None = None,
+    channels: int | None = None,
+    dtype: str | None = None,
+    exif: bool = True,
 ) -> Profile:
     """Finds what binds this machine, and the mix that would serve it best.
 
@@ -90,7 +95,7 @@ def profile(
         pcie_rate: Bytes a second to each GPU.
         profile: An earlier result or a saved one's path, whose figures replace all measuring.
         seconds: About how long to measure.
-        **reading: How to read the images, as for `convert`: `masks`, `labels`, `layout` and so on.
+        layout: How to read the images, as for `convert`. So are the arguments after it.
     """
     deadline = time.monotonic() + as_number("seconds", seconds)
     geometry = Geometry.of(image_size, crop, False, antialias)
@@ -114,7 +119,8 @@ def profile(
         raise InputError(f"storage must be a folder, but {place} is not one.")
 
     with tempfile.TemporaryDirectory() as scratch:
-        images = _images(locate(path), Reading(**reading), Path(scratch, "input"))
+        reading = Reading(layout, masks, labels, color_map, channels, dtype, exif)
+        images = _images(locate(path), reading, Path(scratch, "input"))
         sampling = max(seconds / 4 if profile is None else seconds, 2)
         sample = take_sample(images, MOST_SAMPLED, time.monotonic() + sampling)
         if profile is None:

@@ -1,5 +1,6 @@
 """What `profile` returns."""
 
+import importlib.util
 import io
 import os
 
@@ -14,6 +15,8 @@ from liquid_tf.writing.mix import AUTO, MixLike, parse_mix
 
 
 def picture_format(file: Location) -> str:
+    if importlib.util.find_spec("matplotlib") is None:
+        raise InputError(f"Drawing {file} needs Matplotlib: pip install matplotlib")
     extension = file.name.rpartition(".")[2].lower()
     check_choice(f"The extension of {file}", extension, ("png", "svg", "pdf"))
     return extension
@@ -38,11 +41,12 @@ class Profile:
 
     def plot(self, path: PathLike) -> None:
         """Draws the roofline into a .png, .svg or .pdf file."""
-        from liquid_tf.planning.roofline import draw  # Matplotlib is slow to import.
-
         file, picture = locate(path), io.BytesIO()
+        format = picture_format(file)
+        from liquid_tf.planning.roofline import draw  # Matplotlib is optional.
+
         figure = draw(self._model, self._frontier, self._predictions())
-        figure.savefig(picture, format=picture_format(file))
+        figure.savefig(picture, format=format)
         file.write_bytes(picture.getvalue())
 
     def _predictions(self) -> dict[str, Prediction]:

@@ -8,7 +8,7 @@ import numpy as np
 from liquid_tf import native
 from liquid_tf.errors import InputError
 
-_encode = ctypes.CDLL(str(native.LIBRARY)).liquid_encode_array
+_encode = native.functions.liquid_encode_array
 _bound = ctypes.PyDLL(str(native.LIBRARY)).liquid_encoded_bound  # Too short to let go of the GIL.
 _bound.restype = _encode.restype = ctypes.c_size_t
 _Sides = ctypes.c_uint32 * 4
