@@ -9,6 +9,7 @@ from hypothesis import settings
 from support import MIX, photo, save
 
 import liquid_tf
+from liquid_tf.cli import main
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -24,6 +25,21 @@ def pytest_sessionfinish(exitstatus):
     """tensorflow-io aborts in a static destructor once s3:// was used, so leave before that."""
     if "tensorflow_io" in sys.modules:
         atexit.register(lambda: (sys.stdout.flush(), os._exit(exitstatus)))
+
+
+@pytest.fixture
+def call(monkeypatch, capsys):
+    """Runs a subcommand in this process. Returns its output, and its error message or None."""
+    monkeypatch.setattr(main.tf.config, "set_visible_devices", lambda *_: None)
+
+    def call(*arguments):
+        try:
+            main._main(main._parse(["liquid-tf", *map(str, arguments)]))
+        except SystemExit as exit:
+            return capsys.readouterr().out, exit.code
+        return capsys.readouterr().out, None
+
+    return call
 
 
 @pytest.fixture(scope="session")

@@ -1,27 +1,9 @@
 import re
 import shutil
 
-import pytest
 from support import run
 
-from liquid_tf.cli import main
-
 COMMAND = ("-c", "import _liquid_tf_command as command; command.run()")
-
-
-@pytest.fixture
-def call(monkeypatch, capsys):
-    """Runs a subcommand in this process. Returns its output, and its error message or None."""
-    monkeypatch.setattr(main.tf.config, "set_visible_devices", lambda *_: None)
-
-    def call(*arguments):
-        try:
-            main._main(main._parse(["liquid-tf", *map(str, arguments)]))
-        except SystemExit as exit:
-            return capsys.readouterr().out, exit.code
-        return capsys.readouterr().out, None
-
-    return call
 
 
 def test_convert_ends_with_a_summary_that_inspect_repeats(photos, tmp_path, call):
