@@ -3,13 +3,17 @@
 PYTHON = .venv/bin/python
 INSTALLED = .venv/.installed
 INSTALL = $(PYTHON) -m pip install --quiet
+PACKAGING = pyproject.toml setup.py
 NATIVE_SOURCES = $(shell find custom_ops -type f)
 
 # tensorflow-io loads on no later TensorFlow, so its tests have an environment of their own.
 IO_ENV = build/tensorflow-io
 IO_PACKAGES = tensorflow==2.17.1 tensorflow-io==0.37.1 hypothesis pytest
 
-.PHONY: demo test test-io lint
+OLDEST_TENSORFLOW = 2.16.1
+BAZEL ?= bazel
+
+.PHONY: demo test test-io wheel test-wheel test-wheel-oldest test-wheel-newest test-bazel lint
 
 # Converts IMAGES (class folders), or else images that it draws, and trains a small model on them.
 demo: $(INSTALLED)
@@ -22,6 +26,26 @@ test: $(INSTALLED)
 test-io: $(INSTALLED) $(IO_ENV)/.installed
 	PYTHONPATH="$(CURDIR)" $(IO_ENV)/bin/python -m pytest tests/test_remote.py
 
+# An sdist, and from that a wheel.
+wheel: dist/.built
+
+test-wheel: test-wheel-oldest test-wheel-newest
+
+test-wheel-oldest: dist/.built
+	tests/wheel/check dist/*.whl tensorflow==$(OLDEST_TENSORFLOW)
+
+test-wheel-newest: dist/.built
+	tests/wheel/check dist/*.whl
+
+# Then the golden datasets are read through Bazel's library, in a copy of the package.
+test-bazel: $(INSTALLED)
+	$(BAZEL) test --copt=-Werror --noshow_progress //...
+	rm -rf build/with-bazel && mkdir build/with-bazel
+	cp -r liquid_tf tests build/with-bazel
+	cp -f build/bazel-bin/_ops.so build/with-bazel/liquid_tf
+	cd build/with-bazel && "$(CURDIR)/$(PYTHON)" -m pytest --quiet -c /dev/null --rootdir=. \
+		tests/test_golden.py
+
 lint: $(INSTALLED)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
@@ -32,14 +56,18 @@ lint: $(INSTALLED)
 $(PYTHON):
 	python3 -m venv .venv
 
-$(INSTALLED): pyproject.toml setup.py $(NATIVE_SOURCES) | $(PYTHON)
+$(INSTALLED): $(PACKAGING) $(NATIVE_SOURCES) | $(PYTHON)
 	$(INSTALL) --editable '.[dev]'
 	touch $@
 
 .venv/bin/uv: | $(PYTHON)
 	$(PYTHON) -m pip install --quiet uv
 
-$(IO_ENV)/.installed: pyproject.toml | .venv/bin/uv
+dist/.built: $(PACKAGING) $(NATIVE_SOURCES) $(shell find liquid_tf -name '*.py') | .venv/bin/uv
+	.venv/bin/uv build --quiet --clear --python $(PYTHON)
+	touch $@
+
+$(IO_ENV)/.installed: $(PACKAGING) | .venv/bin/uv
 	.venv/bin/uv venv --quiet --clear --python $(PYTHON) $(IO_ENV)
 	.venv/bin/uv pip install --quiet --python $(IO_ENV) --requirements pyproject.toml $(IO_PACKAGES)
 	touch $@

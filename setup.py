@@ -5,8 +5,10 @@ import os
 import runpy
 import shlex
 import shutil
+import site
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,25 +16,40 @@ from setuptools import Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
+SETTINGS = runpy.run_path("custom_ops/settings.bzl")
 SOURCES = [
     source
-    for folder in ("codec", "geometry", "reading", "ops")
-    for source in sorted(Path("custom_ops", folder).glob("*.cc"))
-    if source.name != "reference.cc"
+    for part in ("CODEC_SOURCES", "GEOMETRY_SOURCES", "OP_SOURCES")
+    for pattern in SETTINGS[part]
+    for source in sorted(Path().glob(pattern))
+    if source.as_posix() not in SETTINGS["TEST_ONLY_SOURCES"]
 ]
 COMPILER = shlex.split(os.environ.get("CXX", "c++"))
-# Contracted arithmetic would round windows differently from one CPU to another.
-FLAGS = [
-    "-std=c++17",
-    "-O3",
-    "-fPIC",
-    "-fvisibility=hidden",
-    "-ffp-contract=off",
-    "-Wall",
-    "-Wextra",
+
+REQUIREMENTS = [
+    "absl-py",
+    "charset-normalizer",
+    "fsspec",
+    "google-crc32c",
+    "imagecodecs",
+    "numpy",
+    "pillow>=10.1",
+    "psutil",
+    "pyyaml",
+    "tifffile",
+    "tqdm",
+    # Later releases need NumPy 2, and pip would replace TensorFlow 2.16 or 2.17 to give them that.
+    "imagecodecs<=2026.1.14; python_version<'3.13'",
+    "tifffile<=2026.3.3; python_version<'3.13'",
 ]
-# Linking the real libraries would add a symbol version that older TensorFlows lack.
-STUBS = ("libtensorflow_framework.so.2", "libtensorflow_cc.so.2")
+
+
+def tensorflow_requirement() -> list[str]:
+    """None beside tensorflow-cpu or tf-nightly, whose files pip would overwrite to meet it."""
+    for folder in map(Path, [sysconfig.get_path("platlib"), site.getusersitepackages()]):
+        if (folder / "tensorflow/__init__.py").exists() and not any(folder.glob("tensorflow-*")):
+            return []
+    return ["tensorflow>=2.16"]
 
 
 def include_flags() -> list[str]:
@@ -41,8 +58,8 @@ def include_flags() -> list[str]:
         sys.exit(
             "Building liquid_tf needs TensorFlow's headers: build with pip, which brings them."
         )
-    headers = Path(spec.origin).parent / "include"
-    return ["-I.", "-isystem", str(headers), "-isystem", str(headers / "external/highway")]
+    package = Path(spec.origin).parent
+    return ["-I.", *(f"-isystem{package / folder}" for folder in SETTINGS["INCLUDE_FOLDERS"])]
 
 
 class BuildOps(build_ext):
@@ -53,7 +70,8 @@ class BuildOps(build_ext):
         temp, library = Path(self.build_temp), Path(self.get_ext_fullpath(ext.name))
         temp.mkdir(parents=True, exist_ok=True)
         library.parent.mkdir(parents=True, exist_ok=True)
-        flags = [*FLAGS, *include_flags(), *shlex.split(os.environ.get("CXXFLAGS", ""))]
+        flags = [*SETTINGS["COMPILE_FLAGS"], *include_flags()]
+        flags += shlex.split(os.environ.get("CXXFLAGS", ""))
 
         def compile_one(source: Path) -> Path:
             built = temp / f"{source.parent.name}_{source.stem}.o"
@@ -62,12 +80,12 @@ class BuildOps(build_ext):
 
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             objects = list(pool.map(compile_one, SOURCES))
-        link = [*COMPILER, "-shared", "-pthread"]
-        for name in STUBS:
+        link, stubs = [*COMPILER, "-shared"], [temp / name for name in SETTINGS["STUBS"]]
+        for stub in stubs:
             empty = ["-x", "c++", os.devnull]
-            subprocess.run([*link, f"-Wl,-soname,{name}", *empty, "-o", temp / name], check=True)
-        stubs = ["-Wl,--no-as-needed", *(str(temp / name) for name in STUBS)]
-        subprocess.run([*link, "-Wl,-soname,_ops.so", *objects, *stubs, "-o", library], check=True)
+            subprocess.run([*link, f"-Wl,-soname,{stub.name}", *empty, "-o", stub], check=True)
+        inputs = [*objects, *SETTINGS["LINK_FLAGS"], *stubs]
+        subprocess.run([*link, *inputs, "-o", library], check=True)
 
     def run(self) -> None:
         super().run()
@@ -90,6 +108,7 @@ class AnyPythonWheel(bdist_wheel):
 
 
 setup(
+    install_requires=REQUIREMENTS + tensorflow_requirement(),
     ext_modules=[Extension("liquid_tf._ops", [source.as_posix() for source in SOURCES])],
     cmdclass={"build_ext": BuildOps, "bdist_wheel": AnyPythonWheel},
 )

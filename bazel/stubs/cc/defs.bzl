@@ -1,0 +1,5 @@
+"""The rules that Bazel's C++ toolchain loads from rules_cc. All are built in."""
+
+cc_library = native.cc_library
+cc_toolchain = native.cc_toolchain
+cc_toolchain_suite = native.cc_toolchain_suite

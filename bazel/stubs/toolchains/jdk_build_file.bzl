@@ -1,0 +1,3 @@
+"""An argument of local_java_repository."""
+
+JDK_BUILD_TEMPLATE = ""
