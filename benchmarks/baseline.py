@@ -5,17 +5,17 @@ JPEGs use the fused crop and the fastest DCT. Images stay uint8, or go back to i
 """
 
 import tempfile
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from job import CROP, RESIZED, Job, Loading, size_of
 
-from liquid_tf.example import Example
+from liquid_tf.example import Example, Picture
 from liquid_tf.sources.listing import Reading
 from liquid_tf.sources.read import read_input
 from liquid_tf.writing.encoding import content
-
-CROP, RESIZED = 512, 224
 
 
 def examples_in(images: Path, masks: Path | None) -> list[Example]:
@@ -31,42 +31,76 @@ def _frames(image: tf.Tensor, *masks: tf.Tensor) -> Any:
     return _whole(image), *(_whole(mask, 1) for mask in masks)
 
 
-def _crops(*files: tf.Tensor) -> Any:
-    pictures = _frames(*files)
+def random_crop(*pictures: tf.Tensor) -> Any:
     room = tf.shape(pictures[0])[:2] - CROP + 1
     top, left = tf.unstack(tf.random.uniform([2], maxval=2**30, dtype=tf.int32) % room)
     return tuple(picture[top : top + CROP, left : left + CROP] for picture in pictures)
 
 
-def _imagenet(file: tf.Tensor, *_: tf.Tensor) -> tf.Tensor:
-    def window(shape: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return tf.image.sample_distorted_bounding_box(
-            shape,
-            tf.zeros([1, 0, 4]),
-            min_object_covered=0,
-            aspect_ratio_range=(3 / 4, 4 / 3),
-            area_range=(0.08, 1),
-            max_attempts=10,
-            use_image_if_no_bounding_boxes=True,
-        )[:2]
+def _window(shape: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    return tf.image.sample_distorted_bounding_box(
+        shape,
+        tf.zeros([1, 0, 4]),
+        min_object_covered=0,
+        aspect_ratio_range=(3 / 4, 4 / 3),
+        area_range=(0.08, 1),
+        max_attempts=10,
+        use_image_if_no_bounding_boxes=True,
+    )[:2]
 
+
+def _part(image: tf.Tensor) -> tf.Tensor:
+    return tf.slice(image, *_window(tf.shape(image)))
+
+
+def _resized(part: tf.Tensor) -> tuple[tf.Tensor]:
+    image = tf.cast(tf.image.resize(part, (RESIZED, RESIZED)), tf.uint8)
+    return (tf.image.random_flip_left_right(tf.ensure_shape(image, (RESIZED, RESIZED, 3))),)
+
+
+def _imagenet(file: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor]:
     def fused() -> tf.Tensor:
-        start, size = window(tf.io.extract_jpeg_shape(file))
+        start, size = _window(tf.io.extract_jpeg_shape(file))
         part = tf.concat([start[:2], size[:2]], 0)
         return tf.io.decode_and_crop_jpeg(file, part, 3, dct_method="INTEGER_FAST")
 
-    def decoded_first() -> tf.Tensor:
-        image = _whole(file)
-        return tf.slice(image, *window(tf.shape(image)))
+    return _resized(tf.cond(tf.io.is_jpeg(file), fused, lambda: _part(_whole(file))))
 
-    image = tf.image.resize(tf.cond(tf.io.is_jpeg(file), fused, decoded_first), (RESIZED, RESIZED))
-    return tf.image.random_flip_left_right(tf.cast(image, tf.uint8))
+
+def _batched(examples: tf.data.Dataset, step: Callable[..., Any], size: int) -> tf.data.Dataset:
+    dataset = examples.cache().shuffle(len(examples)).repeat()
+    dataset = dataset.map(step, num_parallel_calls=tf.data.AUTOTUNE, deterministic=False)
+    return dataset.batch(size, drop_remainder=True).prefetch(tf.data.AUTOTUNE)
+
+
+def _files(columns: Iterable[Iterable[Picture]]) -> tf.data.Dataset:
+    return tf.data.Dataset.from_tensor_slices(tuple(list(map(content, c)) for c in columns))
+
+
+_FROM_FILES: dict[str, Callable[..., Any]] = {
+    "frames": _frames,
+    "crops": lambda *files: random_crop(*_frames(*files)),
+    "imagenet": _imagenet,
+}
+_FROM_PIXELS: dict[str, Callable[..., Any]] = {
+    "frames": lambda *pictures: pictures,
+    "crops": random_crop,
+    "imagenet": lambda image: _resized(_part(image)),
+}
 
 
 def plain_tf_data(examples: list[Example], workload: str, batch_size: int) -> tf.data.Dataset:
-    each = [[content(file) for file in (e.image, e.mask) if file is not None] for e in examples]
-    files = tuple(map(list, zip(*each, strict=True)))
-    step = {"frames": _frames, "crops": _crops, "imagenet": _imagenet}[workload]
-    dataset = tf.data.Dataset.from_tensor_slices(files).cache().shuffle(len(examples)).repeat()
-    dataset = dataset.map(step, num_parallel_calls=tf.data.AUTOTUNE, deterministic=False)
-    return dataset.batch(batch_size, drop_remainder=True).prefetch(tf.data.AUTOTUNE)
+    each = [[file for file in (e.image, e.mask) if file is not None] for e in examples]
+    return _batched(_files(zip(*each, strict=True)), _FROM_FILES[workload], batch_size)
+
+
+def load(job: Job, folder: Path, raw: bool) -> Loading:
+    """With `raw`, the cache holds decoded pixels."""
+    examples, size = _files(job.columns), size_of(*job.columns)
+    if raw:
+        examples = examples.map(_frames).cache()
+        size = sum(int(tf.size(picture)) for example in examples for picture in example)
+    step = (_FROM_PIXELS if raw else _FROM_FILES)[job.workload]
+    return Loading(
+        iter(_batched(examples, step, job.batch_size)), size, f"TensorFlow {tf.__version__}"
+    )

@@ -1,0 +1,85 @@
+"""What every loader in the comparison is given and must give. It needs only NumPy and Pillow."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+CROP, RESIZED = 512, 224
+BATCH_SIZES = {"frames": 4, "crops": 4, "imagenet": 64}
+
+
+@dataclass(frozen=True)
+class Job:
+    workload: str
+    image_folder: Path
+    mask_folder: Path | None
+    images: list[Path]
+    masks: list[Path]  # In step with the images, or empty.
+
+    @property
+    def batch_size(self) -> int:
+        return BATCH_SIZES[self.workload]
+
+    @property
+    def columns(self) -> list[list[Path]]:
+        return [self.images, self.masks] if self.masks else [self.images]
+
+    def pixels(self, number: int) -> tuple[np.ndarray, ...]:
+        """An example's image and, if it has one, its mask, as [height, width, channels]."""
+        image = np.asarray(Image.open(self.images[number]).convert("RGB"))
+        if not self.masks:
+            return (image,)
+        return image, np.asarray(Image.open(self.masks[number]))[..., np.newaxis]
+
+
+class Loading(NamedTuple):
+    batches: Iterator[Sequence[Any]]  # Endless. Each starts with its images, and then any masks.
+    bytes: int  # Of the dataset, as this loader stores it.
+    version: str
+    tolerance: float = 0  # The mean error of a sample, where the stored images are lossy.
+
+
+def size_of(*columns: Sequence[Path]) -> int:
+    return sum(file.stat().st_size for column in columns for file in column)
+
+
+def _windows(crop: np.ndarray, image: np.ndarray) -> Iterator[tuple[slice, slice]]:
+    """The places in `image` whose top row is that of `crop`."""
+    whole, row, at = image.tobytes(), crop[0].tobytes(), -1
+    while (at := whole.find(row, at + 1)) >= 0:
+        top, left = divmod(at // image.shape[2], image.shape[1])
+        yield slice(top, top + CROP), slice(left, left + CROP)
+
+
+def _is_from(job: Job, got: list[np.ndarray], whole: Sequence[np.ndarray], error: float) -> bool:
+    if job.workload == "crops":
+        return any(
+            all(np.array_equal(part, full[window]) for part, full in zip(got, whole, strict=True))
+            for window in _windows(got[0], whole[0])
+        )
+    if error:
+        close = np.abs(got[0].astype(np.int16) - whole[0]).mean() <= error
+        return close and all(map(np.array_equal, got[1:], whole[1:]))
+    return all(map(np.array_equal, got, whole))
+
+
+def check(job: Job, loading: Loading) -> None:
+    """Finds each example of one batch among the files. A resized crop shows only its shape."""
+    batch = [np.array(part) for part in next(loading.batches)[: len(job.columns)]]
+    side = {"crops": CROP, "imagenet": RESIZED}.get(job.workload)
+    size = (side, side) if side else job.pixels(0)[0].shape[:2]
+    expected = [(job.batch_size, *size, channels) for channels in (3, 1)[: len(job.columns)]]
+    np.testing.assert_equal([part.shape for part in batch], expected)
+    assert len({image.tobytes() for image in batch[0]}) > job.batch_size // 4, "Images repeat."
+    if job.workload == "imagenet":
+        return
+    unfound = [list(example) for example in zip(*batch, strict=True)]
+    for whole in map(job.pixels, range(len(job.images))):
+        unfound = [got for got in unfound if not _is_from(job, got, whole, loading.tolerance)]
+        if not unfound:
+            return
+    raise AssertionError(f"{len(unfound)} examples of a batch match none of the files.")

@@ -1,0 +1,99 @@
+"""A loader in a process of its own, under any Python, which is frozen between its turns.
+
+A frozen loader takes no CPU from a rival, and cannot prefetch batches for its next turn.
+"""
+
+import importlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from job import Job, check
+
+_LEAST_BATCHES = 8  # In a turn, since a slow loader's batches come in bursts.
+
+
+@dataclass(frozen=True)
+class Rival:
+    module: str  # Its `load` takes a Job, an empty folder and `arguments`, and returns a Loading.
+    arguments: tuple[Any, ...] = ()
+    cores: int | None = None
+
+
+def _confine(cores: int | None) -> None:
+    os.setpgid(0, 0)  # The kernel ends a stopped group that loses its parent.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+
+
+class Worker:
+    def __init__(self, python: Path, rival: Rival, job: Job, folder: Path) -> None:
+        folder.mkdir()
+        self._log = folder.with_suffix(".log")
+        with self._log.open("w") as log:
+            self._process = subprocess.Popen(
+                [python, __file__],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                preexec_fn=partial(_confine, rival.cores),
+            )
+        self._send((rival, job, folder))
+
+    def _send(self, message: object) -> None:
+        assert self._process.stdin
+        pickle.dump(message, self._process.stdin)
+        self._process.stdin.flush()
+
+    def answer(self) -> Any:
+        """At first the dataset's bytes and the loader's version, once a batch has been checked."""
+        assert self._process.stdout
+        try:
+            return pickle.load(self._process.stdout)
+        except EOFError:
+            raise SystemExit(f"A loader failed:\n{self._log.read_text()[-4000:]}") from None
+        finally:
+            self._process.send_signal(signal.SIGSTOP)
+
+    def rate(self, settling: float, seconds: float) -> float:
+        """Examples a second."""
+        self._process.send_signal(signal.SIGCONT)
+        self._send((settling, seconds))
+        return self.answer()
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+
+
+def _drain(batches: Iterator[Any], seconds: float, least: int) -> float:
+    """Batches a second."""
+    start, count = time.perf_counter(), 0
+    while count < least or time.perf_counter() - start < seconds:
+        next(batches)
+        count += 1
+    return count / (time.perf_counter() - start)
+
+
+def _serve() -> None:
+    answers = os.fdopen(os.dup(1), "wb", buffering=0)
+    os.dup2(2, 1)
+    rival, job, folder = pickle.load(sys.stdin.buffer)
+    loading = importlib.import_module(rival.module).load(job, folder, *rival.arguments)
+    check(job, loading)
+    pickle.dump((loading.bytes, loading.version), answers)
+    while True:
+        settling, seconds = pickle.load(sys.stdin.buffer)
+        _drain(loading.batches, settling, 2)
+        pickle.dump(job.batch_size * _drain(loading.batches, seconds, _LEAST_BATCHES), answers)
+
+
+if __name__ == "__main__":
+    _serve()
