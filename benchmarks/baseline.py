@@ -31,6 +31,10 @@ def _frames(image: tf.Tensor, *masks: tf.Tensor) -> Any:
     return _whole(image), *(_whole(mask, 1) for mask in masks)
 
 
+def _unchanged(*pictures: tf.Tensor) -> Any:
+    return pictures
+
+
 def random_crop(*pictures: tf.Tensor) -> Any:
     room = tf.shape(pictures[0])[:2] - CROP + 1
     top, left = tf.unstack(tf.random.uniform([2], maxval=2**30, dtype=tf.int32) % room)
@@ -83,7 +87,7 @@ _FROM_FILES: dict[str, Callable[..., Any]] = {
     "imagenet": _imagenet,
 }
 _FROM_PIXELS: dict[str, Callable[..., Any]] = {
-    "frames": lambda *pictures: pictures,
+    "frames": _unchanged,
     "crops": random_crop,
     "imagenet": lambda image: _resized(_part(image)),
 }
@@ -96,7 +100,7 @@ def plain_tf_data(examples: list[Example], workload: str, batch_size: int) -> tf
 
 def load(job: Job, folder: Path, raw: bool) -> Loading:
     """With `raw`, the cache holds decoded pixels."""
-    examples, size = _files(job.columns), size_of(*job.columns)
+    examples, size = _files(job.files), size_of(*job.files)
     if raw:
         examples = examples.map(_frames).cache()
         size = sum(int(tf.size(picture)) for example in examples for picture in example)

@@ -27,7 +27,7 @@ from liquid_tf.machine import cores
 
 AGAINST_PNG = {"packed": 28, "dense": 14}
 _MOST_PIXELS = 30e6  # Bytes of a set, since some peers encode at about 1 MB a second.
-_TURN = 0.15  # Seconds.
+_TURN = 0.1  # Seconds.
 
 
 class Result(NamedTuple):

@@ -4,8 +4,8 @@ import os
 import re
 import statistics
 import sys
-import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -43,13 +43,13 @@ _NOTES = {
     ("imagenet", "Keras, source"): "whole images: it has no random resized crop",
 }
 _AGAINST_TF_DATA = {"frames": 25, "crops": 80, "imagenet": 6}
-_WARMING = 1.5  # Seconds before a rival's first turn, for autotuners and the page cache.
+_WARMING = 1  # Seconds before a rival's first turn, for autotuners and the page cache.
 
 Rates = dict[str, list[float]]
 
 
 def _is_bare(job: Job) -> bool:
-    return job.workload == "frames" and not job.masks
+    return job.workload == "frames" and not job.mask_folder
 
 
 def _enters(job: Job, name: str) -> bool:
@@ -82,30 +82,48 @@ def _targets(job: Job, title: str, rates: Rates, sizes: dict[str, int]) -> Itera
     yield from held(1.8, TWO_CORES, ONE_CORE, "from one core to two")
 
 
-def run(job: Job, title: str, python: Path, pattern: str, rounds: int, seconds: float) -> list[str]:
-    """Prints a table of the rivals that match `pattern`. Returns a line for each target."""
-    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
-        chosen = {n for n in _RIVALS if _enters(job, n) and re.search(pattern, n, re.IGNORECASE)}
+def _print(job: Job, rates: Rates, sizes: dict[str, int]) -> None:
+    print(f"  {'':<30}{'a second':>9}{'MB':>7}  packed against it")
+    for name, own in rates.items():
+        ours = _ours(job, name)
+        ratio = "" if name == ours else str(Ratio.of(rates[ours], own))
+        figures = f"{statistics.median(own):>9.1f}{sizes[name] / 1e6:>7.1f}"
+        print(f"  {name:<30}{figures}  {ratio:<28}{_NOTES.get((job.workload, name), '')}".rstrip())
+
+
+class Contest(ExitStack):
+    """Keeps the rivals that match `pattern` from job to job, since they are slow to start."""
+
+    def __init__(self, peers: Path, pattern: str, scratch: Path) -> None:
+        super().__init__()
+        self._peers, self._pattern, self._scratch = peers, pattern, scratch
+        self._workers: dict[str, Worker] = {}
+
+    def _worker(self, name: str) -> Worker:
+        if name not in self._workers:
+            rival = _RIVALS[name]
+            python = self._peers / "bin/python" if rival.module in _APART else Path(sys.executable)
+            if not python.exists():
+                raise SystemExit(f"{python} is missing. Run `make peers`, or give --peers.")
+            worker = Worker(python, rival, self._scratch / str(len(self._workers)))
+            self._workers[name] = self.enter_context(closing(worker))
+        return self._workers[name]
+
+    def run(self, job: Job, title: str, rounds: int, seconds: float) -> list[str]:
+        """Prints a table. Returns a line for each target."""
+        chosen = {n for n in _RIVALS if _enters(job, n) and re.search(self._pattern, n, re.I)}
         chosen |= {PACKED, *(_ours(job, name) for name in chosen)}
-        workers = {}
-        for number, (name, rival) in enumerate(_RIVALS.items()):
-            if name in chosen:
-                own = python if rival.module in _APART else Path(sys.executable)
-                worker = Worker(own, rival, job, Path(scratch, str(number)))
-                workers[name] = stack.enter_context(closing(worker))
-        ready = {name: worker.answer() for name, worker in workers.items()}
+        workers = {name: self._worker(name) for name in _RIVALS if name in chosen}
+        pool = ThreadPoolExecutor(cores() + 1)
+        self.callback(pool.shutdown, wait=False, cancel_futures=True)
+        sizes, versions = zip(*pool.map(lambda w: w.load(job), workers.values()), strict=True)
         os.sync()
         rates: Rates = {name: [] for name in workers}
         for round in range(rounds):
             for name, worker in workers.items():
                 rates[name].append(worker.rate(seconds / 4 if round else _WARMING, seconds))
-
-    versions = ", ".join(sorted({version for _, version in ready.values()}))
-    print(f"\n{title}: {len(job.images)} images, batch {job.batch_size}; {versions}")
-    print(f"  {'':<30}{'a second':>9}{'MB':>7}  packed against it")
-    for name, own_rates in rates.items():
-        ours = _ours(job, name)
-        ratio = "" if name == ours else str(Ratio.of(rates[ours], own_rates))
-        figures = f"{statistics.median(own_rates):>9.1f}{ready[name][0] / 1e6:>7.1f}"
-        print(f"  {name:<30}{figures}  {ratio:<28}{_NOTES.get((job.workload, name), '')}".rstrip())
-    return list(_targets(job, title, rates, {name: size for name, (size, _) in ready.items()}))
+        tools = ", ".join(sorted(set(versions)))
+        print(f"\n{title}: {len(job)} images, batch {job.batch_size}; {tools}")
+        stored = dict(zip(workers, sizes, strict=True))
+        _print(job, rates, stored)
+        return list(_targets(job, title, rates, stored))

@@ -1,4 +1,4 @@
-"""What every loader in the comparison is given and must give. It needs only NumPy and Pillow."""
+"""What every loader in the comparison is given and must give. It needs only NumPy."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 CROP, RESIZED = 512, 224
 BATCH_SIZES = {"frames": 4, "crops": 4, "imagenet": 64}
@@ -17,23 +16,18 @@ class Job:
     workload: str
     image_folder: Path
     mask_folder: Path | None
-    images: list[Path]
-    masks: list[Path]  # In step with the images, or empty.
+    files: list[list[Path]]  # The images and then, in step with them, any masks.
+    arrays: list[list[Path]]  # The same as .npy files, [height, width, channels].
+
+    def __len__(self) -> int:
+        return len(self.files[0])
 
     @property
     def batch_size(self) -> int:
         return BATCH_SIZES[self.workload]
 
-    @property
-    def columns(self) -> list[list[Path]]:
-        return [self.images, self.masks] if self.masks else [self.images]
-
-    def pixels(self, number: int) -> tuple[np.ndarray, ...]:
-        """An example's image and, if it has one, its mask, as [height, width, channels]."""
-        image = np.asarray(Image.open(self.images[number]).convert("RGB"))
-        if not self.masks:
-            return (image,)
-        return image, np.asarray(Image.open(self.masks[number]))[..., np.newaxis]
+    def __getitem__(self, number: int) -> tuple[np.ndarray, ...]:
+        return tuple(np.load(column[number]) for column in self.arrays)
 
 
 class Loading(NamedTuple):
@@ -69,16 +63,16 @@ def _is_from(job: Job, got: list[np.ndarray], whole: Sequence[np.ndarray], error
 
 def check(job: Job, loading: Loading) -> None:
     """Finds each example of one batch among the files. A resized crop shows only its shape."""
-    batch = [np.array(part) for part in next(loading.batches)[: len(job.columns)]]
+    batch = [np.array(part) for part in next(loading.batches)[: len(job.files)]]
     side = {"crops": CROP, "imagenet": RESIZED}.get(job.workload)
-    size = (side, side) if side else job.pixels(0)[0].shape[:2]
-    expected = [(job.batch_size, *size, channels) for channels in (3, 1)[: len(job.columns)]]
+    size = (side, side) if side else job[0][0].shape[:2]
+    expected = [(job.batch_size, *size, channels) for channels in (3, 1)[: len(job.files)]]
     np.testing.assert_equal([part.shape for part in batch], expected)
     assert len({image.tobytes() for image in batch[0]}) > job.batch_size // 4, "Images repeat."
     if job.workload == "imagenet":
         return
     unfound = [list(example) for example in zip(*batch, strict=True)]
-    for whole in map(job.pixels, range(len(job.images))):
+    for whole in (job[number] for number in range(len(job))):
         unfound = [got for got in unfound if not _is_from(job, got, whole, loading.tolerance)]
         if not unfound:
             return

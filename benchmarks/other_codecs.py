@@ -30,7 +30,7 @@ def png(picture: Picture) -> bytes:
     """The file itself, unless it is no PNG of these pixels, or libpng makes a smaller one."""
     file, pixels, _ = picture
     own = ic.png_check(file) and np.array_equal(np.atleast_3d(ic.png_decode(file)), pixels)
-    return min([file] * bool(own) + [ic.png_encode(pixels.squeeze())], key=len)
+    return min([file] * bool(own) + [bytes(ic.png_encode(pixels.squeeze()))], key=len)
 
 
 def with_tensorflow(data: bytes, picture: Picture) -> Decode:

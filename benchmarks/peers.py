@@ -8,23 +8,49 @@ decode: the codec on all frames, beside TensorFlow's PNG ops. codecs: beside oth
 """
 
 import argparse
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 
 import codec
-import contest
+import numpy as np
 from baseline import examples_in
+from contest import Contest
 from job import Job
+from PIL import Image
 from timing import machine
 
-WORKLOADS = {"frames": "frames", "bare": "frames", "crops": "crops", "imagenet": "imagenet"}
-PARTS = (*WORKLOADS, "decode", "codecs")
+# Each part, and the flags that it needs.
+PARTS = {
+    "frames": ("frames", "masks"),
+    "bare": ("frames",),
+    "crops": ("frames", "masks"),
+    "imagenet": ("imagenet",),
+    "decode": ("frames",),
+    "codecs": ("codec",),
+}
 
 
-def _job(workload: str, images: Path, masks: Path | None) -> Job:
+@cache
+def _as_array(file: Path, is_mask: bool, scratch: Path) -> Path:
+    with (
+        Image.open(file) as image,
+        NamedTemporaryFile(dir=scratch, suffix=".npy", delete=False) as out,
+    ):
+        np.save(out, np.atleast_3d(np.asarray(image if is_mask else image.convert("RGB"))))
+    return Path(out.name)
+
+
+def _job(workload: str, images: Path, masks: Path | None, scratch: Path) -> Job:
     examples = examples_in(images, masks)
-    files = [Path(str(example.image)) for example in examples]
-    mask_files = [Path(str(example.mask)) for example in examples if example.mask]
-    return Job(workload, images, masks, files, mask_files)
+    files = [[Path(str(example.image)) for example in examples]]
+    if masks:
+        files.append([Path(str(example.mask)) for example in examples])
+    arrays = [
+        [_as_array(file, column is not files[0], scratch) for file in column] for column in files
+    ]
+    return Job(workload, images, masks, files, arrays)
 
 
 def _named_folder(text: str) -> tuple[str, Path]:
@@ -46,38 +72,37 @@ def _parse() -> argparse.Namespace:
     add("--rivals", default="", help="a regular expression for the loaders beside packed")
     add("--peers", type=Path, default=Path("build/peers"), help="the peers' environment")
     add("--rounds", type=int, default=5)
-    add("--seconds", type=float, default=1, help="of a loader's turn")
+    add("--seconds", type=float, default=0.8, help="of a loader's turn")
     given = parser.parse_args()
-    needs = {
-        **dict.fromkeys(("frames", "crops"), ("frames", "masks")),
-        **dict.fromkeys(("bare", "decode"), ("frames",)),
-        "imagenet": ("imagenet",),
-        "codecs": ("codec",),
-    }
-    possible = [part for part in PARTS if all(getattr(given, flag) for flag in needs[part])]
+    possible = [part for part in PARTS if all(getattr(given, flag) for flag in PARTS[part])]
     given.only = given.only or possible or PARTS
     for part in given.only:
         if part not in possible:
-            parser.error(f"{part} needs --{' and --'.join(needs[part])}")
+            parser.error(f"{part} needs --{' and --'.join(PARTS[part])}")
     return given
+
+
+def _loaders(given: argparse.Namespace) -> Iterator[str]:
+    jobs = {
+        "frames": ("frames", given.frames, given.masks),
+        "bare": ("frames", given.frames, None),
+        "crops": ("crops", given.frames, given.masks),
+        "imagenet": ("imagenet", given.imagenet, None),
+    }
+    with TemporaryDirectory() as name, Contest(given.peers, given.rivals, Path(name)) as contest:
+        for part in filter(given.only.__contains__, jobs):
+            title = "frames without masks" if part == "bare" else part
+            job = _job(*jobs[part], Path(name))
+            yield from contest.run(job, title, given.rounds, given.seconds)
 
 
 def main(given: argparse.Namespace) -> None:
     print(machine())
-    targets = []
-    for part in given.only:
-        if part == "decode":
-            targets += codec.on_frames(given.frames, given.masks, given.rounds)
-        elif part == "codecs":
-            targets += codec.beside_others(dict(given.codec), given.plot, given.rounds)
-        else:
-            images = given.imagenet if part == "imagenet" else given.frames
-            job = _job(
-                WORKLOADS[part], images, given.masks if part in ("frames", "crops") else None
-            )
-            title = "frames without masks" if part == "bare" else part
-            python = given.peers / "bin/python"
-            targets += contest.run(job, title, python, given.rivals, given.rounds, given.seconds)
+    targets = list(_loaders(given))
+    if "decode" in given.only:
+        targets += codec.on_frames(given.frames, given.masks, given.rounds)
+    if "codecs" in given.only:
+        targets += codec.beside_others(dict(given.codec), given.plot, given.rounds)
     print("\nTargets", *targets, sep="\n")
 
 

@@ -5,7 +5,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from job import CROP, RESIZED, Job, Loading, size_of
 from nvidia import dali
 from nvidia.dali import fn, types
@@ -14,17 +13,8 @@ from nvidia.dali import fn, types
 _READING = {"shuffle_after_epoch": True, "seed": 1, "prefetch_queue_depth": 2}
 
 
-def _as_npy(job: Job, folder: Path) -> list[list[Path]]:
-    columns: list[list[Path]] = [[] for _ in job.columns]
-    for number in range(len(job.images)):
-        for place, pixels in enumerate(job.pixels(number)):
-            columns[place].append(folder / f"{number:08}-{place}.npy")
-            np.save(columns[place][-1], pixels)
-    return columns
-
-
 def _corner(job: Job) -> Any:
-    sides = job.pixels(0)[0].shape[:2]
+    sides = job[0][0].shape[:2]
     each = [fn.random.uniform(range=(0, side - CROP), dtype=types.INT32) for side in sides]
     return fn.stack(*each)
 
@@ -48,7 +38,7 @@ def _from_files(job: Job, columns: list[list[str]]) -> list[Any]:
 
 
 def _from_npy(job: Job, columns: list[list[str]]) -> list[Any]:
-    reading = {**_READING, "cache_header_information": True}
+    reading: dict[str, Any] = {**_READING, "cache_header_information": True}
     if job.workload == "crops":
         reading |= {"roi_start": _corner(job), "roi_shape": (CROP, CROP), "roi_axes": (0, 1)}
     arrays = [fn.readers.numpy(files=column, **reading) for column in columns]
@@ -61,7 +51,7 @@ def _from_npy(job: Job, columns: list[list[str]]) -> list[Any]:
 
 
 def load(job: Job, folder: Path, raw: bool) -> Loading:
-    columns = _as_npy(job, folder) if raw else job.columns
+    columns = job.arrays if raw else job.files
     names = [list(map(str, column)) for column in columns]
     threads = len(os.sched_getaffinity(0))
     # The static executor reuses its buffers, and is faster on the CPU than the default one.

@@ -31,17 +31,6 @@ _BATCHES_AN_EPOCH = 10_000  # Each epoch starts a thread and allocates its buffe
 _JPEG_ERROR = 4
 
 
-class _Examples:
-    def __init__(self, job: Job) -> None:
-        self._job = job
-
-    def __len__(self) -> int:
-        return len(self._job.images)
-
-    def __getitem__(self, number: int) -> tuple[np.ndarray, ...]:
-        return self._job.pixels(number)
-
-
 class _CropDecoder(NDArrayDecoder):
     """The batch's shuffled indices seed the windows, so that an image and its mask agree."""
 
@@ -55,7 +44,7 @@ class _CropDecoder(NDArrayDecoder):
         read, copy, each = self.memory_read, Compiler.compile(memcpy), Compiler.get_iterator()
 
         def decode(indices: Any, out: Any, metadata: Any, storage: Any) -> Any:
-            seed = 0
+            seed = np.int64(0)
             for index in indices:
                 seed = (seed * 7919 + np.int64(index)) % 1_000_003
             for slot in each(len(indices)):
@@ -82,7 +71,7 @@ class _ParallelArrayDecoder(NDArrayDecoder):
 
 def _fields(job: Job, write_mode: str) -> dict[str, tuple[Any, list[Any]]]:
     """How each is stored, and its pipeline."""
-    arrays = [NDArrayField(part.dtype, part.shape) for part in job.pixels(0)]
+    arrays = [NDArrayField(part.dtype, part.shape) for part in job[0]]
     image = RGBImageField(write_mode, jpeg_quality=90)
     if job.workload == "imagenet":
         steps = [RandomResizedCropRGBImageDecoder((RESIZED, RESIZED)), RandomHorizontalFlip()]
@@ -96,11 +85,11 @@ def _fields(job: Job, write_mode: str) -> dict[str, tuple[Any, list[Any]]]:
 
 
 def load(job: Job, folder: Path, write_mode: str) -> Loading:
-    file, fields, length = str(folder / "data.beton"), _fields(job, write_mode), len(job.images)
-    largest = max(sum(part.nbytes for part in job.pixels(n)) for n in range(length))
+    file, fields, length = str(folder / "data.beton"), _fields(job, write_mode), len(job)
+    largest = max(sum(part.nbytes for part in job[n]) for n in range(length))
     page_size = max(2 ** largest.bit_length(), 2**21)
     writer = DatasetWriter(file, {name: own[0] for name, own in fields.items()}, page_size, 1)
-    writer.from_indexed_dataset(_Examples(job))
+    writer.from_indexed_dataset(job)
     loader = Loader(
         file,
         job.batch_size,

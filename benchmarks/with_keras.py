@@ -26,18 +26,18 @@ def _dataset(job: Job, files: list[Path], links: Path, color_mode: str) -> tf.da
         labels=None,
         color_mode=color_mode,
         batch_size=None,
-        image_size=(RESIZED, RESIZED) if resizes else job.pixels(0)[0].shape[:2],
+        image_size=(RESIZED, RESIZED) if resizes else job[0][0].shape[:2],
         interpolation="bilinear" if resizes else "nearest",
         seed=1,
     )
 
 
 def load(job: Job, folder: Path) -> Loading:
-    modes = zip(job.columns, ("rgb", "grayscale"), strict=False)
+    modes = zip(job.files, ("rgb", "grayscale"), strict=False)
     dataset = tf.data.Dataset.zip(tuple(_dataset(job, c, folder / mode, mode) for c, mode in modes))
     if job.workload == "crops":
         dataset = dataset.map(random_crop, tf.data.AUTOTUNE)
     if job.workload == "imagenet":
         dataset = dataset.map(lambda x: (tf.image.random_flip_left_right(x),), tf.data.AUTOTUNE)
     dataset = dataset.repeat().batch(job.batch_size).prefetch(tf.data.AUTOTUNE)
-    return Loading(iter(dataset), size_of(*job.columns), f"Keras {keras.__version__}")
+    return Loading(iter(dataset), size_of(*job.files), f"Keras {keras.__version__}")

@@ -3,12 +3,14 @@
 A frozen loader takes no CPU from a rival, and cannot prefetch batches for its next turn.
 """
 
+import gc
 import importlib
 import os
 import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -34,9 +36,9 @@ def _confine(cores: int | None) -> None:
 
 
 class Worker:
-    def __init__(self, python: Path, rival: Rival, job: Job, folder: Path) -> None:
+    def __init__(self, python: Path, rival: Rival, folder: Path) -> None:
         folder.mkdir()
-        self._log = folder.with_suffix(".log")
+        self._log = folder / "log"
         with self._log.open("w") as log:
             self._process = subprocess.Popen(
                 [python, __file__],
@@ -45,28 +47,28 @@ class Worker:
                 stderr=log,
                 preexec_fn=partial(_confine, rival.cores),
             )
-        self._send((rival, job, folder))
+        self._rival, self._folder = rival, folder
 
-    def _send(self, message: object) -> None:
-        assert self._process.stdin
-        pickle.dump(message, self._process.stdin)
-        self._process.stdin.flush()
-
-    def answer(self) -> Any:
-        """At first the dataset's bytes and the loader's version, once a batch has been checked."""
-        assert self._process.stdout
+    def _ask(self, *request: object) -> Any:
+        assert self._process.stdin and self._process.stdout
+        self._process.send_signal(signal.SIGCONT)
         try:
+            pickle.dump(request, self._process.stdin)
+            self._process.stdin.flush()
             return pickle.load(self._process.stdout)
-        except EOFError:
-            raise SystemExit(f"A loader failed:\n{self._log.read_text()[-4000:]}") from None
+        except (EOFError, BrokenPipeError):
+            log = self._log.read_text()[-4000:]
+            raise SystemExit(f"{self._rival.module}.py failed:\n{log}") from None
         finally:
             self._process.send_signal(signal.SIGSTOP)
 
+    def load(self, job: Job) -> tuple[int, str]:
+        """Drops any earlier job, and checks a batch. Gives the dataset's bytes, and a version."""
+        return self._ask("load", self._rival, job, Path(tempfile.mkdtemp(dir=self._folder)))
+
     def rate(self, settling: float, seconds: float) -> float:
         """Examples a second."""
-        self._process.send_signal(signal.SIGCONT)
-        self._send((settling, seconds))
-        return self.answer()
+        return self._ask("rate", settling, seconds)
 
     def close(self) -> None:
         self._process.kill()
@@ -85,14 +87,19 @@ def _drain(batches: Iterator[Any], seconds: float, least: int) -> float:
 def _serve() -> None:
     answers = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)
-    rival, job, folder = pickle.load(sys.stdin.buffer)
-    loading = importlib.import_module(rival.module).load(job, folder, *rival.arguments)
-    check(job, loading)
-    pickle.dump((loading.bytes, loading.version), answers)
     while True:
-        settling, seconds = pickle.load(sys.stdin.buffer)
-        _drain(loading.batches, settling, 2)
-        pickle.dump(job.batch_size * _drain(loading.batches, seconds, _LEAST_BATCHES), answers)
+        match pickle.load(sys.stdin.buffer):
+            case "load", rival, job, folder:
+                loading = None  # Frees the last job's iterator first.
+                gc.collect()
+                loading = importlib.import_module(rival.module).load(job, folder, *rival.arguments)
+                check(job, loading)
+                pickle.dump((loading.bytes, loading.version), answers)
+            case "rate", settling, seconds:
+                assert loading
+                _drain(loading.batches, settling, 2)
+                batches = _drain(loading.batches, seconds, _LEAST_BATCHES)
+                pickle.dump(job.batch_size * batches, answers)
 
 
 if __name__ == "__main__":
