@@ -31,10 +31,6 @@ def _frames(image: tf.Tensor, *masks: tf.Tensor) -> Any:
     return _whole(image), *(_whole(mask, 1) for mask in masks)
 
 
-def _unchanged(*pictures: tf.Tensor) -> Any:
-    return pictures
-
-
 def random_crop(*pictures: tf.Tensor) -> Any:
     room = tf.shape(pictures[0])[:2] - CROP + 1
     top, left = tf.unstack(tf.random.uniform([2], maxval=2**30, dtype=tf.int32) % room)
@@ -87,9 +83,9 @@ _FROM_FILES: dict[str, Callable[..., Any]] = {
     "imagenet": _imagenet,
 }
 _FROM_PIXELS: dict[str, Callable[..., Any]] = {
-    "frames": _unchanged,
+    "frames": lambda *pictures: pictures,
     "crops": random_crop,
-    "imagenet": lambda image: _resized(_part(image)),
+    "imagenet": lambda *pictures: _resized(_part(pictures[0])),
 }
 
 
