@@ -7,9 +7,9 @@ import logging
 import os
 import posixpath
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
@@ -20,6 +20,7 @@ import fsspec
 import tensorflow as tf
 from tensorflow.python.lib.io._pywrap_file_io import BufferedInputStream
 
+from liquid_tf import interrupts
 from liquid_tf.errors import InputError
 
 # How many requests the loader has in flight.
@@ -34,7 +35,7 @@ DEADLINE_SECONDS = 300
 T = TypeVar("T")
 
 
-def _in_time(request: Callable[[], T]) -> T:
+def _in_time(request: Callable[[], T], seconds: float | None) -> T:
     """Past its deadline the request goes on, on a thread that does not keep Python alive."""
     answer: Future[T] = Future()
 
@@ -45,8 +46,8 @@ def _in_time(request: Callable[[], T]) -> T:
             answer.set_exception(error)
 
     threading.Thread(target=ask, daemon=True).start()
-    if not wait([answer], DEADLINE_SECONDS).done:
-        raise TimeoutError(f"It gave no answer in {DEADLINE_SECONDS} seconds.")
+    if not interrupts.wait(answer, seconds):
+        raise TimeoutError(f"It gave no answer in {seconds} seconds.")
     return answer.result()
 
 
@@ -149,11 +150,11 @@ class RemotePath:
     def parent(self) -> "RemotePath":
         return self / ".."
 
-    @contextmanager
-    def _files(self) -> Iterator[Any]:
+    def _ask(self, request: Callable[[Any], T], lengthy: bool = False) -> T:
+        """Calls `request` with the file system. A `lengthy` one has no deadline."""
         files = _file_system(self.url.partition("://")[0])
         try:
-            yield files
+            return _in_time(lambda: request(files), None if lengthy else DEADLINE_SECONDS)
         except (FileNotFoundError, tf.errors.NotFoundError):
             raise FileNotFoundError(f"{self} does not exist.") from None
         except Exception as error:  # Each library has kinds of its own.
@@ -161,8 +162,8 @@ class RemotePath:
             raise OSError(f"{self} cannot be reached: {cause}") from error
 
     def _kind(self) -> str | None:
-        with suppress(FileNotFoundError), self._files() as files:
-            return str(_in_time(lambda: files.info(self.url))["type"])
+        with suppress(FileNotFoundError):
+            return str(self._ask(lambda files: files.info(self.url))["type"])
         return None
 
     def exists(self) -> bool:
@@ -175,54 +176,52 @@ class RemotePath:
         return self._kind() == "directory"
 
     def stat(self) -> SimpleNamespace:
-        with self._files() as files:
-            return SimpleNamespace(st_size=_in_time(lambda: files.info(self.url))["size"])
+        return SimpleNamespace(st_size=self._ask(lambda files: files.info(self.url))["size"])
 
     def files(self, depth: int | None = None) -> dict[str, int]:
         """The size of each file under this folder, by its path from here."""
-        with self._files() as files:
+
+        def listed(files: Any) -> dict[str, int]:
             found = files.find(self.url, maxdepth=depth, detail=True)
             start = len(files._strip_protocol(self.url).rstrip("/")) + 1
-        # Consoles make a folder as an empty object whose name ends in a slash.
-        return {path[start:]: each["size"] for path, each in found.items() if path[-1] != "/"}
+            # Consoles make a folder as an empty object whose name ends in a slash.
+            return {path[start:]: each["size"] for path, each in found.items() if path[-1] != "/"}
+
+        return self._ask(listed, lengthy=depth is None)
 
     def read_bytes(self) -> bytes:
-        with self._files() as files:
-            return bytes(files.cat_file(self.url))
+        return bytes(self._ask(lambda files: files.cat_file(self.url)))
 
     def read_range(self, offset: int, size: int) -> bytes:
         """Fewer bytes if the file ends first."""
-        with self._files() as files:
+
+        def read(files: Any) -> bytes:
             try:
-                return bytes(
-                    _in_time(lambda: files.cat_file(self.url, start=offset, end=offset + size))
-                )
+                return bytes(files.cat_file(self.url, start=offset, end=offset + size))
             except OSError as error:
                 # S3 refuses a range that starts past the end.
                 if error.errno == errno.EINVAL and files.size(self.url) <= offset:
                     return b""
                 raise
 
+        return self._ask(read)
+
     def open(self, mode: str = "rb") -> BinaryIO:
         """For reading only."""
         assert mode == "rb"
-        with self._files() as files:
-            return files.open(self.url, mode)
+        return self._ask(lambda files: files.open(self.url, mode))
 
     def mkdir(self, parents: bool = True, exist_ok: bool = True) -> None:
-        with self._files() as files:
-            if isinstance(files, _TensorFlowFiles):  # fsspec would try to make a bucket.
-                files.makedirs(self.url)
+        # fsspec would try to make a bucket.
+        self._ask(lambda files: isinstance(files, _TensorFlowFiles) and files.makedirs(self.url))
 
     def write_bytes(self, data: bytes) -> None:
-        with self._files() as files:
-            files.pipe_file(self.url, data)
+        self._ask(lambda files: files.pipe_file(self.url, data))
 
     def upload(self, file: Path) -> None:
         """An object store shows the file only once it is whole."""
-        with self._files() as files:
-            files.put_file(str(file), self.url)
+        self._ask(lambda files: files.put_file(str(file), self.url), lengthy=True)
 
     def unlink(self, missing_ok: bool = False) -> None:
-        with suppress(*[FileNotFoundError] * missing_ok), self._files() as files:
-            files.rm_file(self.url)
+        with suppress(*[FileNotFoundError] * missing_ok):
+            self._ask(lambda files: files.rm_file(self.url))

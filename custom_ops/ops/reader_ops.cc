@@ -9,26 +9,28 @@ namespace {
 #define LIQUID_READER_INPUTS "paths: string", "numbers: int64"
 constexpr int kOwnInputs = 2;
 
-// The paths are the cache's folder and the shards. The numbers are these, then how much of each
-// shard the cache admits, and then for each wanted part its number and whether it is pixels.
+// The paths are the cache's folder and the shards. The numbers are these, each shard's size, how
+// much of each the cache admits, and for each wanted part its number and whether it is pixels.
 struct Numbers {
   int64_t reader, remote, max_rate, threads, cache_bytes, tolerate;
 };
 
 StoreSettings ReadSettings(const Tensor& paths, const Tensor& numbers) {
   const Numbers& head = *numbers.data<Numbers>();
-  const int64_t* admitted = reinterpret_cast<const int64_t*>(&head + 1);
+  const int64_t* sizes = reinterpret_cast<const int64_t*>(&head + 1);
   const int64_t* end = numbers.data<int64_t>() + numbers.count();
   const int64_t shards = paths.count() - 1;
-  Require(shards > 0 && end - admitted >= shards + 2 && head.threads > 0,
+  Require(shards > 0 && end - sizes >= 2 * shards + 2 && head.threads > 0,
           "The settings are malformed.");
+  const int64_t* admitted = sizes + shards;
   StoreSettings settings{{},
                          head.remote != 0,
                          double(head.max_rate),
                          int(head.threads),
                          {head.cache_bytes, {admitted, admitted + shards}, Text(paths.string(0))},
                          {},
-                         head.tolerate != 0};
+                         head.tolerate != 0,
+                         {sizes, admitted}};
   for (int64_t i = 1; i <= shards; ++i) settings.shards.emplace_back(paths.string(i));
   for (const int64_t* part = admitted + shards; end - part >= 2; part += 2) {
     settings.parts.push_back({int(part[0]), part[1] != 0});
@@ -121,7 +123,8 @@ struct AwaitKernel : ReaderKernel {
 
   void Run(const Call& call) {
     const std::shared_ptr<Reader> reader = FindReader(call);
-    Ahead(call, *reader).Await(Key(call));
+    const int64_t since = call.Scalar<int64_t>(kOwnInputs + 1);
+    *call.Output(0, {}).data<int64_t>() = Ahead(call, *reader).Await(Key(call), since);
   }
 };
 
@@ -166,8 +169,12 @@ const bool registered[] = {
          true}),
     Register<StartKernel>(
         {"LiquidStart", {LIQUID_BATCH_INPUTS}, {}, {}, [](auto*, auto*) {}, true}),
-    Register<AwaitKernel>(
-        {"LiquidAwait", {LIQUID_READER_INPUTS, "key: int64"}, {}, {}, [](auto*, auto*) {}, true}),
+    Register<AwaitKernel>({"LiquidAwait",
+                           {LIQUID_READER_INPUTS, "key: int64", "since: int64"},
+                           {"still_since: int64"},
+                           {},
+                           [](auto* context, auto* status) { SetShapes(context, status, {{}}); },
+                           true}),
     // These two are not stateful, since deterministic ops would then decode one batch at a time. So
     // they run only if their outputs are used.
     Register<FetchKernel>({"LiquidFetch",

@@ -202,6 +202,11 @@ std::exception_ptr BatchRead::Wait() {
   return error_;
 }
 
+bool BatchRead::WaitFor(std::chrono::milliseconds most) {
+  std::unique_lock lock(mutex_);
+  return wake_.wait_for(lock, most, [&] { return done_ || error_; });
+}
+
 void BatchRead::Deliver(const Call& call) {
   const int parts = gatherings_.size();
   for (int i = 0; i < parts; ++i) gatherings_[i].Deliver(call, i, parts);

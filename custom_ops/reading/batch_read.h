@@ -30,6 +30,8 @@ class BatchRead : public std::enable_shared_from_this<BatchRead> {
   bool stopped() const { return stopped_; }
   // Returns the error, if there was one.
   std::exception_ptr Wait();
+  // Returns whether it has ended.
+  bool WaitFor(std::chrono::milliseconds most);
   // Gives a Gathering's outputs, each as a list over the parts. After them comes whether each
   // image should be given to Cache::KeepRepacked.
   void Deliver(const Call& call);

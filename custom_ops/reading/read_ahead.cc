@@ -15,19 +15,47 @@ constexpr size_t kAheadBytes = 256 << 20;
 constexpr size_t kStartsAtOnce = 4;
 // After this many calls that do not want a batch, its iterator is taken to be gone.
 constexpr int64_t kStaleCalls = 8;
-// An awaited batch is taken as soon as its decoding starts, before this many later ones are.
-constexpr int64_t kMostDecoding = 4096;
+// An awaited batch is taken as soon as its decoding starts, unless its iterator is gone.
+constexpr std::chrono::seconds kUntakenLife{3};
+constexpr std::chrono::milliseconds kMoment{50};
+// Storage that is merely busy answers within this, and then Ctrl-C costs the iterator nothing.
+constexpr std::chrono::milliseconds kGrace{250};
 // Storage binds while batches are waited for longer than this share of the time.
 constexpr double kBindingWait = 0.25;
 
 std::atomic<uint64_t> next_rank = 0;
+std::atomic<std::chrono::steady_clock::duration> interrupted_at{};
+
+// The parts follow each other inside the shard, or no size that the row gives can be trusted.
+bool IsPossible(Row row, int last_part, uint64_t shard_size) {
+  uint64_t end = row.record_begin();
+  for (int part = 0; part <= last_part && end <= shard_size; ++part) {
+    if (row.begin(part) < end) return false;
+    end = row.end(part);
+  }
+  return end <= shard_size;
+}
+
+void CheckPlaces(const BatchPlan& plan, const Store& store) {
+  for (size_t i = 0; i < plan.requests.size(); ++i) {
+    const Row row(plan.requests[i].row.data());
+    const int64_t size = store.shard_sizes[row.head().shard];
+    const Block block = plan.blocks.empty() ? Block{} : plan.blocks[i];
+    if (!IsPossible(row, store.parts.back().number, size) || block.begin < 0 || block.size < 0 ||
+        block.size > size - block.begin) {
+      throw Error{TF_DATA_LOSS,
+                  Text("The index is malformed: row ", plan.requests[i].example, " does not fit ",
+                       store.storage.shards()[row.head().shard], ".")};
+    }
+  }
+}
 
 }  // namespace
 
 ReadAhead::~ReadAhead() { DropUnawaited(); }
 
 void ReadAhead::DropUnawaited() {
-  DropPending([](const Pending& pending) { return !pending.awaited; });
+  DropPending([](const Pending& pending) { return !pending.awaited_at; });
   blocks_.clear();
 }
 
@@ -64,7 +92,8 @@ std::vector<int64_t> ReadAhead::Wanted(BatchKey key, int64_t most) {
 
 void ReadAhead::DropStale() {
   DropPending([&](const Pending& pending) {
-    return pending.wanted_at + (pending.awaited ? kMostDecoding : kStaleCalls) < calls_;
+    return pending.wanted_at + kStaleCalls < calls_ &&
+           (!pending.awaited_at || *pending.awaited_at + kUntakenLife < Clock::now());
   });
   // An open block gives an example in every round of the lanes.
   const int64_t stale_examples = kStaleCalls * (kLeastLanes + batch_size_);
@@ -75,6 +104,7 @@ void ReadAhead::DropStale() {
 }
 
 std::shared_ptr<BatchRead> ReadAhead::Make(BatchPlan plan) {
+  CheckPlaces(plan, *store_);
   for (size_t i = 0; i < plan.blocks.size(); ++i) {
     const Block& block = plan.blocks[i];
     const uint32_t shard = Row(plan.requests[i].row.data()).head().shard;
@@ -100,21 +130,31 @@ void ReadAhead::Start(BatchKey key, BatchPlan plan) {
   read->Start(false);
 }
 
-void ReadAhead::Await(BatchKey key) {
+void ReadAhead::Interrupt() { interrupted_at = Clock::now().time_since_epoch(); }
+
+int64_t ReadAhead::Await(BatchKey key, int64_t since) {
+  const Clock::time_point now = Clock::now();
+  const Clock::time_point start = since == 0 ? now : Clock::time_point(Clock::duration(since));
   std::shared_ptr<BatchRead> read;
   {
     const std::lock_guard lock(mutex_);
     if (const auto found = pending_.find(key); found != pending_.end()) {
-      found->second.awaited = true;
+      found->second.awaited_at = now;
       read = found->second.read;
     }
   }
-  const Clock::time_point start = Clock::now();
   if (read != nullptr) {
     const TraceSpan span("liquid wait for read");
-    read->Wait();
+    if (!read->WaitFor(kMoment)) {
+      const Clock::time_point interrupted(interrupted_at);
+      if (start < interrupted && interrupted + kGrace < now) {
+        throw Error{TF_CANCELLED, "Ctrl-C ended the wait for a batch. Make a new iterator."};
+      }
+      return start.time_since_epoch().count();
+    }
   }
   NoteWait(Clock::now() - start);
+  return 0;
 }
 
 std::shared_ptr<BatchRead> ReadAhead::Take(BatchKey key, const std::function<BatchPlan()>& plan) {

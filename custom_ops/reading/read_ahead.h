@@ -38,8 +38,12 @@ class ReadAhead {
   // The steps to start now, for an iterator at `key` to have up to `most` of them on their way.
   std::vector<int64_t> Wanted(BatchKey key, int64_t most);
   void Start(BatchKey key, BatchPlan plan);
-  // Waits for the batch, if it was started. Its error is left for Take.
-  void Await(BatchKey key);
+  // Waits a moment for the batch, if it was started. Returns 0 once it has ended, and otherwise the
+  // `since` to call again with. Between calls, tf.data can end an iterator that was dropped.
+  // The batch's error is left for Take.
+  int64_t Await(BatchKey key, int64_t since = 0);
+  // For Ctrl-C: all waits that have begun by now fail, unless they end soon.
+  static void Interrupt();
   // Reads the batch now unless it was started, as one whose step is below 0 never is.
   std::shared_ptr<BatchRead> Take(BatchKey key, const std::function<BatchPlan()>& plan);
 
@@ -51,7 +55,7 @@ class ReadAhead {
   struct Pending {
     std::shared_ptr<BatchRead> read;
     int64_t wanted_at;  // In calls of Wanted.
-    bool awaited = false;
+    std::optional<Clock::time_point> awaited_at = {};
   };
   struct OpenBlock {
     std::shared_ptr<Range> range;

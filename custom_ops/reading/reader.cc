@@ -56,6 +56,8 @@ void liquid_reader_release(int64_t number) {
   lock.unlock();  // Freeing a large cache takes a while.
 }
 
+void liquid_reader_interrupt() { liquid::ReadAhead::Interrupt(); }
+
 void liquid_reader_totals(int64_t number, int64_t totals[5]) {
   const std::lock_guard lock(readers.mutex);
   std::fill_n(totals, 5, 0);

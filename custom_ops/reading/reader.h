@@ -14,6 +14,7 @@ class Reader {
 
   Reader(StoreSettings settings, bool at_home)
       : store_(std::make_shared<Store>(std::move(settings))), at_home_(at_home) {}
+  ~Reader() { store_->storage.Close(); }
 
   Store& store() const { return *store_; }
   ReadAhead& ahead(int64_t worker);
@@ -35,6 +36,9 @@ extern "C" {
 // Python holds the reader of this number from the first call to the second.
 __attribute__((visibility("default"))) void liquid_reader_hold(int64_t number);
 __attribute__((visibility("default"))) void liquid_reader_release(int64_t number);
+
+// See ReadAhead::Interrupt.
+__attribute__((visibility("default"))) void liquid_reader_interrupt();
 
 // Bytes read, cache hits, cache misses, bytes cached in memory, and nanoseconds waited.
 __attribute__((visibility("default"))) void liquid_reader_totals(int64_t number, int64_t totals[5]);

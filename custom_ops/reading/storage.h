@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <vector>
 
 #include "custom_ops/reading/files.h"
@@ -18,6 +19,8 @@ class Storage {
 
   // Returns how many bytes there were. Throws Error if they cannot be read.
   size_t Read(uint32_t shard, uint64_t offset, size_t size, uint8_t* out);
+  // Fails the reads that wait for the cap, which would otherwise keep their threads and buffers.
+  void Close();
 
   const std::vector<std::string>& shards() const { return shards_; }
   bool remote() const { return remote_; }
@@ -30,7 +33,7 @@ class Storage {
 
   static constexpr int64_t kInstantReads = 256;
 
-  Clock::time_point TakeTurn(size_t size);
+  void WaitForTurn(size_t size);
 
   const std::vector<std::string> shards_;
   const bool remote_;
@@ -38,7 +41,9 @@ class Storage {
   Files files_;
   std::atomic<int64_t> bytes_read_ = 0, unblocked_reads_ = 0;
   std::mutex mutex_;
+  std::condition_variable wake_;
   Clock::time_point booked_until_;
+  bool closed_ = false;
 };
 
 }  // namespace liquid

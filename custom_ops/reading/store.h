@@ -13,8 +13,9 @@ struct StoreSettings {
   double max_rate;
   int threads;
   CacheSettings cache;
-  std::vector<Part> parts;  // Those that are wanted, in the order of a row.
-  bool tolerate;            // Damage is reported beside the data, and is no error.
+  std::vector<Part> parts;           // Those that are wanted, in the order of a row.
+  bool tolerate;                     // Damage is reported beside the data, and is no error.
+  std::vector<int64_t> shard_sizes;  // As the manifest has them.
 };
 
 struct Store {
@@ -23,7 +24,8 @@ struct Store {
         cache(std::move(settings.cache)),
         workers(settings.threads),
         parts(std::move(settings.parts)),
-        tolerate(settings.tolerate) {}
+        tolerate(settings.tolerate),
+        shard_sizes(std::move(settings.shard_sizes)) {}
 
   // Then there is nothing to wait for, and a decode thread reads its own batch. Bytes that another
   // core read ahead make crops a fifth slower.
@@ -34,6 +36,7 @@ struct Store {
   const Workers workers;
   const std::vector<Part> parts;
   const bool tolerate;
+  const std::vector<int64_t> shard_sizes;
   std::atomic<bool> storage_binds = true;
   std::atomic<int64_t> hits = 0, misses = 0;  // Of examples.
 };

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from liquid_tf import native
+from liquid_tf import interrupts, native
 from liquid_tf.loading import cache, opening, remote_reads
 from liquid_tf.loading.fetched import PIXELS, Payloads
 from liquid_tf.loading.options import Options
@@ -54,6 +54,8 @@ class Reader:
         self.index_folder = self._local_index(cache_folder)
         if remote := isinstance(folder, RemotePath):
             remote_reads.start()
+        if options.max_read_rate:
+            interrupts.watch()
 
         # Not from `random`, whose seed users set.
         self._number = ctypes.c_int64(secrets.randbits(62))
@@ -64,6 +66,7 @@ class Reader:
         numbers = [
             *(self._number.value, remote, options.max_read_rate or 0, CONNECTIONS),
             *(options.cache_bytes, self.tolerates_damage),
+            *(shard.size for shard in self.split.shards),
             *cache.admitted_bytes(self.split, options, processes),
             *(n for part in self._parts for n in (self.schema.parts.index(part), part in PIXELS)),
         ]
@@ -101,7 +104,10 @@ class Reader:
         ops.liquid_start(*self._settings, *plan)
 
     def wait(self, key: tf.Tensor) -> None:
-        ops.liquid_await(*self._settings, key)
+        def a_moment(since: tf.Tensor | int) -> list[tf.Tensor]:
+            return [ops.liquid_await(*self._settings, key, since)]
+
+        tf.while_loop(lambda since: since != 0, a_moment, a_moment(0))
 
     def fetch(self, plan: BatchPlan) -> tuple[dict[str, Payloads], tf.Tensor, tf.Tensor]:
         """Each part's payloads. Also gives each example's damage, and whether to `keep` it."""

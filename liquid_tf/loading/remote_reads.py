@@ -7,16 +7,15 @@ import os
 import threading
 import time
 
-from liquid_tf import native
+from liquid_tf import interrupts, native
 from liquid_tf.remote import CONNECTIONS, RemotePath
 
-# At exit, reads that are under way get this long. A thread that returned from TensorFlow into an
-# interpreter that has ended would abort the process.
+# At exit, reads that are under way get this long, but not after Ctrl-C. A thread that returned
+# from TensorFlow into an interpreter that has ended would abort the process.
 _EXIT_SECONDS = 10
 
-_library = ctypes.CDLL(str(native.LIBRARY))
-_library.liquid_remote_take.restype = ctypes.c_bool
-_library.liquid_remote_answer.argtypes = (
+native.functions.liquid_remote_take.restype = ctypes.c_bool
+native.functions.liquid_remote_answer.argtypes = (
     ctypes.c_uint64,
     ctypes.c_bool,
     ctypes.c_char_p,
@@ -39,18 +38,19 @@ def _answer(request: _Request) -> None:
         failed, data = False, path.read_range(request.offset, request.size)
     except Exception as error:  # Whatever it is, the request must not wait for ever.
         failed, data = True, str(error).encode(errors="backslashreplace")
-    _library.liquid_remote_answer(request.number, failed, data, len(data))
+    native.functions.liquid_remote_answer(request.number, failed, data, len(data))
 
 
 def _serve() -> None:
     request = _Request()
-    while _library.liquid_remote_take(ctypes.byref(request)):
+    while native.functions.liquid_remote_take(ctypes.byref(request)):
         _answer(request)
 
 
 def _stop(threads: list[threading.Thread]) -> None:
-    _library.liquid_remote_close()
-    deadline = time.monotonic() + _EXIT_SECONDS
+    native.functions.liquid_remote_close()
+    patience = interrupts.GRACE_SECONDS if interrupts.came_within(_EXIT_SECONDS) else _EXIT_SECONDS
+    deadline = time.monotonic() + patience
     for thread in threads:
         thread.join(max(deadline - time.monotonic(), 0))
 

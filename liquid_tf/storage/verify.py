@@ -1,7 +1,9 @@
 """Finds all the damage in a dataset."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack
+from threading import Event
 
 import numpy as np
 import tensorflow as tf
@@ -20,12 +22,15 @@ _SHARDS_AT_ONCE = 8
 class _Reader:
     """Serves ranges that come in rising order from few reads."""
 
-    def __init__(self, path: Location, size: int) -> None:
+    def __init__(self, path: Location, size: int, stop: Event) -> None:
+        self._stop = stop
         self._path, self._size, self._start, self._block = path, size, 0, b""
 
     def read(self, offset: int, size: int) -> bytes:
         end, held = min(offset + size, self._size), self._start + len(self._block)
         if offset < end and not self._start <= offset < end <= held:
+            if self._stop.is_set():
+                raise CancelledError
             kept = self._block[offset - self._start :] if offset >= self._start else b""
             first = offset + len(kept)
             more = min(max(end - first, _BLOCK), self._size - first)
@@ -64,29 +69,32 @@ def _record_damage(
     reader: _Reader, records: int, rows: np.ndarray, parts: tuple[str, ...]
 ) -> Iterator[str]:
     """A record is found by its row, or else by the length before it, so no fault hides another."""
-    places = np.full(records, -1)
-    places[rows["record"]] = np.arange(len(rows))
+    places = dict(zip(rows["record"].tolist(), range(len(rows)), strict=True))
+    last = max(places, default=-1)
     offset: int | None = 0
-    for number, place in enumerate(places.tolist()):
-        row = rows[place] if place >= 0 else None
+    for number in range(records):
+        row = rows[places[number]] if number in places else None
         if row is not None:
             start, size, _ = row[parts[-1]].tolist()
             offset, size = int(row["offset"]), start + size + RECORD_TAIL
         elif offset is not None:
             size = _stated_size(reader.read(offset, RECORD_HEAD))
         if offset is None:
-            yield f"record {number} cannot be found, with its row and the length before it lost."
+            which = f"{number} to {records - 1}" if last < number < records - 1 else number
+            yield f"record {which} cannot be found, with its row and the length before it lost."
+            if number > last:
+                return
             continue
         record = reader.read(offset, size or RECORD_HEAD)
         if fault := record_fault(record, size or RECORD_HEAD, row, parts):
             name = None if row is None else _part(record, row, "name")
-            shown = "its name is lost" if name is None else name.decode()
+            shown = "its name is lost" if name is None else name.decode(errors="backslashreplace")
             yield f"record {number} ({shown}) {fault}."
         offset = offset + size if size else None
 
 
 def _shard_damage(
-    path: Location, size: int | None, shard: Shard, rows: np.ndarray, schema: Schema
+    path: Location, size: int | None, shard: Shard, rows: np.ndarray, schema: Schema, stop: Event
 ) -> Iterator[str]:
     if size is None:
         yield f"{path} is missing, with its {shard.records} records."
@@ -94,7 +102,7 @@ def _shard_damage(
     if size != shard.size:
         yield f"{path} has {size} bytes, where the manifest says {shard.size}."
     try:
-        for message in _record_damage(_Reader(path, size), shard.records, rows, schema.parts):
+        for message in _record_damage(_Reader(path, size, stop), shard.records, rows, schema.parts):
             yield f"{path}: {message}"
     except OSError as error:
         if error.errno is None:  # A server that does not answer says nothing of the file.
@@ -120,17 +128,19 @@ def find_damage(
     folder: Location, manifest: Manifest, progress: Callable[[int], object] = lambda size: None
 ) -> Iterator[str]:
     """Reads every byte of the dataset, and yields a message for each fault."""
-    sizes, schema = file_sizes(folder), manifest.schema
+    sizes, schema, stop = file_sizes(folder), manifest.schema, Event()
 
     def check(shard: Shard, rows: np.ndarray) -> list[str]:
-        return list(_shard_damage(folder / shard.name, sizes.get(shard.name), shard, rows, schema))
+        path, size = folder / shard.name, sizes.get(shard.name)
+        return list(_shard_damage(path, size, shard, rows, schema, stop))
 
-    for split in manifest.splits.values():
-        rows, messages = _sound_rows(folder, schema, split)
-        yield from messages
-        rows = rows[np.argsort(rows["shard"])]
-        groups = np.split(rows, np.searchsorted(rows["shard"], range(1, len(split.shards))))
-        with ThreadPoolExecutor(_SHARDS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(_SHARDS_AT_ONCE) as pool, ExitStack() as leaving:
+        leaving.callback(stop.set)  # Or Ctrl-C would wait for the shards that are begun.
+        for split in manifest.splits.values():
+            rows, messages = _sound_rows(folder, schema, split)
+            yield from messages
+            rows = rows[np.argsort(rows["shard"])]
+            groups = np.split(rows, np.searchsorted(rows["shard"], range(1, len(split.shards))))
             for number, messages in enumerate(pool.map(check, split.shards, groups)):
                 yield from messages
                 progress(split.shards[number].size)

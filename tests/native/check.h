@@ -15,7 +15,7 @@ inline std::string context;
     if (!(condition)) {                                                              \
       std::fprintf(stderr, "%s:%d: %s\n  with %s\n", __FILE__, __LINE__, #condition, \
                    ::liquid::testing::context.c_str());                              \
-      std::exit(1);                                                                  \
+      std::abort();                                                                  \
     }                                                                                \
   } while (false)
 
