@@ -1,11 +1,13 @@
+import itertools
 import json
 import os
 import shutil
+import threading
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import assert_same, batches, labels, photo
+from support import batches, labels, photo
 
 import liquid_tf
 from liquid_tf.storage.manifest import read_manifest
@@ -54,26 +56,6 @@ def test_a_damaged_record_is_named(mixed, copy, format, device):
     assert faults(folder) == [message]
 
 
-def test_any_flipped_byte_gives_an_error_or_the_right_data_and_verify_sees_it(annotated, copy):
-    folder, random = copy(annotated), np.random.RandomState(0)
-    arguments = {
-        "features": ("image", "mask", "boxes", "label", "name"),
-        "image_size": 8,
-        "shuffle": False,
-    }
-    dataset, expected = liquid_tf.dataset(folder, **arguments), batches(annotated, **arguments)
-    assert faults(folder) == []
-    for path in [folder / SHARD, folder / "train.index"] * 15:
-        at = random.randint(path.stat().st_size)
-        flip(path, at)
-        try:
-            assert_same(dataset.as_numpy_iterator(), expected)
-        except tf.errors.DataLossError as error:
-            assert str(path) in error.message
-        assert len(faults(folder)) == 1
-        flip(path, at)
-
-
 def test_a_changed_manifest_is_refused(numbered, copy):
     path = copy(numbered) / "manifest.json"
     text = path.read_text()
@@ -101,6 +83,25 @@ def test_a_shard_cut_between_records_is_an_error_when_opening_and_when_reading(n
     (folder / SHARD).unlink()
     with pytest.raises(tf.errors.DataLossError, match=f"{SHARD} is missing"):
         liquid_tf.dataset(folder)
+
+
+@pytest.mark.parametrize("shuffle", [True, "blocks"])
+def test_a_shard_that_shrinks_under_running_reads_is_an_error(tmp_path, shuffle):
+    with liquid_tf.Writer(tmp_path, mix="raw") as writer:
+        for number in range(200):
+            writer.write(np.full((100, 100, 3), number, np.uint8), label=number)
+    running = liquid_tf.dataset(tmp_path, shuffle=shuffle, epochs=None).as_numpy_iterator()
+    next(running)
+
+    def shrink():
+        for size in range((tmp_path / SHARD).stat().st_size, 0, -5000):
+            os.truncate(tmp_path / SHARD, size)
+
+    (cutter := threading.Thread(target=shrink)).start()
+    with pytest.raises(tf.errors.DataLossError, match=rf"{SHARD}: record \d+ .* is cut off"):
+        for images, ids in itertools.islice(running, 10_000):
+            assert (images == ids[:, None, None, None]).all()
+    cutter.join()
 
 
 def test_a_dataset_replaced_while_open_is_an_error(numbered, copy):

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from liquid_tf.loading.reader import Reader
 from liquid_tf.native import ops
-from liquid_tf.storage.index import read_index
+from liquid_tf.storage.index import check_index_size, damaged_index, read_index
 
 # A block is measured in pixels, so that the order does not depend on the mix. This makes requests
 # of about 1.5 MB of JPEGs or 4 MB of packed photos. Users' seeds depend on it.
@@ -21,15 +21,17 @@ class Blocks:
         self._together = together
         self._edges = np.cumsum([0, *(shard.records for shard in split.shards)])
         self._shard_starts = np.cumsum([0, *(shard.size for shard in split.shards)])
-        examples, starts = np.empty(split.length, np.int64), np.empty(split.length + 1, np.int64)
+        check_index_size(reader.index_folder, schema, split)
+        examples, starts = np.full(split.length, -1), np.empty(split.length + 1, np.int64)
         starts[-1], pixels = self._shard_starts[-1], 0
         for first, rows in read_index(reader.index_folder, schema, split):
-            # Clipped, because damage is reported only after the last row.
-            shards = rows["shard"].clip(max=len(split.shards) - 1)
-            places = (self._edges[shards] + rows["record"]).clip(max=split.length - 1)
+            shards = rows["shard"]
+            places = self._edges[shards] + rows["record"]
             examples[places] = first + np.arange(len(rows))
             starts[places] = self._shard_starts[shards] + rows["offset"].astype(np.int64)
             pixels += int(rows["height"].astype(np.int64) @ rows["width"])
+        if examples.min() < 0:  # Two rows name one record.
+            raise damaged_index(reader.folder, split)
         self._block = max(1, _BLOCK_PIXEL_BYTES * split.length // (pixels * schema.pixel_bytes))
         with tf.device("/CPU:0"):
             self._examples, self._starts = tf.constant(examples), tf.constant(starts)

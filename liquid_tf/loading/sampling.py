@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from liquid_tf.errors import InputError, check_choice
+from liquid_tf.errors import InputError, check_choice, data_loss
 from liquid_tf.loading.reader import Reader
 from liquid_tf.loading.recipe import Recipe
 from liquid_tf.loading.targets import id_table
@@ -19,7 +19,10 @@ def cumulative_weights(sampling: str | None, reader: Reader, recipe: Recipe) -> 
         weights = read_column(reader.index_folder, recipe.schema, reader.split, "weight")
     elif recipe.schema.labels:
         ids = id_table(recipe.targets, len(recipe.manifest.class_names))
-        labels = ids[read_column(reader.index_folder, recipe.schema, reader.split, "label")]
+        labels = read_column(reader.index_folder, recipe.schema, reader.split, "label")
+        if labels.max() >= len(ids):
+            raise data_loss(f"{reader.folder} has the label {labels.max()}, but no such class.")
+        labels = ids[labels]
         weights = 1 / np.bincount(labels)[labels]
     else:
         raise InputError(f'sampling="balanced" needs labels, and {reader.folder} has none.')

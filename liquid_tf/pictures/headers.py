@@ -79,6 +79,8 @@ def own_kind(file: BinaryIO, name: str) -> Kind | None:
 
 
 def within_limits(kind: Kind, name: str) -> Kind:
+    if 0 in (kind.height, kind.width, kind.channels) or kind.dtype not in ("uint8", "uint16"):
+        raise InputError(f"{name} has a damaged header.")
     check_limits(name, kind.height, kind.width, kind.channels * (1 + (kind.dtype == "uint16")))
     return kind
 

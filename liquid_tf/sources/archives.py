@@ -79,7 +79,9 @@ def _zip_members(path: Location) -> Iterator[tuple[str, File | None]]:
     try:
         with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             infos, directory = archive.infolist(), archive.start_dir
-    except zipfile.BadZipFile:
+        if not all(0 <= info.header_offset < directory for info in infos):
+            raise zipfile.BadZipFile
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeError):
         raise InputError(f"{path} is a zip file that is damaged or cut off.") from None
     holder = f"{path}/"
     archive.NameToInfo.clear()  # So that each entry is freed as we replace it by a smaller one.

@@ -11,9 +11,8 @@ import tensorflow as tf
 from liquid_tf.errors import InputError
 from liquid_tf.example import Example
 from liquid_tf.storage.manifest import Feature, Schema
+from liquid_tf.storage.rules import RESERVED_NAMES, is_feature_name
 
-# What a batch has of its own.
-RESERVED_NAMES = ("image", "mask", "boxes", "iscrowd", "label", "name", "weight")
 # Of one example's further features together. With its image, a record then stays under 2 GiB.
 _MOST_BYTES = 256 << 20
 
@@ -46,7 +45,7 @@ def as_arrays(features: Any, owner: str) -> dict[str, np.ndarray]:
         raise InputError(f"The features of {owner} must be a dict by name, not {features!r}.")
     arrays = {}
     for name, value in features.items():
-        if not isinstance(name, str) or not name.isprintable() or name in ("", *RESERVED_NAMES):
+        if not is_feature_name(name):
             raise InputError(
                 f"{owner} has a feature called {name!r}. Give it a name of printable text, "
                 f"other than {', '.join(RESERVED_NAMES)}."

@@ -8,6 +8,7 @@ import numpy as np
 
 from liquid_tf.errors import data_loss
 from liquid_tf.locations import Location, read_range
+from liquid_tf.native import FORMATS, MAX_SIDE
 from liquid_tf.storage.manifest import Schema, Split
 
 # custom_ops/reading/row.h reads the same layout.
@@ -63,11 +64,39 @@ def write_index(rows: np.ndarray, path: Path) -> int:
     return salt
 
 
-def _chunks(folder: Location, schema: Schema, split: Split) -> Iterator[tuple[int, np.ndarray]]:
-    path, dtype = folder / split.index, row_type(schema)
-    size, expected = path.stat().st_size, split.length * dtype.itemsize
+def check_index_size(folder: Location, schema: Schema, split: Split) -> None:
+    """Until this has passed, the split's length is no size to allocate."""
+    path = folder / split.index
+    size, expected = path.stat().st_size, split.length * row_type(schema).itemsize
     if size != expected:
         raise data_loss(f"{path} has {size} bytes, where the manifest says {expected}.")
+
+
+def _possible(rows: np.ndarray, schema: Schema, split: Split) -> np.ndarray:
+    """Whether each row is one that we could have written. Anyone can make a checksum hold."""
+    shards = np.array([*((shard.records, shard.size) for shard in split.shards), (0, 0)])
+    own = rows["shard"].clip(max=len(split.shards))
+    possible = (rows["record"] < shards[own, 0]) & (rows["offset"] < 2**48)
+    ranges = {
+        "height": (1, MAX_SIDE),
+        "width": (1, MAX_SIDE),
+        "label": (0, 2**24 - 1) if schema.labels else (-1, -1),
+        "weight": (0, np.finfo(np.float32).max),
+        "format": (0, len(FORMATS) - 1),
+        "orientation": (1, 8),
+    }
+    for field, (least, most) in ranges.items():
+        possible &= (least <= rows[field]) & (rows[field] <= most)
+    end = np.zeros(len(rows), np.int64)
+    for part in schema.parts:
+        possible &= end <= rows[part]["offset"]
+        end = rows[part]["offset"].astype(np.int64) + rows[part]["size"]
+    return possible & (rows["offset"].astype(np.int64) + end < shards[own, 1])
+
+
+def _chunks(folder: Location, schema: Schema, split: Split) -> Iterator[tuple[int, np.ndarray]]:
+    check_index_size(folder, schema, split)
+    path, dtype = folder / split.index, row_type(schema)
     for first in range(0, split.length, _CHUNK_ROWS):
         count = min(_CHUNK_ROWS, split.length - first)
         data = read_range(path, first * dtype.itemsize, count * dtype.itemsize)
@@ -77,26 +106,34 @@ def _chunks(folder: Location, schema: Schema, split: Split) -> Iterator[tuple[in
 def scan_index(
     folder: Location, schema: Schema, split: Split
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yields all rows, a chunk at a time, with whether each passes its checksum."""
+    """Yields all rows, a chunk at a time, with whether each is sound."""
     for first, rows in _chunks(folder, schema, split):
-        yield rows, rows["checksum"] == _checksums(rows, first, split.salt)
+        intact = rows["checksum"] == _checksums(rows, first, split.salt)
+        yield rows, intact & _possible(rows, schema, split)
+
+
+def damaged_index(folder: Location, split: Split) -> Exception:
+    return data_loss(f"{folder / split.index} is damaged. Run `liquid-tf verify {folder}`.")
 
 
 def read_index(folder: Location, schema: Schema, split: Split) -> Iterator[tuple[int, np.ndarray]]:
-    """Yields all rows, a chunk at a time after its first row's number. Damage raises at the end.
+    """Yields all rows, a chunk at a time after its first row's number. Damage raises by the end.
 
     The salt checks them all, far faster than their own checksums.
     """
     salt = 0
     for first, rows in _chunks(folder, schema, split):
+        if not _possible(rows, schema, split).all():
+            raise damaged_index(folder, split)
         yield first, rows
         salt = _extend_salt(salt, rows)
     if salt != split.salt:
-        raise data_loss(f"{folder / split.index} is damaged. Run `liquid-tf verify {folder}`.")
+        raise damaged_index(folder, split)
 
 
 def read_column(folder: Location, schema: Schema, split: Split, name: str) -> np.ndarray:
     """One field of every row."""
+    check_index_size(folder, schema, split)
     column = np.empty(split.length, row_type(schema)[name])
     for first, rows in read_index(folder, schema, split):
         column[first : first + len(rows)] = rows[name]

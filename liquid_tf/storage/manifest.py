@@ -9,6 +9,8 @@ import numpy as np
 
 from liquid_tf.errors import InputError, data_loss
 from liquid_tf.locations import Location
+from liquid_tf.storage import rules
+from liquid_tf.storage.typed import typed
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -48,12 +50,6 @@ class Schema:
     boxes: bool = False
     iscrowd: bool = False
     further: tuple[Feature, ...] = ()  # Sorted by name.
-
-    @classmethod
-    def from_dict(cls, content: dict[str, Any]) -> "Schema":
-        """Undoes `asdict`, also by way of JSON."""
-        further = (Feature(**{**f, "shape": tuple(f["shape"])}) for f in content.get("further", ()))
-        return cls(**{**content, "further": tuple(further)})
 
     @property
     def pixel_bytes(self) -> int:
@@ -152,18 +148,20 @@ def read_manifest(folder: Location) -> Manifest:
     try:
         content = json.loads(path.read_bytes())
         sound = content.pop("checksum") == _checksum(content)
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         sound = False
     if not sound:
         raise data_loss(f"{path} is damaged, was edited, or is not liquid_tf's.")
-    if content["format_version"] > FORMAT_VERSION:
+    version = content.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {content['format_version']}, and this liquid_tf reads up "
-            f"to {FORMAT_VERSION}. Upgrade liquid_tf."
+            f"{path} has format version {version}, and this liquid_tf reads up to "
+            f"{FORMAT_VERSION}. Upgrade liquid_tf."
         )
-    splits = {
-        name: Split(**{**split, "shards": [Shard(**shard) for shard in split["shards"]]})
-        for name, split in sorted(content["splits"].items())
-    }
-    schema = Schema.from_dict(content["schema"])
-    return Manifest(schema, content["class_names"], splits, content.get("category_ids"))
+    try:
+        rules.require(version == FORMAT_VERSION, "format_version", version)
+        manifest: Manifest = typed(Manifest, content, "it")
+        rules.check(manifest)
+    except ValueError as error:
+        raise data_loss(f"{path} is malformed, though its checksum holds: {error}.") from None
+    return manifest

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import google_crc32c
 import numpy as np
 import tensorflow as tf
+from google.protobuf.message import DecodeError
 
+from liquid_tf.errors import data_loss
 from liquid_tf.example import Example
 from liquid_tf.storage.features import as_arrays, exactly
 from liquid_tf.storage.manifest import Schema
@@ -126,10 +128,13 @@ def serialize(stored: Stored) -> tuple[bytes, list[tuple[int, int, int]]]:
 
 
 def stored_number(record: bytes, row: np.void) -> int:
-    """`record` need only reach the end of the name, which follows the small features."""
+    """Parses only up to the end of the name, which follows the small features."""
     offset, size, _ = row["name"].tolist()
-    head = tf.train.Example.FromString(record[RECORD_HEAD : offset + size])
-    return int(head.features.feature["number"].int64_list.value[0])
+    try:
+        head = tf.train.Example.FromString(record[RECORD_HEAD : offset + size])
+        return int(head.features.feature["number"].int64_list.value[0])
+    except (DecodeError, IndexError):
+        raise data_loss(f"The index does not describe record {row['record']}.") from None
 
 
 def parse(records: tf.Tensor, schema: Schema) -> dict[str, tf.Tensor]:

@@ -10,8 +10,9 @@ from liquid_tf import pictures
 from liquid_tf.errors import InputError
 from liquid_tf.example import Example
 from liquid_tf.loading.dataset import dataset
-from liquid_tf.locations import Location, read_range
+from liquid_tf.locations import Location
 from liquid_tf.native import FORMATS
+from liquid_tf.planning.records import read_record
 from liquid_tf.sources.listing import Fault, Listing
 from liquid_tf.sources.names import as_read
 from liquid_tf.storage import record
@@ -162,9 +163,6 @@ def next_numbers(output: Location, base: Manifest) -> dict[str, int]:
     numbers = {}
     for name, split in base.splits.items():
         last = stored_rows(output, base.schema, split)[-1]
-        offset, size, _ = last["name"].tolist()  # The small features come before it.
-        data = read_range(
-            output / split.shards[last["shard"]].name, int(last["offset"]), offset + size
-        )
-        numbers[name] = record.stored_number(data, last) + 1
+        shard = output / split.shards[last["shard"]].name
+        numbers[name] = read_record(shard, last, base.schema).number + 1
     return numbers

@@ -11,11 +11,10 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from liquid_tf.errors import data_loss
 from liquid_tf.locations import Location
 from liquid_tf.native import FORMATS
 from liquid_tf.storage import record
-from liquid_tf.storage.index import row_type, scan_index
+from liquid_tf.storage.index import damaged_index, row_type, scan_index
 from liquid_tf.storage.manifest import Schema, Shard, Split
 from liquid_tf.writing.encoding import Encoded
 from liquid_tf.writing.files import drafting
@@ -33,7 +32,7 @@ def shard_pixels(schema: Schema) -> float:
 def stored_rows(folder: Location, schema: Schema, split: Split) -> np.ndarray:
     rows, sound = map(np.concatenate, zip(*scan_index(folder, schema, split), strict=True))
     if not sound.all():
-        raise data_loss(f"{folder / split.index} is damaged. Run `liquid-tf verify {folder}`.")
+        raise damaged_index(folder, split)
     return rows
 
 

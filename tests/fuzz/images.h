@@ -1,0 +1,66 @@
+// What a fuzzer's bytes mean to the decoders' harnesses: a few choices, then an image.
+// Include it once in a program.
+#pragma once
+
+#include "custom_ops/codec/crc32c.h"
+#include "tests/fuzz/harness.h"
+
+namespace liquid::testing {
+
+// Sizes that are made to fit, so that an input gets further after bytes were added or taken out.
+enum Repair : uint8_t { kLastBand = 1, kLastTile = 2, kOnlyBody = 4 };
+
+inline void RepairAndSeal(uint8_t repairs, Bytes& image) {
+  if (image.size() < kFixedHeaderBytes) return;
+  const Shape shape{Get<uint32_t>(&image[8]), Get<uint32_t>(&image[12]), image[7], image[6]};
+  if (!shape.well_formed() || !shape.within_limits() || image.size() < shape.header_bytes()) return;
+  const Header header{Format(image[5]), shape, image.data()};
+  if (repairs & kLastBand) Put<uint32_t>(image.size(), &image[shape.header_bytes() - 12]);
+
+  const size_t last = header.band_begin(shape.bands() - 1), table = 4 * shape.tiles_across();
+  const size_t front = table + kDescriptorBytes;
+  if (last >= shape.header_bytes() && last + front <= image.size()) {
+    if (repairs & kLastTile) Put<uint32_t>(image.size() - last, &image[last + table - 4]);
+    if (repairs & kOnlyBody) Put<uint16_t>(image.size() - last - front, &image[last + front - 2]);
+  }
+
+  // SealImage would mend the magic and the version too, and trusts the bands' ends.
+  for (uint32_t band = 0; band < shape.bands(); ++band) {
+    const uint32_t begin = header.band_begin(band), end = header.band_begin(band + 1);
+    if (begin > end || end > image.size()) continue;
+    Put(Crc32c(image.data() + begin, end - begin), &image[kFixedHeaderBytes + 8 * band + 4]);
+  }
+  Put(Crc32c(image.data(), shape.header_bytes() - 4), &image[shape.header_bytes() - 4]);
+}
+
+struct Input {
+  // `size` is at least kChoiceBytes.
+  Input(const uint8_t* data, size_t size)
+      : random(Get<uint32_t>(data + 1)), image(data + kChoiceBytes, data + size) {
+    RepairAndSeal(data[0], image);
+  }
+
+  Random random;
+  Bytes image;
+};
+
+std::vector<Bytes> Seeds() {
+  constexpr Shape kShapes[] = {{1, 1, 1, 1},  {8, 8, 1, 1},  {64, 64, 1, 1}, {9, 17, 3, 1},
+                               {3, 70, 2, 1}, {66, 5, 4, 1}, {10, 9, 1, 2},  {5, 12, 3, 2},
+                               {2, 3, 16, 2}, {7, 9, 5, 1},  {16, 64, 3, 1}, {65, 65, 1, 2}};
+  Random random(1);
+  std::vector<Bytes> seeds;
+  for (const Shape& shape : kShapes) {
+    for (const Format format : {Format::kPacked, Format::kDense, Format::kRaw}) {
+      for (uint32_t content = 0; content < (format == Format::kRaw ? 1 : kContents); ++content) {
+        Bytes seed = Encoded(format, shape, MakePixels(shape, Content(content), random));
+        seed.insert(seed.begin(), kChoiceBytes, 0);
+        seed[0] = format == Format::kRaw ? kLastBand : kLastBand | kLastTile;
+        seeds.push_back(seed);
+      }
+    }
+  }
+  return seeds;
+}
+
+}  // namespace liquid::testing
