@@ -117,9 +117,11 @@ struct SumAlongRows {
   }
 };
 
-template <int kDepth, bool kAddGreen>
-HWY_NOINLINE bool ReadChannel(const Plane* planes, const EncodedTile& tile, const Columns to,
+// kPlanes is the tile's, or 0 for any. Knowing it frees the registers that addresses would take.
+template <int kDepth, bool kAddGreen, size_t kPlanes>
+HWY_NOINLINE bool ReadChannel(const Plane* planes, const EncodedTile& tile, Columns to,
                               Scratch* scratch) {
+  if constexpr (kPlanes != 0) to.step = kTile * kPlanes;
   if (kDepth == 2 && !ReadPlane<false>(planes[0], tile, to, scratch, KeepLowBytes{to})) {
     return false;
   }
@@ -192,8 +194,8 @@ void FillConstant(const Plane* planes, size_t channels, const Window& part, Pixe
   }
 }
 
-template <int kDepth>
-bool DecodeAtDepth(const EncodedTile& tile, const Window& part, Pixels<uint8_t> out, bool stream,
+template <int kDepth, size_t kPlanes>
+bool DecodeAs(const EncodedTile& tile, const Window& part, Pixels<uint8_t> out, bool stream,
                    Scratch* scratch) {
   const Shape& shape = tile.shape;
   const size_t descriptors = kDescriptorBytes * shape.planes();
@@ -226,7 +228,7 @@ bool DecodeAtDepth(const EncodedTile& tile, const Window& part, Pixels<uint8_t> 
                      part.bottom(),
                      stream ? Pixels<uint8_t>{scratch->rows, 0} : soon};
     const auto read =
-        own->flags & kMinusGreen ? ReadChannel<kDepth, true> : ReadChannel<kDepth, false>;
+        own->flags & kMinusGreen ? ReadChannel<kDepth, kPlanes != 1, kPlanes> : ReadChannel<kDepth, false, kPlanes>;
     if (!read(own, tile, to, scratch)) return false;
   }
   WriteRows<kDepth>(shape.planes(), part, out, stream, scratch);
@@ -237,8 +239,9 @@ bool DecodeAtDepth(const EncodedTile& tile, const Window& part, Pixels<uint8_t> 
 
 bool DecodeTile(const EncodedTile& tile, const Window& part, Pixels<uint8_t> out, bool stream,
                 Scratch* scratch) {
-  return (tile.shape.depth == 1 ? DecodeAtDepth<1> : DecodeAtDepth<2>)(tile, part, out, stream,
-                                                                       scratch);
+  const Shape& shape = tile.shape;
+  const auto decode = shape.depth == 2 ? DecodeAs<2, 0> : shape.channels == 3 ? DecodeAs<1, 3> : DecodeAs<1, 0>;
+  return decode(tile, part, out, stream, scratch);
 }
 
 }  // namespace liquid::HWY_NAMESPACE
