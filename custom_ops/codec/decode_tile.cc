@@ -3,6 +3,9 @@
 // Undoing a predictor takes a running sum along rows and another down columns. A sum is cheap only
 // from one vector to the next, so the tile is first built transposed, a vector being a run down one
 // column, and then turned upright. That turn also interleaves the channels, however many they are.
+#if defined(__OPTIMIZE__) && !defined(__clang__)
+#pragma GCC optimize("schedule-insns", "sched-pressure")  // Or GCC spills vectors, and loses 5%.
+#endif
 #include "custom_ops/codec/simd_config.h"
 
 #define HWY_TARGET_INCLUDE "custom_ops/codec/decode_tile.cc"
@@ -39,8 +42,11 @@ HWY_INLINE void ReadRuns(const PlaneReader* reader, const Columns& to, Take& tak
     take.Begin(row);
     for (size_t strip = 0; strip < to.strips; ++strip) {
       const size_t at = strip * kBlock * to.step + row;
-      LIQUID_UNROLL for (size_t i = 0; i < kLanes / kStrips; ++i) {
-        __builtin_prefetch(to.soon.data + (row + strip * (kLanes / kStrips) + i) * to.soon.stride);
+      if (to.soon.data != nullptr) {
+        const uint8_t* line = to.soon.data + (row + strip * (kLanes / kStrips)) * to.soon.stride;
+        LIQUID_UNROLL for (size_t i = 0; i < kLanes / kStrips; ++i, line += to.soon.stride) {
+          __builtin_prefetch(line);
+        }
       }
       V v[8];
       if (reader != nullptr && reader->ReadBitPlanes(strip, row, v)) {
@@ -146,32 +152,54 @@ HWY_INLINE void CopyRow(const uint8_t* from, uint8_t* to, size_t size, bool stre
   }
 }
 
-// Turns Scratch::columns upright, 16 rows at a time, sums down them, and writes `part`.
+// Turns 16 rows of kLanes columns upright, and sums down them from `above`. It works on eight rows
+// at a time, since sixteen would not fit AVX2's registers.
 template <int kDepth>
+HWY_INLINE V SumDown(const uint8_t* columns, V above, Pixels<uint8_t> to) {
+  V top[8];
+  alignas(64) uint8_t bottom[8][kLanes];
+  LIQUID_UNROLL for (size_t i = 0; i < 8; ++i) {
+    const V a = LoadSpaced(columns + i * kTile, 16 * kTile);
+    const V b = LoadSpaced(columns + (i + 8) * kTile, 16 * kTile);
+    top[i] = hn::InterleaveLower(D(), a, b);
+    hn::Store(hn::InterleaveUpper(D(), a, b), D(), bottom[i]);
+  }
+  auto sum = As<Sample<kDepth>>(above);
+  LIQUID_UNROLL for (size_t half = 0; half < 2; ++half) {
+    if (half) {
+      HWY_FENCE;
+      LIQUID_UNROLL for (size_t i = 0; i < 8; ++i) top[i] = hn::Load(D(), bottom[i]);
+    }
+    Interleave<uint8_t>(top);
+    LIQUID_UNROLL for (size_t i = 0; i < 8; ++i, to.data += to.stride) {
+      sum += As<Sample<kDepth>>(top[i]);
+      hn::StoreU(As<uint8_t>(sum), D(), to.data);
+    }
+  }
+  return As<uint8_t>(sum);
+}
+
+// Turns Scratch::columns upright, 16 rows at a time, sums down them, and writes `part`.
+template <int kDepth, size_t kPlanes>
 HWY_NOINLINE void WriteRows(size_t planes, const Window part, const Pixels<uint8_t> out,
                             bool stream, Scratch* scratch) {
+  if constexpr (kPlanes != 0) planes = kPlanes;
   const size_t begin = part.left * planes, end = part.right() * planes, pitch = kTile * planes;
-  const bool whole_vectors = begin % kLanes == 0 && end % kLanes == 0;
+  const size_t first = begin / kLanes * kLanes;
+  const bool whole_vectors = begin == first && end % kLanes == 0;
+  for (size_t at = first; at < end; at += kLanes) hn::Store(Bytes(0), D(), scratch->above + at);
   for (size_t top = 0; top < part.bottom(); top += 16) {
+    const auto sum_down = [&](size_t at, Pixels<uint8_t> to) HWY_ATTR __attribute__((always_inline)) {
+      const V above = hn::Load(D(), scratch->above + at);
+      hn::Store(SumDown<kDepth>(&scratch->columns[at][top], above, to), D(), scratch->above + at);
+    };
     // Streamed rows go through the scratch too, so that each cache line is written at once.
-    const bool direct = !stream && whole_vectors && top >= part.top && top + 16 <= part.bottom();
-    const size_t stride = direct ? out.stride : pitch;
-    for (size_t at = begin / kLanes * kLanes; at < end; at += kLanes) {
-      V v[16];
-      LIQUID_UNROLL for (size_t i = 0; i < 16; ++i) {
-        v[i] = LoadSpaced(&scratch->columns[at + i][top], 16 * kTile);
-      }
-      Transpose<uint8_t>(v);
-      auto sum = As<Sample<kDepth>>(top == 0 ? Bytes(0) : hn::Load(D(), scratch->above + at));
-      uint8_t* to =
-          direct ? out.data + (top - part.top) * stride + (at - begin) : scratch->rows + at;
-      LIQUID_UNROLL for (size_t i = 0; i < 16; ++i, to += stride) {
-        sum += As<Sample<kDepth>>(v[i]);
-        hn::StoreU(As<uint8_t>(sum), D(), to);
-      }
-      hn::Store(As<uint8_t>(sum), D(), scratch->above + at);
+    if (!stream && whole_vectors && top >= part.top && top + 16 <= part.bottom()) {
+      uint8_t* const row = out.data + (top - part.top) * out.stride;
+      for (size_t at = first; at < end; at += kLanes) sum_down(at, {row + (at - first), out.stride});
+      continue;
     }
-    if (direct) continue;
+    for (size_t at = first; at < end; at += kLanes) sum_down(at, {scratch->rows + at, pitch});
     for (size_t y = HWY_MAX(top, part.top); y < HWY_MIN(top + 16, part.bottom()); ++y) {
       CopyRow(scratch->rows + (y - top) * pitch + begin, out.data + (y - part.top) * out.stride,
               end - begin, stream);
@@ -226,12 +254,12 @@ bool DecodeAs(const EncodedTile& tile, const Window& part, Pixels<uint8_t> out, 
                      size_t{kTile} * shape.planes(),
                      DivideUp(part.right(), kBlock),
                      part.bottom(),
-                     stream ? Pixels<uint8_t>{scratch->rows, 0} : soon};
+                     stream ? Pixels<uint8_t>{} : soon};
     const auto read =
         own->flags & kMinusGreen ? ReadChannel<kDepth, kPlanes != 1, kPlanes> : ReadChannel<kDepth, false, kPlanes>;
     if (!read(own, tile, to, scratch)) return false;
   }
-  WriteRows<kDepth>(shape.planes(), part, out, stream, scratch);
+  WriteRows<kDepth, kPlanes>(shape.planes(), part, out, stream, scratch);
   return true;
 }
 
@@ -240,7 +268,7 @@ bool DecodeAs(const EncodedTile& tile, const Window& part, Pixels<uint8_t> out, 
 bool DecodeTile(const EncodedTile& tile, const Window& part, Pixels<uint8_t> out, bool stream,
                 Scratch* scratch) {
   const Shape& shape = tile.shape;
-  const auto decode = shape.depth == 2 ? DecodeAs<2, 0> : shape.channels == 3 ? DecodeAs<1, 3> : DecodeAs<1, 0>;
+  const auto decode = shape.depth == 2 ? DecodeAs<2, 0> : shape.channels == 3 ? DecodeAs<1, 3> : shape.channels == 1 ? DecodeAs<1, 1> : DecodeAs<1, 0>;
   return decode(tile, part, out, stream, scratch);
 }
 

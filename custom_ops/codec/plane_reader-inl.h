@@ -34,9 +34,14 @@ class PlaneReader {
       for (size_t i = 0; i < kPairs; i += kLanes)
         hn::Store(hn::LoadU(D(), stored + i), D(), pairs_ + i);
     } else {
-      for (size_t i = 0; i < kPairs; i += kLanes) hn::Store(Bytes(0), D(), pairs_ + i);
-      for (; present != 0; present &= present - 1, stored += 4) {
-        std::memcpy(pairs_ + 4 * hwy::Num0BitsBelowLS1Bit_Nonzero64(present), stored, 4);
+      if (size_t(tile.readable_end - body) < groups_at + 16) {
+        stored = static_cast<uint8_t*>(std::memcpy(scratch->padded, stored, groups_at - strips));
+      }
+      const hn::Full128<uint8_t> d;
+      LIQUID_UNROLL for (size_t i = 0; i < kPairs; i += 16, present >>= 4) {
+        const auto spread = hn::Load(d, kBlockSpread.of[present & 15]);
+        hn::Store(hn::TableLookupBytesOr0(hn::LoadU(d, stored), spread), d, pairs_ + i);
+        stored += 4 * hwy::PopCount(present & 15);
       }
     }
     return FindGroups(body + groups_at, size - groups_at, tile, scratch) &&

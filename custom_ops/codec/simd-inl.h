@@ -66,10 +66,9 @@ HWY_INLINE void StoreSpaced(hn::Vec<Tag> v, uint8_t* to, size_t step, Tag d = Ta
   }
 }
 
-// Within each block, transposes the square of T that the vectors form.
-template <typename T>
-HWY_INLINE void Transpose(V (&v)[16 / sizeof(T)]) {
-  constexpr size_t kSide = 16 / sizeof(T);
+// Within each block, deals the vectors' lanes out in turn: lane 0 of each, then lane 1 of each...
+template <typename T, size_t kSide>
+HWY_INLINE void Interleave(V (&v)[kSide]) {
   const hn::ScalableTag<T> d;
   LIQUID_UNROLL for (size_t step = kSide / 2; step > 0; step /= 2) {
     LIQUID_UNROLL for (size_t i = 0; i < kSide; ++i) {
@@ -79,6 +78,12 @@ HWY_INLINE void Transpose(V (&v)[16 / sizeof(T)]) {
       v[i + step] = As<uint8_t>(hn::InterleaveUpper(d, a, b));
     }
   }
+}
+
+// Within each block, transposes the square of T that the vectors form.
+template <typename T>
+HWY_INLINE void Transpose(V (&v)[16 / sizeof(T)]) {
+  Interleave<T>(v);
 }
 
 template <int kShift, uint8_t kMask>

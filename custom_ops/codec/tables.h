@@ -48,4 +48,17 @@ inline constexpr OnePositions kOnePositions;
 
 constexpr uint64_t kEachByte = 0x0101010101010101;
 
+// By the presence bits of four blocks: the shuffle that gives each its four bytes of widths, or 0.
+struct BlockSpread {
+  alignas(16) uint8_t of[16][16] = {};
+
+  constexpr BlockSpread() {
+    for (size_t present = 0; present < 16; ++present) {
+      uint8_t next = 0;
+      for (size_t i = 0; i < 16; ++i) of[present][i] = present >> (i / 4) & 1 ? next++ : 0x80;
+    }
+  }
+};
+inline constexpr BlockSpread kBlockSpread;
+
 }  // namespace liquid
