@@ -189,14 +189,16 @@ HWY_NOINLINE void WriteRows(size_t planes, const Window part, const Pixels<uint8
   const bool whole_vectors = begin == first && end % kLanes == 0;
   for (size_t at = first; at < end; at += kLanes) hn::Store(Bytes(0), D(), scratch->above + at);
   for (size_t top = 0; top < part.bottom(); top += 16) {
-    const auto sum_down = [&](size_t at, Pixels<uint8_t> to) HWY_ATTR __attribute__((always_inline)) {
+    const auto sum_down = [&](size_t at,
+                              Pixels<uint8_t> to) HWY_ATTR __attribute__((always_inline)) {
       const V above = hn::Load(D(), scratch->above + at);
       hn::Store(SumDown<kDepth>(&scratch->columns[at][top], above, to), D(), scratch->above + at);
     };
     // Streamed rows go through the scratch too, so that each cache line is written at once.
     if (!stream && whole_vectors && top >= part.top && top + 16 <= part.bottom()) {
       uint8_t* const row = out.data + (top - part.top) * out.stride;
-      for (size_t at = first; at < end; at += kLanes) sum_down(at, {row + (at - first), out.stride});
+      for (size_t at = first; at < end; at += kLanes)
+        sum_down(at, {row + (at - first), out.stride});
       continue;
     }
     for (size_t at = first; at < end; at += kLanes) sum_down(at, {scratch->rows + at, pitch});
@@ -224,7 +226,7 @@ void FillConstant(const Plane* planes, size_t channels, const Window& part, Pixe
 
 template <int kDepth, size_t kPlanes>
 bool DecodeAs(const EncodedTile& tile, const Window& part, Pixels<uint8_t> out, bool stream,
-                   Scratch* scratch) {
+              Scratch* scratch) {
   const Shape& shape = tile.shape;
   const size_t descriptors = kDescriptorBytes * shape.planes();
   if (tile.size < descriptors) return false;
@@ -255,8 +257,8 @@ bool DecodeAs(const EncodedTile& tile, const Window& part, Pixels<uint8_t> out, 
                      DivideUp(part.right(), kBlock),
                      part.bottom(),
                      stream ? Pixels<uint8_t>{} : soon};
-    const auto read =
-        own->flags & kMinusGreen ? ReadChannel<kDepth, kPlanes != 1, kPlanes> : ReadChannel<kDepth, false, kPlanes>;
+    const auto read = own->flags & kMinusGreen ? ReadChannel<kDepth, kPlanes != 1, kPlanes>
+                                               : ReadChannel<kDepth, false, kPlanes>;
     if (!read(own, tile, to, scratch)) return false;
   }
   WriteRows<kDepth, kPlanes>(shape.planes(), part, out, stream, scratch);
@@ -268,7 +270,10 @@ bool DecodeAs(const EncodedTile& tile, const Window& part, Pixels<uint8_t> out, 
 bool DecodeTile(const EncodedTile& tile, const Window& part, Pixels<uint8_t> out, bool stream,
                 Scratch* scratch) {
   const Shape& shape = tile.shape;
-  const auto decode = shape.depth == 2 ? DecodeAs<2, 0> : shape.channels == 3 ? DecodeAs<1, 3> : shape.channels == 1 ? DecodeAs<1, 1> : DecodeAs<1, 0>;
+  const auto decode = shape.depth == 2      ? DecodeAs<2, 0>
+                      : shape.channels == 3 ? DecodeAs<1, 3>
+                      : shape.channels == 1 ? DecodeAs<1, 1>
+                                            : DecodeAs<1, 0>;
   return decode(tile, part, out, stream, scratch);
 }
 

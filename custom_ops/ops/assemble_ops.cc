@@ -60,8 +60,7 @@ class AssembleKernel : CanvasKernel {
 
     const Shape& shape = canvas.shape;
     const Tensor batch = call.Output(0, {count, shape.height, shape.width, shape.channels});
-    // Streaming loses on rows of a single cache line, and on batches that the cache can hold.
-    const bool stream = shape.planes() >= 3 && count * shape.bytes() >= 16 << 20;
+    const bool stream = ShouldStream(shape, count);
     int64_t decoded = 0;
     for (int64_t i = 0; i < count; ++i) {
       const Slot& slot = slots.data<Slot>()[i];

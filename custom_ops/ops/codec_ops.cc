@@ -39,7 +39,8 @@ class DecodeKernel {
     const Window window = ReadWindow(call.Input(1, {kAny}), shape);
     const Tensor image = call.Output(0, {window.height, window.width, shape.channels});
     const Pixels<uint8_t> out{image.data<uint8_t>(), size_t{window.width} * shape.planes()};
-    Check(Decode(Excerpt::OfImage(header, window), out, ThreadPlacer().scratch()));
+    const bool stream = ShouldStream({window.height, window.width, shape.channels, shape.depth}, 1);
+    Check(Decode(Excerpt::OfImage(header, window), out, ThreadPlacer().scratch(), {true, stream}));
   }
 
  private:

@@ -27,6 +27,12 @@ inline Shape CheckedShape(int64_t height, int64_t width, int64_t channels, size_
   return shape;
 }
 
+// Writing past the cache loses on rows of a single cache line, and on output that stays in it. On
+// a shared server, a core can count on only a few MB.
+inline bool ShouldStream(const Shape& shape, size_t count) {
+  return shape.planes() >= 3 && count * shape.bytes() >= 4 << 20;
+}
+
 inline const uint8_t* BytesOf(std::string_view text) {
   return reinterpret_cast<const uint8_t*>(text.data());
 }

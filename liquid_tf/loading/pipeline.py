@@ -13,6 +13,7 @@ from liquid_tf.loading.cursor import Cursor
 from liquid_tf.loading.decode import Work, decode_on_host
 from liquid_tf.loading.devices import Destination
 from liquid_tf.loading.fetched import Fetched
+from liquid_tf.loading.iterator import FlatIterator, is_flat
 from liquid_tf.loading.options import Options, cores, tf_options
 from liquid_tf.loading.reader import Reader
 from liquid_tf.loading.recipe import Recipe
@@ -81,7 +82,8 @@ class Batches(tf.data.Dataset):
         return super().__len__() - self._source.cursor.skip
 
     def __iter__(self) -> tf.data.Iterator:
-        iterator = super().__iter__()
+        flat = tf.executing_eagerly() and is_flat(self.element_spec)
+        iterator = FlatIterator(self) if flat else super().__iter__()
         # So that after a restored iterator ends, the next one has the next epoch.
         iterator._track_trackable(self._source.cursor.variable, "cursor")
         return iterator
