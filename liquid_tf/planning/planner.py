@@ -36,10 +36,10 @@ def blind_plan(mix: MixLike) -> Plan:
 
 
 def _sample_size(images: Images, exacting: bool) -> int:
-    """About a fiftieth of the images, or more where a profile or a budget asks for precision."""
+    """About a hundredth of the images, or more where a profile or a budget asks for precision."""
     pixels, most = (1e9, MOST_SAMPLED) if exacting else (8e6, 8)
     few = int(np.clip(pixels / images.pixels.mean(), 2, most))
-    return min(max(images.count // 50, few), MOST_SAMPLED)
+    return min(max(images.count // 100, few), MOST_SAMPLED)
 
 
 def _this_machine(images: Images, output: Location) -> Conditions:

@@ -90,7 +90,8 @@ def take_sample(
         bare = replace(stored, parts={**stored.parts, "image": b""})
         mask = len(stored.parts.get("mask", b""))
         encoded = set(map(image.nearest, formats)) - {"source", "raw"}
-        return image.pixels, mask, len(record.serialize(bare)[0]) - mask, *image.sizes(encoded)
+        others = sum(map(len, record.serialize(bare)[0])) - mask
+        return image.pixels, mask, others, *image.sizes(encoded)
 
     # How well its file compresses says the most about an image's best format.
     order = np.argsort(images.sizes[:, 2] / images.pixels, kind="stable")
@@ -98,12 +99,11 @@ def take_sample(
     found = read_some(measure, spread(order[draws[order] > 0]), deadline)
     table, weights = np.array(list(found.values())), draws[list(found)]
     pixels, masks, others = table.T[:3]
-    framing = record.RECORD_HEAD + record.RECORD_TAIL + row_type(images.schema).itemsize
     return Sample(
         images.count,
         pixels,
         table[:, 3:],
         masks,
         weights * images.pixels.mean() / (weights @ pixels),
-        float(np.average(others, weights=weights) + framing),
+        float(np.average(others, weights=weights) + row_type(images.schema).itemsize),
     )

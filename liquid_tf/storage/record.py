@@ -2,6 +2,7 @@
 
 import struct
 from dataclasses import dataclass
+from functools import reduce
 
 import google_crc32c
 import numpy as np
@@ -96,9 +97,9 @@ def annotation_parts(example: Example, schema: Schema) -> dict[str, bytes]:
     return parts | {part: _list_example(part, array) for part, array in arrays.items()}
 
 
-def masked_checksum(data: bytes) -> bytes:
+def masked_checksum(*pieces: bytes) -> bytes:
     """As a TFRecord has it after its length, and after its data."""
-    checksum = google_crc32c.value(data)
+    checksum = reduce(google_crc32c.extend, pieces, 0)
     return struct.pack("<I", ((checksum >> 15 | checksum << 17) + 0xA282EAD8) % 2**32)
 
 
@@ -110,8 +111,8 @@ def span_checksum(part: str, format: str, payload: bytes) -> int:
     return google_crc32c.value(payload)
 
 
-def serialize(stored: Stored) -> tuple[bytes, list[tuple[int, int, int]]]:
-    """Returns the record, and each part's offset from the start of the TFRecord, size and checksum.
+def serialize(stored: Stored) -> tuple[list[bytes], list[tuple[int, int, int]]]:
+    """Returns the TFRecord in pieces, and each part's offset in it, size and checksum.
 
     Protocol buffers that are joined read as one, and a message with a single feature ends in that
     feature's bytes. So the offsets follow from the lengths.
@@ -124,7 +125,8 @@ def serialize(stored: Stored) -> tuple[bytes, list[tuple[int, int, int]]]:
         offset = end + len(head)
         end = offset + len(payload)
         spans.append((offset, len(payload), span_checksum(part, stored.format, payload)))
-    return b"".join(pieces), spans
+    length = struct.pack("<Q", end - RECORD_HEAD)
+    return [length + masked_checksum(length), *pieces, masked_checksum(*pieces)], spans
 
 
 def stored_number(record: bytes, row: np.void) -> int:

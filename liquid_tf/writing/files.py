@@ -1,5 +1,6 @@
 """Files on a disk or a server. One that is written here appears whole or not at all."""
 
+import ctypes
 import os
 import secrets
 import shutil
@@ -7,8 +8,18 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from liquid_tf.locations import Location
+
+_libc = ctypes.CDLL(None)
+_SYNC_FILE_RANGE_WRITE = 2
+
+
+def start_sync(file: BinaryIO) -> None:
+    """Has the disk work while we encode. The `sync` at the end reports any failure."""
+    whole = ctypes.c_int64(0)
+    _libc.sync_file_range(file.fileno(), whole, whole, _SYNC_FILE_RANGE_WRITE)
 
 
 def sync(path: Path) -> None:

@@ -4,12 +4,11 @@ import base64
 import json
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-import tensorflow as tf
 
 from liquid_tf.locations import Location
 from liquid_tf.native import FORMATS
@@ -17,11 +16,12 @@ from liquid_tf.storage import record
 from liquid_tf.storage.index import damaged_index, row_type, scan_index
 from liquid_tf.storage.manifest import Schema, Shard, Split
 from liquid_tf.writing.encoding import Encoded
-from liquid_tf.writing.files import drafting
+from liquid_tf.writing.files import drafting, start_sync
 
 # A shard ends by its pixels, not its stored bytes, so that no example's place depends on the mix.
 # Packed photos make shards of about half this size.
 SHARD_PIXEL_BYTES = 512 << 20
+_SENT_AT_ONCE = 16 << 20
 
 
 def shard_pixels(schema: Schema) -> float:
@@ -60,15 +60,16 @@ class Receipt:
 
 
 class ShardWriter:
-    def __init__(self, path: Path, receipt: Receipt, schema: Schema) -> None:
-        self.receipt, self._row_type = receipt, row_type(schema)
-        self._file = tf.io.TFRecordWriter(str(path))
-        self.size = self.pixels = 0
+    """Frames its own records, as TFRecordWriter would copy each payload twice more."""
+
+    def __init__(self, file: BinaryIO, receipt: Receipt, schema: Schema) -> None:
+        self._file, self.receipt, self._row_type = file, receipt, row_type(schema)
+        self.size = self.pixels = self._sent = 0
 
     def add(self, encoded: Encoded) -> None:
         stored, receipt = encoded.stored, self.receipt
-        data, spans = record.serialize(stored)
-        self._file.write(data)
+        pieces, spans = record.serialize(stored)
+        self._file.writelines(pieces)
         place = (0, len(receipt.numbers), self.size)
         facts = (stored.height, stored.width, stored.label, stored.weight)
         row = (*place, *facts, FORMATS.index(stored.format), stored.orientation, *spans, 0)
@@ -81,23 +82,17 @@ class ShardWriter:
             receipt.stored_bytes["mask"] += len(stored.parts["mask"])
         for name, size in encoded.input_bytes.items():
             receipt.input_bytes[name] += size
-        self.size += record.RECORD_HEAD + len(data) + record.RECORD_TAIL
+        self.size += sum(map(len, pieces))
         self.pixels += stored.height * stored.width
-
-    def close(self) -> None:
-        self._file.close()
-        self.receipt.shard = Shard(self.receipt.shard.name, self.size, len(self.receipt.numbers))
+        if self.size - self._sent > _SENT_AT_ONCE:
+            start_sync(self._file)
+            self._sent = self.size
 
 
 @contextmanager
 def writing_shard(target: Location, split: str, schema: Schema) -> Iterator[ShardWriter]:
     """The shard appears, and the writer's receipt is complete, when the block ends well."""
-    with drafting(target) as draft:
-        writer = ShardWriter(draft, Receipt(split, Shard(target.name, 0, 0)), schema)
-        try:
-            yield writer
-        except BaseException:
-            with suppress(tf.errors.OpError):
-                writer.close()
-            raise
-        writer.close()
+    with drafting(target) as draft, draft.open("wb", buffering=1 << 16) as file:
+        writer = ShardWriter(file, Receipt(split, Shard(target.name, 0, 0)), schema)
+        yield writer
+    writer.receipt.shard = Shard(target.name, writer.size, len(writer.receipt.numbers))

@@ -44,8 +44,8 @@ class Crew:
     """The threads that encode. Leaving a `with` block stops them, and all who wait for them."""
 
     def __init__(self, threads: int | None, progress: Callable[[int], object] = int) -> None:
-        # The spare ones keep a core busy while a thread waits for a file or the interpreter's lock.
-        threads = threads or cores() + 2
+        # The spare one keeps a core busy while a thread waits for a file or the interpreter's lock.
+        threads = threads or cores() + 1
         self._pool, self._ahead = ThreadPoolExecutor(threads), 4 * threads
         self.progress = progress
         self.turn = Lock()  # Shards take turns, so that one is synced while the next is encoded.
