@@ -31,6 +31,11 @@ void CopyRawBand(const Excerpt& excerpt, uint32_t band, uint8_t* out, size_t str
   }
 }
 
+// Unchecked. `band` is a band's bytes.
+uint32_t TileBegin(const Shape& shape, const uint8_t* band, uint32_t tile) {
+  return tile == 0 ? 4 * shape.tiles_across() : Get<uint32_t>(band + 4 * (tile - 1));
+}
+
 Status DecodeBand(const Excerpt& excerpt, uint32_t band, Pixels<uint8_t> out, Scratch* scratch,
                   const DecodeOptions& options) {
   const Shape& shape = excerpt.header.shape;
@@ -39,15 +44,20 @@ Status DecodeBand(const Excerpt& excerpt, uint32_t band, Pixels<uint8_t> out, Sc
   const uint8_t* readable_end = excerpt.bands + excerpt.header.band_bytes(window);
   const uint32_t table_bytes = 4 * shape.tiles_across();
   DecodeTileFn* const decode_tile = TileDecoder(options.target);
+  const uint32_t first = window.left / kTile, last = (window.right() - 1) / kTile;
+  const uint8_t* below = band + 1 < window.end_band() ? excerpt.band(band + 1) : bytes;
+  __builtin_prefetch(below + 4 * first);
 
-  for (uint32_t tile = window.left / kTile; tile * kTile < window.right(); ++tile) {
-    const uint32_t begin = tile == 0 ? table_bytes : Get<uint32_t>(bytes + 4 * (tile - 1));
+  for (uint32_t tile = first; tile <= last; ++tile) {
+    const uint32_t begin = TileBegin(shape, bytes, tile);
     const uint32_t end = Get<uint32_t>(bytes + 4 * tile);
     if (begin < table_bytes || begin > end || end > excerpt.band_size(band)) {
       return Status::kMalformed;
     }
-    const EncodedTile encoded{excerpt.header.format, TileShape(shape, band, tile), bytes + begin,
-                              end - begin, readable_end};
+    const uint8_t* next = tile < last ? bytes + end : below + TileBegin(shape, below, first);
+    const EncodedTile encoded{excerpt.header.format, TileShape(shape, band, tile),
+                              bytes + begin,         end - begin,
+                              readable_end,          next};
     const Window part = PartInTile(window, band, tile);
     if (!decode_tile(encoded, part, out, options.stream, scratch)) return Status::kMalformed;
     out.data += part.width * shape.planes();

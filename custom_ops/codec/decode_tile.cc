@@ -36,8 +36,10 @@ struct Columns {
 
 // Hands `take` each run of the plane's bytes, left to right: take(strip, row, v). With kSigned
 // they are residuals, and otherwise still zigzagged.
+// It prefetches from `next`, about where the next tile has this plane.
 template <bool kSigned, bool kIsRice, class Take>
-HWY_INLINE void ReadRuns(const PlaneReader* reader, const Columns& to, Take& take) {
+HWY_INLINE void ReadRuns(const PlaneReader* reader, const uint8_t* next, const Columns& to,
+                         Take& take) {
   for (size_t row = 0; row < to.rows; row += kLanes) {
     take.Begin(row);
     for (size_t strip = 0; strip < to.strips; ++strip) {
@@ -48,6 +50,7 @@ HWY_INLINE void ReadRuns(const PlaneReader* reader, const Columns& to, Take& tak
           __builtin_prefetch(line);
         }
       }
+      LIQUID_UNROLL for (size_t i = 0; i < kBlocks; ++i, next += 64) __builtin_prefetch(next, 0, 2);
       V v[8];
       if (reader != nullptr && reader->ReadBitPlanes(strip, row, v)) {
         if constexpr (kSigned && !kIsRice) {  // On bit planes, unzigzag is seven XORs.
@@ -73,13 +76,14 @@ HWY_INLINE void ReadRuns(const PlaneReader* reader, const Columns& to, Take& tak
 template <bool kSigned, class Take>
 HWY_INLINE bool ReadPlane(const Plane& plane, const EncodedTile& tile, const Columns& to,
                           Scratch* scratch, Take take) {
+  const uint8_t* next = tile.next + (plane.body - tile.data);
   PlaneReader reader;
   if (plane.size > 0 && (plane.flags & kRice)) {
     if (!reader.OpenRice(plane.body, plane.size, tile, scratch)) return false;
-    ReadRuns<kSigned, true>(&reader, to, take);
+    ReadRuns<kSigned, true>(&reader, next, to, take);
   } else {
     if (plane.size > 0 && !reader.OpenPacked(plane.body, plane.size, tile, scratch)) return false;
-    ReadRuns<kSigned, false>(plane.size > 0 ? &reader : nullptr, to, take);
+    ReadRuns<kSigned, false>(plane.size > 0 ? &reader : nullptr, next, to, take);
   }
   return true;
 }

@@ -34,6 +34,7 @@ struct EncodedTile {
   const uint8_t* data;
   size_t size;
   const uint8_t* readable_end;  // At or past data + size.
+  const uint8_t* next;          // The tile that is decoded next. It is only prefetched.
 };
 
 // Decodes `part` of the tile to `out`. Returns false if the tile is malformed. With `stream`,

@@ -1,5 +1,6 @@
 // Each output row is made alone: the input rows under it are blended into one row of `mid` values,
 // which is then filtered across. So the pass that must gather runs once for each output row.
+// On all our targets, ReorderDemote2To joins two vectors block by block.
 #include "custom_ops/geometry/resize.h"
 
 #include <algorithm>
@@ -79,15 +80,17 @@ void BlendRows(Pixels<const uint8_t> in, const std::vector<uint32_t>& weights, s
     for (size_t next = 0; next < size; next += kStep) {
       const size_t at = HWY_MIN(next, size - kStep);
       constexpr int kShift = P::kWeightBits - P::kMidBits;
-      auto even = hn::Set(D32(), 1 << (kShift - 1)), odd = even;
-      for (size_t i = 0; i <= last; ++i) {
-        const auto row = load(i, at);
-        even += hn::WidenMulPairwiseAdd(D32(), row, As<int16_t>(hn::Set(D32(), weights[i])));
-        odd += hn::WidenMulPairwiseAdd(D32(), row, As<int16_t>(hn::Set(D32(), weights[i] << 16)));
+      auto low = hn::Set(D32(), 1 << (kShift - 1)), high = low;
+      for (size_t i = 0; i <= last; i += 2) {  // An odd row out goes with itself, at no weight.
+        const auto a = load(i, at), b = load(HWY_MIN(i + 1, last), at);
+        const auto pair =
+            As<int16_t>(hn::Set(D32(), weights[i] | (i < last ? weights[i + 1] << 16 : 0)));
+        low += hn::WidenMulPairwiseAdd(D32(), hn::InterleaveLower(D16(), a, b), pair);
+        high += hn::WidenMulPairwiseAdd(D32(), hn::InterleaveUpper(D16(), a, b), pair);
       }
       const auto both =
-          hn::ShiftRight<kShift>(even) | hn::ShiftLeft<16>(hn::ShiftRight<kShift>(odd));
-      hn::StoreU(As<int16_t>(both), D16(), mid + at);
+          hn::ReorderDemote2To(D16(), hn::ShiftRight<kShift>(low), hn::ShiftRight<kShift>(high));
+      hn::StoreU(both, D16(), mid + at);
     }
   }
 }
@@ -106,6 +109,10 @@ class RowFilter {
     starts_ = memory->starts.data();
     weights_ = memory->column_weights.data();
     row_ = AtLeast(memory->row, padded * channels_ + kLanes);
+    for (size_t i = 0; i < 16; ++i) {
+      interleave_[i] = 2 * (i / 4 + (i & 2 ? channels_ : 0)) + i % 2;
+      compact_[i] = (4 * (i / channels_) + i % channels_) % 16;
+    }
     for (uint32_t x = 0; x < width_; ++x) {
       Taps taps = ColumnTaps(x, placement, canvas);
       starts_[x] = taps.first() * channels_ * sizeof(int16_t);
@@ -123,7 +130,7 @@ class RowFilter {
   void Run(const int16_t* mid, uint8_t* out) const {
     const auto* bytes = reinterpret_cast<const uint8_t*>(mid);
     if (channels_ > 4) return RunWide(bytes, out);
-    pairs_ == 1 ? RunNarrow<1>(bytes) : RunNarrow<0>(bytes);
+    pairs_ == 1 ? RunNarrow<1>(bytes) : pairs_ == 2 ? RunNarrow<2>(bytes) : RunNarrow<0>(bytes);
     std::memcpy(out, row_, width_ * channels_);
   }
 
@@ -134,11 +141,11 @@ class RowFilter {
     return weights_ + 4 * (x * pairs_ + pair * kRun + k * kBlocks);
   }
 
-  // Channel c of a block's pixel k comes out as its byte 4 c + k. `load` interleaves two pixels.
+  // Channel c of a block's pixel k comes out as its byte 4 k + c. `load` interleaves two pixels.
   template <class Load>
   HWY_INLINE V FilterRun(const uint8_t* mid, size_t x, size_t pairs, const Load& load) const {
     constexpr int kShift = P::kWeightBits + P::kMidBits;
-    auto result = hn::Zero(D32());
+    hn::Vec<D32> sums[4];
     LIQUID_UNROLL for (size_t k = 0; k < 4; ++k) {
       auto sum = hn::Set(D32(), 1 << (kShift - 1));
       for (size_t pair = 0; pair < pairs; ++pair) {
@@ -149,20 +156,16 @@ class RowFilter {
         const auto weights = hn::LoadU(hn::ScalableTag<uint32_t>(), Weights(x, pair, k));
         sum += hn::WidenMulPairwiseAdd(D32(), As<int16_t>(load(from)), As<int16_t>(weights));
       }
-      result |= hn::ShiftLeftSame(hn::ShiftRight<kShift>(sum) & hn::Set(D32(), 255), 8 * k);
+      sums[k] = hn::ShiftRight<kShift>(sum);
     }
-    return As<uint8_t>(result);
+    return hn::ReorderDemote2To(D(), hn::ReorderDemote2To(D16(), sums[0], sums[1]),
+                                hn::ReorderDemote2To(D16(), sums[2], sums[3]));
   }
 
   template <size_t kKnownPairs>
   void RunNarrow(const uint8_t* mid) const {
     const RowFilter local = *this;  // Stores of bytes could alias our members, but not a copy's.
-    alignas(16) uint8_t interleave[16], compact[16];
-    for (size_t i = 0; i < 16; ++i) {
-      interleave[i] = 2 * (i / 4 + (i & 2 ? channels_ : 0)) + i % 2;
-      compact[i] = (4 * (i % channels_) + i / channels_) % 16;
-    }
-    const V to_pairs = hn::LoadDup128(D(), interleave), to_pixels = hn::LoadDup128(D(), compact);
+    const V to_pairs = hn::LoadDup128(D(), interleave_), to_pixels = hn::LoadDup128(D(), compact_);
     const auto load = [&](const uint8_t* const* from)
                           HWY_ATTR { return hn::TableLookupBytes(LoadBlocks(from), to_pairs); };
     for (size_t x = 0; x < local.width_; x += kRun) {
@@ -185,7 +188,7 @@ class RowFilter {
         hn::Store(FilterRun(mid + 2 * first, x, pairs_, load), D(), run);
         for (size_t i = 0; i < HWY_MIN(kRun, width_ - x); ++i) {
           for (size_t c = 0; c < HWY_MIN(4, channels_ - first); ++c) {
-            out[(x + i) * channels_ + first + c] = run[16 * (i / 4) + 4 * c + i % 4];
+            out[(x + i) * channels_ + first + c] = run[4 * i + c];
           }
         }
       }
@@ -196,20 +199,24 @@ class RowFilter {
   uint32_t* starts_;   // For each output pixel, the byte in `mid` where its taps begin.
   uint32_t* weights_;  // Two int16 a lane, laid out as the vectors that use them.
   uint8_t* row_;
+  alignas(16) uint8_t interleave_[16], compact_[16];  // Shuffles for up to four channels.
 };
 
 void Resize8(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,
              Pixels<uint8_t> out, ResizeMemory* memory) {
   const RowFilter filter(placement, canvas, memory);
   const size_t size = size_t{placement.from.width} * canvas.shape.channels;
+  const size_t row_bytes = size_t{placement.to.width} * canvas.shape.channels;
   int16_t* mid = AtLeast(memory->mid8, size + filter.overread());
   std::fill_n(mid + size, filter.overread(), 0);
   for (uint32_t y = 0; y < placement.to.height; ++y) {
     Pixels<const uint8_t> rows = in;
     const auto& weights =
         RowWeights(y, placement, canvas, Precision<uint8_t>::kWeightBits, &rows, memory);
+    uint8_t* const row = out.data + y * out.stride;
+    for (size_t at = 0; at < row_bytes; at += 64) __builtin_prefetch(row + at, 1);
     BlendRows(rows, weights, size, mid);
-    filter.Run(mid, out.data + y * out.stride);
+    filter.Run(mid, row);
   }
 }
 
