@@ -33,6 +33,7 @@ struct Slot {
     kExcerpt = 0,  // An excerpt of Placement::from, as ParseExcerpt reads it, checksums verified.
     kReady = 1,    // The finished pixels of the whole slot.
     kSource = 2,   // A JPEG or PNG, which must become kReady before the batch is assembled.
+    kUnread = 3,   // An excerpt that Gathering::Lent(offset) reads on demand. Never for a GPU.
   } kind;
   int64_t offset, size;  // In the batch's buffer of that kind, at any alignment.
   int64_t example;       // Its number in the dataset, for messages.

@@ -5,6 +5,7 @@
 #include "custom_ops/ops/meter.h"
 #include "custom_ops/ops/pixels.h"
 #include "custom_ops/ops/trace.h"
+#include "custom_ops/reading/gather.h"
 
 namespace liquid {
 namespace {
@@ -61,6 +62,8 @@ class AssembleKernel : CanvasKernel {
     const Shape& shape = canvas.shape;
     const Tensor batch = call.Output(0, {count, shape.height, shape.width, shape.channels});
     const bool stream = ShouldStream(shape, count);
+    const PooledBuffer unread(LargestUnread(slots));
+    auto* const room = static_cast<uint8_t*>(unread.data());
     int64_t decoded = 0;
     for (int64_t i = 0; i < count; ++i) {
       const Slot& slot = slots.data<Slot>()[i];
@@ -68,12 +71,17 @@ class AssembleKernel : CanvasKernel {
       if (slot.kind == Slot::kReady) {
         Require(size_t(slot.size) == shape.bytes(), "Ready pixels must fill their slot.");
         std::memcpy(out, BytesIn(ready, slot), slot.size);
+        continue;
+      }
+      const uint8_t* bytes = room;
+      if (slot.kind == Slot::kUnread) {
+        Gathering::Lent(slot.offset)->ReadDeferred(i, slot.size, room);
       } else {
         Require(slot.kind == Slot::kExcerpt, "A slot is neither ready nor an excerpt.");
-        DecodeInto(out, BytesIn(excerpts, slot), slot, placements.data<Placement>()[i], canvas,
-                   stream);
-        ++decoded;
+        bytes = BytesIn(excerpts, slot);
       }
+      DecodeInto(out, bytes, slot, placements.data<Placement>()[i], canvas, stream);
+      ++decoded;
     }
     ThreadPlacer().Trim();
     liquid_meter_add(meter_, decoded,
@@ -81,6 +89,15 @@ class AssembleKernel : CanvasKernel {
   }
 
  private:
+  static uint32_t LargestUnread(const Tensor& slots) {
+    uint32_t largest = 0;
+    for (int64_t i = 0; i < slots.dim(0); ++i) {
+      const Slot& slot = slots.data<Slot>()[i];
+      if (slot.kind == Slot::kUnread) largest = std::max<uint32_t>(largest, slot.size);
+    }
+    return largest;
+  }
+
   static const uint8_t* BytesIn(const Tensor& buffer, const Slot& slot) {
     Require(slot.offset >= 0 && slot.size >= 0 && slot.size <= buffer.count() - slot.offset,
             "A slot is outside its buffer.");

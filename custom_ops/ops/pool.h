@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 
 namespace liquid {
 
@@ -17,6 +18,8 @@ class PooledBuffer {
   ~PooledBuffer();
 
   void* data() const { return data_; }
+
+  std::shared_ptr<void> companion;  // Whatever must live as long as the buffer.
 
  private:
   void* data_;

@@ -70,7 +70,7 @@ class ReaderKernel {
     return {key.data<int64_t>()[1], key.data<int64_t>()[2]};
   }
 
-  static BatchPlan Plan(const Call& call, const Store& store) {
+  static BatchPlan Plan(const Call& call, const Store& store, bool defer) {
     const Tensor rows = call.Input(kOwnInputs + 1, {kAny, kAny});
     const int64_t count = rows.dim(0), size = 4 * rows.dim(1);
     const Tensor examples = call.Input(kOwnInputs + 2, {count});
@@ -86,7 +86,8 @@ class ReaderKernel {
       Require(Row(row).head().shard < store.storage.shards().size(),
               "A row names a shard that the manifest lacks.");
       const Window window = placements.data<Placement>()[i].from;
-      plan.requests.push_back({examples.data<int64_t>()[i], {row, row + size}, window, nullptr});
+      plan.requests.push_back(
+          {examples.data<int64_t>()[i], {row, row + size}, window, nullptr, defer});
     }
     return plan;
   }
@@ -114,7 +115,7 @@ struct StartKernel : ReaderKernel {
 
   void Run(const Call& call) {
     const std::shared_ptr<Reader> reader = FindReader(call);
-    Ahead(call, *reader).Start(Key(call), Plan(call, reader->store()));
+    Ahead(call, *reader).Start(Key(call), Plan(call, reader->store(), false));
   }
 };
 
@@ -131,17 +132,18 @@ struct AwaitKernel : ReaderKernel {
 class FetchKernel : ReaderKernel {
  public:
   explicit FetchKernel(const Attributes& attributes)
-      : ReaderKernel(attributes), parts_(attributes.Int("N")) {}
+      : ReaderKernel(attributes), parts_(attributes.Int("N")), defer_(attributes.Bool("defer")) {}
 
   void Run(const Call& call) {
     const std::shared_ptr<Reader> reader = FindReader(call);
     Require(parts_ == reader->store().parts.size(), "N must be the number of parts.");
-    const auto plan = [&] { return Plan(call, reader->store()); };
+    const auto plan = [&] { return Plan(call, reader->store(), defer_); };
     Ahead(call, *reader).Take(Key(call), plan)->Deliver(call);
   }
 
  private:
   size_t parts_;
+  bool defer_;
 };
 
 struct KeepKernel : ReaderKernel {
@@ -181,7 +183,7 @@ const bool registered[] = {
                            {LIQUID_BATCH_INPUTS},
                            {"excerpts: N * uint8", "slots: N * int64", "whole: N * string",
                             "damage: N * string", "repack: bool"},
-                           {"N: int >= 1"},
+                           {"N: int >= 1", "defer: bool"},
                            TF_ShapeInferenceContextSetUnknownShape}),
     Register<KeepKernel>({"LiquidKeep",
                           {LIQUID_READER_INPUTS, "example: int64", "packed: string"},

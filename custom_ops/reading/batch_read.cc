@@ -179,7 +179,9 @@ void BatchRead::Locate(int64_t i) {
 }
 
 void BatchRead::Measure(int64_t i) {
-  for (Gathering& gathering : gatherings_) gathering.Measure(i, examples_[i].request.window);
+  const Example& example = examples_[i];
+  const bool defer = example.request.may_defer && example.held.empty() && store_->instant();
+  for (Gathering& gathering : gatherings_) gathering.Measure(i, example.request.window, defer);
   if (--unfinished_ > 0) return;
   for (Gathering& gathering : gatherings_) gathering.Allocate();
   Queue(&BatchRead::Read);
@@ -209,7 +211,7 @@ bool BatchRead::WaitFor(std::chrono::milliseconds most) {
 
 void BatchRead::Deliver(const Call& call) {
   const int parts = gatherings_.size();
-  for (int i = 0; i < parts; ++i) gatherings_[i].Deliver(call, i, parts);
+  for (int i = 0; i < parts; ++i) gatherings_[i].Deliver(call, i, parts, shared_from_this());
   const Tensor repack = call.Output(Gathering::kOutputs * parts, {int64_t(examples_.size())});
   for (size_t i = 0; i < examples_.size(); ++i) repack.data<bool>()[i] = examples_[i].repack;
 }

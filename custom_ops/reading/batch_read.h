@@ -17,6 +17,7 @@ class BatchRead : public std::enable_shared_from_this<BatchRead> {
     std::vector<uint8_t> row;
     Window window;
     std::shared_ptr<Range> block;  // If the example is read as part of one.
+    bool may_defer = false;  // Its bands, to the assemble op, if there is nothing to wait for.
   };
 
   // Batches of lower `rank` are read first.

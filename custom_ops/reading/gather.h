@@ -41,7 +41,8 @@ class Gathering {
   Gathering(const Gathering&) = delete;
   ~Gathering();
 
-  void Measure(int64_t i, const Window& window);
+  // With `defer`, an encoded payload's bands take no room, and are left for ReadDeferred.
+  void Measure(int64_t i, const Window& window, bool defer = false);
   void Allocate();
   void Read(int64_t i);
 
@@ -50,12 +51,20 @@ class Gathering {
   //   slots:    where each lies in them, or kSource for a payload that is taken whole
   //   whole:    the payloads that are taken whole, and otherwise ""
   //   damage:   a message for each damaged payload, whose other outputs are then of no use
-  void Deliver(const Call& call, int first, int stride);
+  // If reads were deferred, the excerpts keep `owner` alive, which must keep this alive.
+  void Deliver(const Call& call, int first, int stride, std::shared_ptr<void> owner = nullptr);
+
+  // The one that delivered a kUnread slot with this offset.
+  static std::shared_ptr<Gathering> Lent(int64_t offset);
+  // Reads and verifies such a slot's excerpt. A decoder that takes one at a time into the same
+  // memory finds it in the CPU's cache, which a whole batch does not fit.
+  void ReadDeferred(int64_t i, size_t size, uint8_t* out);
 
  private:
   struct Example;
 
   Status ReadHeader(int64_t i);
+  void ReadExcerpt(int64_t i, uint8_t* out);
   void Check(int64_t i, Status status);
 
   const Payloads& payloads_;
@@ -63,6 +72,7 @@ class Gathering {
   std::vector<Example> examples_;
   std::unique_ptr<PooledBuffer> excerpts_;
   int64_t excerpts_size_ = 0;
+  int64_t loan_ = 0;  // For Lent, or 0 if no read is deferred.
 };
 
 }  // namespace liquid

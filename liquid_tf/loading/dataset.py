@@ -152,7 +152,8 @@ def dataset(
     order = replace(order, cumulative_weights=cumulative_weights(sampling, reader, recipe))
     if shuffle == "blocks":
         order = replace(order, blocks=Blocks(reader, order.batch_size * order.workers))
-    cursor, fetcher = Cursor(seed, epochs, start_step), Fetcher(reader, recipe, order)
+    cursor, destination = Cursor(seed, epochs, start_step), choose_destination(device, recipe)
+    fetcher = Fetcher(reader, recipe, order, on_host=not destination.decodes)
     with tf.device("/CPU:0"):
         plans = pipeline.map_aside(cursor.steps(steps), fetcher.wait)
     source = pipeline.Source(
@@ -165,4 +166,4 @@ def dataset(
         reader=reader,
         arguments=arguments,
     )
-    return pipeline.build(source, recipe, choose_destination(device, recipe), options)
+    return pipeline.build(source, recipe, destination, options)

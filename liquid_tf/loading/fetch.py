@@ -17,8 +17,9 @@ _MOST_STEPS_AHEAD = 1024
 
 
 class Fetcher:
-    def __init__(self, reader: Reader, recipe: Recipe, order: Order) -> None:
-        self._reader, self._recipe, self._order = reader, recipe, order
+    def __init__(self, reader: Reader, recipe: Recipe, order: Order, on_host: bool) -> None:
+        """`on_host` says that the host assembles every batch."""
+        self._reader, self._recipe, self._order, self._on_host = reader, recipe, order, on_host
         self.skipped = host_variable(0)
 
     def wait(self, claim: tf.Tensor, number: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -63,7 +64,7 @@ class Fetcher:
     ) -> tuple[Fetched, tf.Tensor]:
         """The batch, and for each example a message if it is damaged."""
         plan, size = self._plan(number, step, tickets, blocks)
-        parts, damage, repack = self._reader.fetch(plan)
+        parts, damage, repack = self._reader.fetch(plan, defer=self._on_host)
         values = {part: payloads.whole for part, payloads in parts.items() if part not in PIXELS}
         fetched = Fetched(
             pixels={part: payloads for part, payloads in parts.items() if part in PIXELS},

@@ -109,12 +109,15 @@ class Reader:
 
         tf.while_loop(lambda since: since != 0, a_moment, a_moment(0))
 
-    def fetch(self, plan: BatchPlan) -> tuple[dict[str, Payloads], tf.Tensor, tf.Tensor]:
-        """Each part's payloads. Also gives each example's damage, and whether to `keep` it."""
+    def fetch(self, plan: BatchPlan, defer: bool) -> tuple[dict[str, Payloads], tf.Tensor, tf.Tensor]:
+        """Each part's payloads. Also gives each example's damage, and whether to `keep` it.
+
+        With `defer`, pixels may be left for an assemble op in the same function to read.
+        """
         parts, damage = {}, tf.zeros_like(plan.examples, tf.string)
         if not self._parts:
             return {}, damage, tf.zeros_like(plan.examples, tf.bool)
-        *lists, repack = ops.liquid_fetch(*self._settings, *plan, N=len(self._parts))
+        *lists, repack = ops.liquid_fetch(*self._settings, *plan, N=len(self._parts), defer=defer)
         repack.set_shape([None])
         for part, *outputs in zip(self._parts, *lists, strict=True):
             for output, shape in zip(outputs, ([None], [None, 4], [None], [None]), strict=True):
