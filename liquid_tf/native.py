@@ -22,7 +22,7 @@ functions = ctypes.CDLL(str(LIBRARY))
 # Each name's position is its number in custom_ops/codec/format.h or geometry/placement.h.
 FORMATS = ("source", "dense", "packed", "raw")
 BILINEAR, ANTIALIAS, NEAREST = range(3)
-EXCERPT, READY, SOURCE = range(3)
+EXCERPT, READY, SOURCE, UNREAD = range(4)
 
 MAX_CHANNELS = 16
 MAX_SIDE = 2**20

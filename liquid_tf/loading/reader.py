@@ -109,7 +109,9 @@ class Reader:
 
         tf.while_loop(lambda since: since != 0, a_moment, a_moment(0))
 
-    def fetch(self, plan: BatchPlan, defer: bool) -> tuple[dict[str, Payloads], tf.Tensor, tf.Tensor]:
+    def fetch(
+        self, plan: BatchPlan, defer: bool
+    ) -> tuple[dict[str, Payloads], tf.Tensor, tf.Tensor]:
         """Each part's payloads. Also gives each example's damage, and whether to `keep` it.
 
         With `defer`, pixels may be left for an assemble op in the same function to read.
