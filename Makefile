@@ -13,7 +13,7 @@ IO_PACKAGES = tensorflow==2.17.1 tensorflow-io==0.37.1 hypothesis pytest
 OLDEST_TENSORFLOW = 2.16.1
 BAZEL ?= bazel
 
-.PHONY: demo test test-io wheel test-wheel test-wheel-oldest test-wheel-newest test-bazel lint
+.PHONY: demo test test-io sdist wheel test-wheel test-wheel-oldest test-wheel-newest test-bazel lint
 
 # Converts IMAGES (class folders), or else images that it draws, and trains a small model on them.
 demo: $(INSTALLED)
@@ -26,22 +26,23 @@ test: $(INSTALLED)
 test-io: $(INSTALLED) $(IO_ENV)/.installed
 	PYTHONPATH="$(CURDIR)" $(IO_ENV)/bin/python -m pytest tests/test_remote.py
 
-# An sdist, and from that a wheel.
-wheel: dist/.built
+sdist: dist/.sdist
+
+wheel: dist/.wheel
 
 test-wheel: test-wheel-oldest test-wheel-newest
 
-test-wheel-oldest: dist/.built
+test-wheel-oldest: dist/.wheel
 	tests/wheel/check dist/*.whl tensorflow==$(OLDEST_TENSORFLOW)
 
-test-wheel-newest: dist/.built
+test-wheel-newest: dist/.wheel
 	tests/wheel/check dist/*.whl
 
 # Then the golden datasets are read through Bazel's library, in a copy of the package.
 test-bazel: $(INSTALLED)
 	$(BAZEL) test --copt=-Werror --noshow_progress //...
 	rm -rf build/with-bazel && mkdir build/with-bazel
-	cp -r liquid_tf tests build/with-bazel
+	tar c --exclude=__pycache__ liquid_tf tests | tar x -C build/with-bazel
 	cp -f build/bazel-bin/_ops.so build/with-bazel/liquid_tf
 	cd build/with-bazel && "$(CURDIR)/$(PYTHON)" -m pytest --quiet -c /dev/null --rootdir=. \
 		tests/test_golden.py
@@ -63,8 +64,12 @@ $(INSTALLED): $(PACKAGING) $(NATIVE_SOURCES) | $(PYTHON)
 .venv/bin/uv: | $(PYTHON)
 	$(PYTHON) -m pip install --quiet uv
 
-dist/.built: $(PACKAGING) $(NATIVE_SOURCES) $(shell find liquid_tf -name '*.py') | .venv/bin/uv
-	.venv/bin/uv build --quiet --clear --python $(PYTHON)
+dist/.sdist: $(PACKAGING) $(NATIVE_SOURCES) $(shell find liquid_tf -name '*.py') | .venv/bin/uv
+	.venv/bin/uv build --quiet --python $(PYTHON) --sdist --clear
+	touch $@
+
+dist/.wheel: dist/.sdist
+	.venv/bin/uv build --quiet --python $(PYTHON) --wheel dist/*.tar.gz --out-dir dist
 	touch $@
 
 $(IO_ENV)/.installed: $(PACKAGING) | .venv/bin/uv
@@ -72,4 +77,4 @@ $(IO_ENV)/.installed: $(PACKAGING) | .venv/bin/uv
 	.venv/bin/uv pip install --quiet --python $(IO_ENV) --requirements pyproject.toml $(IO_PACKAGES)
 	touch $@
 
-include tests/native/native.mk tests/native/cuda.mk
+include tests/native/native.mk tests/native/cuda.mk benchmarks/peers.mk
