@@ -50,8 +50,7 @@ def _encode(shard: Location, schema: Schema, plan: Plan, item: tuple[np.void, st
     if format != old.format:
         image = reopened(old, schema)
         new = image.stored_as(plan.format_for(0, image) if format == AUTO else format, old)
-    sizes = {new.format: len(old.parts["image"])}
-    return Encoded(new, sizes | {"mask": len(old.parts["mask"])} if schema.mask_dtype else sizes)
+    return Encoded.instead_of(old, new)
 
 
 def _tasks(

@@ -71,7 +71,8 @@ def _write(
 ) -> None:
     def encode(number: int) -> Encoded:
         stored, image = found[number]
-        return Encoded(replace(image.stored_as(format_of(decoder), stored), number=number), {})
+        stored = replace(image.stored_as(format_of(decoder), stored), number=number)
+        return Encoded.instead_of(stored, stored)
 
     with Staging(folder, overwrite=False) as staging:
         staging.begin("", str)

@@ -22,6 +22,12 @@ class Encoded:
     stored: Stored
     input_bytes: dict[str, int]  # For the image's format, and for "mask".
 
+    @classmethod
+    def instead_of(cls, old: Stored, new: Stored) -> "Encoded":
+        """For an example whose input was a stored one."""
+        mask = {"mask": len(old.parts["mask"])} if "mask" in old.parts else {}
+        return cls(new, {new.format: len(old.parts["image"]), **mask})
+
 
 def _describe(picture: Picture, fallback: str) -> str:
     return fallback if isinstance(picture, Content) else str(picture)
