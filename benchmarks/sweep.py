@@ -9,6 +9,7 @@ highest of many noisy figures is partly luck, and new turns leave that out.
 """
 
 import argparse
+import os
 import statistics
 import tempfile
 import time
@@ -101,17 +102,9 @@ def sweep(
     reading: dict[str, Any] = {"masks": masks, "channels": 3}
     job: dict[str, Any] = {name: loading.get(name) for name in ("image_size", "crop")}
     job |= {**reading, "device": "cpu", "cache_bytes": 0, "storage_rate": 1e15}
-    first = liquid_tf.profile(images, seconds=12, **job)
-    smallest, second, *_ = sorted(map(first.predict, FORMATS), key=lambda each: each.bytes)
-    balanced = smallest.rate * second.storage_bytes
-
     for mix in mixes:
         liquid_tf.convert(images, scratch / mix, mix=mix, verbose=False, **reading)
-    cases = {}
-    for name, factor in MACHINES.items():
-        own = liquid_tf.profile(images, profile=first, storage_rate=factor * balanced, **reading)
-        liquid_tf.convert(images, scratch / name, profile=own, verbose=False, **reading)
-        cases[name] = Case(mixes, factor * balanced, own)
+    os.sync()
 
     def load(folder: str, limit: float | None, seed: int) -> tf.data.Dataset:
         for file in (scratch / folder).iterdir():
@@ -119,6 +112,17 @@ def sweep(
         options = liquid_tf.Options(max_read_rate=limit)
         fixed: dict[str, Any] = {"epochs": None, "remainder": "drop", "device": "cpu"}
         return liquid_tf.dataset(scratch / folder, seed=seed, options=options, **fixed, **loading)
+
+    first = liquid_tf.profile(images, **job)
+    smallest, second, *_ = sorted(FORMATS, key=lambda format: first.predict(format).bytes)
+    # Measured, so that the machine does not depend on the predictions that it is to test.
+    unbound = [rate(load(smallest, 1e15, n), loading["batch_size"], seconds) for n in range(5)]
+    balanced = statistics.median(unbound) * first.predict(second).storage_bytes
+    cases = {}
+    for name, factor in MACHINES.items():
+        own = liquid_tf.profile(images, profile=first, storage_rate=factor * balanced, **reading)
+        liquid_tf.convert(images, scratch / name, profile=own, verbose=False, **reading)
+        cases[name] = Case(mixes, factor * balanced, own)
 
     batches = [next(iter(load(folder, None, 0))) for folder in ("source", *MACHINES)]
     for batch in batches[1:]:
