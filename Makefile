@@ -51,7 +51,7 @@ lint: $(INSTALLED)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
-	find custom_ops tests/native -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh' \
+	find custom_ops tests -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh' \
 		| xargs .venv/bin/clang-format --dry-run -Werror
 
 $(PYTHON):
@@ -77,4 +77,5 @@ $(IO_ENV)/.installed: $(PACKAGING) | .venv/bin/uv
 	.venv/bin/uv pip install --quiet --python $(IO_ENV) --requirements pyproject.toml $(IO_PACKAGES)
 	touch $@
 
-include tests/native/native.mk tests/native/cuda.mk benchmarks/peers.mk
+include tests/native/native.mk tests/native/cuda.mk tests/native/threads.mk tests/fuzz/fuzz.mk
+include benchmarks/peers.mk
