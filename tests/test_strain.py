@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from forked import run_script
 from support import photo
 
@@ -65,6 +66,16 @@ def test_a_batch_that_is_kept_is_never_overwritten(tmp_path, mix):
     assert len(places) < 300, "buffers are not reused, so this shows nothing"
     for batch, ids in kept:
         np.testing.assert_array_equal(batch, images[ids])
+
+
+@pytest.mark.parametrize("epochs", [1, None])
+def test_a_dropped_dataset_leaves_none_of_its_graphs(numbered, epochs):
+    def graphs_after_a_dataset():
+        next(iter(liquid_tf.dataset(numbered, epochs=epochs)))
+        gc.collect()
+        return sum(issubclass(type(each), tf.Graph) for each in gc.get_objects())
+
+    assert graphs_after_a_dataset() >= graphs_after_a_dataset()
 
 
 def reading_threads():

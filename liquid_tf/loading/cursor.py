@@ -1,6 +1,8 @@
 """Where a dataset's next iterator starts, and the steps that it then takes."""
 
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import tensorflow as tf
@@ -13,6 +15,17 @@ def host_variable(value: Any) -> tf.Variable:
     """An int64 variable on the CPU. Unlike `tf.Variable`, a strategy's scope does not mirror it."""
     with tf.init_scope(), tf.device("/CPU:0"):
         return ResourceVariable(value, dtype=tf.int64, trainable=False)
+
+
+@contextmanager
+def _without_leak() -> Iterator[None]:
+    """`scan` and `counter` add their functions to the global graph, which keeps them for ever."""
+    graph = tf.compat.v1.get_default_graph()
+    known = set(graph._functions)
+    yield
+    if tf.executing_eagerly():
+        for name in graph._functions.keys() - known:
+            graph._remove_function(name)
 
 
 class Cursor:
@@ -43,6 +56,7 @@ class Cursor:
         self.variable.assign(tf.stack([claimed[0], claimed[1] + self._stride, 0]))
         return claimed
 
+    @_without_leak()
     def attach(self, elements: tf.data.Dataset) -> tf.data.Dataset:
         """Makes each element (the iterator's claim, the element)."""
 
@@ -52,6 +66,7 @@ class Cursor:
 
         return elements.scan(tf.constant([0, -1, 0], tf.int64), carry)
 
+    @_without_leak()
     def steps(self, count: int | None) -> tf.data.Dataset:
         """(claim, number) for each step of a pass of `count`, less those that the claim skips."""
         if count is None:
