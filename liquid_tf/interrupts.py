@@ -66,8 +66,12 @@ def _pipe() -> int:
     reading, writing = os.pipe()
     os.set_blocking(writing, False)
     threading.Thread(target=_listen, args=(reading,), name="liquid_tf Ctrl-C", daemon=True).start()
-    # A child's signals are not ours, and it has no listener.
-    os.register_at_fork(after_in_child=lambda: (_take_place_of(writing, -1), _pipe.cache_clear()))
+
+    def forget() -> None:  # A child's signals are not ours, and it has no listener.
+        _take_place_of(writing, -1)
+        _pipe.cache_clear()
+
+    os.register_at_fork(after_in_child=forget)
     return writing
 
 

@@ -212,8 +212,11 @@ class RemotePath:
         return self._ask(lambda files: files.open(self.url, mode))
 
     def mkdir(self, parents: bool = True, exist_ok: bool = True) -> None:
-        # fsspec would try to make a bucket.
-        self._ask(lambda files: isinstance(files, _TensorFlowFiles) and files.makedirs(self.url))
+        def make(files: Any) -> None:
+            if isinstance(files, _TensorFlowFiles):  # fsspec would try to make a bucket.
+                files.makedirs(self.url)
+
+        self._ask(make)
 
     def write_bytes(self, data: bytes) -> None:
         self._ask(lambda files: files.pipe_file(self.url, data))

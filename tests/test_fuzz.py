@@ -180,3 +180,15 @@ def test_a_zip_that_is_wrong_in(tmp_path, signature, offset):
     (tmp_path / "in.zip").write_bytes(data)
     with pytest.raises(ValueError, match=r"in\.zip is a zip file that is damaged"):
         liquid_tf.convert(tmp_path / "in.zip", tmp_path / "out")
+
+
+@pytest.mark.parametrize("name", ["2.png", "é.png"], ids=["of a file", "of a pax header"])
+@pytest.mark.parametrize("size", [-512, -(2**60), 2**62, 2**80])
+def test_a_tar_with_an_impossible_size(tmp_path, name, size):
+    png = imagecodecs.png_encode(photo(2, 2))
+    data = bytearray(files.tarred({"1.png": png, name: png}))
+    field = size.to_bytes(12, "big", signed=True)
+    data[1024 + 124 : 1024 + 136] = field if size < 0 else b"\x80" + field[1:]
+    (tmp_path / "in.tar").write_bytes(files.sealed_tar(data))
+    with pytest.raises(ValueError, match=r"in\.tar is damaged or cut off"):
+        liquid_tf.convert(tmp_path / "in.tar", tmp_path / "out", mix="raw", verbose=False)

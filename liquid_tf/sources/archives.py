@@ -101,12 +101,14 @@ def _tar_members(
     known = len(listing.faults)
     plain, holder = uncompressed(path, spool, listing), f"{path}/"
     spans: dict[str, Span] = {}
-    links, end = [], 0
-    with plain.open("rb") as file, suppress(tarfile.ReadError):
+    links, end, length = [], 0, plain.stat().st_size
+    # tarfile trusts the sizes in headers, which can send it backwards or have it read anything.
+    damage = (tarfile.TarError, ValueError, OverflowError, MemoryError)
+    with plain.open("rb") as file, suppress(*damage):
         archive: Any = tarfile.open(fileobj=file, mode="r:")  # noqa: SIM115
-        while member := archive.next():
+        while end < length and (member := archive.next()) and member.size >= 0:
             archive.members.clear()  # It would keep a kilobyte for each.
-            name, end = "/".join(names.parts(member.name)), archive.offset
+            name, end = "/".join(names.parts(member.name)), min(archive.offset, length)
             if member.isdir():
                 yield name, None
             elif member.isfile() and not member.issparse():

@@ -99,7 +99,7 @@ def _sealed_records(data):
     return bytes(sealed)
 
 
-def _sealed_tar(data):
+def sealed_tar(data):
     sealed = bytearray(data)
     for at in range(0, len(data) - 511, 512):
         if data[at + 257 : at + 262] == b"ustar":
@@ -118,13 +118,13 @@ def zipped(method):
     return file.getvalue()
 
 
-def _tarred(members):
+def tarred(members):
     with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
         for name, content in members.items():
             member = tarfile.TarInfo(name)
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
-    return file.getvalue()[: 1024 * len(members) + 1024]
+    return file.getvalue().rstrip(b"\0") + bytes(1536)
 
 
 class Containers:
@@ -145,8 +145,9 @@ class Containers:
         _example(image=[_TINY], image__class__label=[1], image__class__synset=[b"n01"]),
         zipped(zipfile.ZIP_STORED),
         zipped(zipfile.ZIP_DEFLATED),
-        _tarred({"a/1.png": _TINY, "b/2.png": _TINY}),
-        _tarred({"1.png": _TINY, "1.cls": b"3", "1.json": b'{"id": 1}'}),
+        tarred({"a/1.png": _TINY, "b/2.png": _TINY}),
+        tarred({"a/" + "é" * 60 + ".png": _TINY}),
+        tarred({"1.png": _TINY, "1.cls": b"3", "1.json": b'{"id": 1}'}),
     )
 
     def __init__(self, scratch):
@@ -154,7 +155,7 @@ class Containers:
 
     def __call__(self, data):
         if data[257:262] == b"ustar":
-            name, data = "in.tar", _sealed_tar(data)
+            name, data = "in.tar", sealed_tar(data)
         elif data.startswith(b"PK"):
             name = "in.zip"
         else:

@@ -43,7 +43,8 @@ BatchPlan PlanOf(const uint8_t* data, size_t size) {
     }
     const Window window = RandomWindow(shape.height, shape.width, random);
     const int64_t bytes = Dataset().contents[head.shard].size();
-    plan.requests.push_back({examples++, {data + at, data + at + kRowBytes}, window, nullptr});
+    plan.requests.push_back(
+        {examples++, {data + at, data + at + kRowBytes}, window, nullptr, random() % 2 == 0});
     if (data[0] & kBlocks) plan.blocks.push_back({0, bytes, MadeUpDataset::kPerShard});
   }
   return plan;

@@ -70,6 +70,11 @@ class Delivery {
       const uint8_t* begin = Output<uint8_t>(0, part) + slot(part, i).offset;
       return Bytes(begin, begin + slot(part, i).size);
     }
+    if (slot(part, i).kind == Slot::kUnread) {
+      Bytes bytes(slot(part, i).size);
+      Gathering::Lent(slot(part, i).offset)->ReadDeferred(i, bytes.size(), bytes.data());
+      return bytes;
+    }
     const TF_TString* whole = Output<TF_TString>(2, part) + i;
     const char* begin = TF_TString_GetDataPointer(whole);
     return Bytes(begin, begin + TF_TString_GetSize(whole));

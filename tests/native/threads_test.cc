@@ -32,7 +32,7 @@ BatchPlan PlanOf(BatchKey key, bool blocks) {
     const int64_t example = random() % dataset.rows.size();
     const Row::Head head = Row(dataset.rows[example].data()).head();
     const Window window = RandomWindow(head.image.height, head.image.width, random);
-    plan.requests.push_back({example, dataset.rows[example], window, nullptr});
+    plan.requests.push_back({example, dataset.rows[example], window, nullptr, i % 2 == 0});
     const int64_t size = dataset.contents[head.shard].size();
     if (blocks) plan.blocks.push_back({0, size, MadeUpDataset::kPerShard});
   }
