@@ -40,7 +40,7 @@ test-wheel-newest: dist/.wheel
 
 # Then the golden datasets are read through Bazel's library, in a copy of the package.
 test-bazel: $(INSTALLED)
-	$(BAZEL) test --copt=-Werror --noshow_progress //...
+	$(BAZEL) test $(addprefix --copt=,-Werror $(RUNNABLE)) --noshow_progress //...
 	rm -rf build/with-bazel && mkdir build/with-bazel
 	tar c --exclude=__pycache__ liquid_tf tests | tar x -C build/with-bazel
 	cp -f build/bazel-bin/_ops.so build/with-bazel/liquid_tf

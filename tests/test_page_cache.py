@@ -46,13 +46,15 @@ def test_batches_equal_those_that_are_read_ahead(stored):
 @pytest.mark.parametrize("cause", ["fails its checksum", "is cut off"])
 def test_damage_to_the_bands_is_named(stored, tmp_path, cause):
     folder = shutil.copytree(stored, tmp_path / "copy")
-    dataset, _ = warmed(folder, batch_size=4)
+    dataset, _ = warmed(folder, batch_size=4, shuffle=False)
+    sound = list(dataset.as_numpy_iterator())
     with (folder / SHARD).open("r+b") as shard:
         at = shard.seek(-5, os.SEEK_END)  # The last byte of the last mask.
         other = np.invert(np.frombuffer(shard.read(1), np.uint8)).tobytes()
         shard.truncate(at) if cause == "is cut off" else os.pwrite(shard.fileno(), other, at)
     with pytest.raises(tf.errors.DataLossError, match=rf"{SHARD}: record 11 \(11.png\) {cause}"):
-        list(dataset)
+        for _ in range(3):  # A pass may have been read ahead, before the damage.
+            assert_same(dataset.as_numpy_iterator(), sound)
 
 
 def test_an_unread_slot_without_its_excerpts_is_refused():

@@ -6,7 +6,7 @@ NATIVE_FLAGS = -std=c++17 -Wall -Wextra -Werror -I. -isystem $(HEADERS)/external
 SANITIZE = -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 ARM_CXX ?= aarch64-linux-gnu-g++
 
-# Code that this CPU cannot run takes half of the sanitized build's time, so it is left out.
+# Code that this CPU cannot run takes half of a build's time, so test builds leave it out.
 ifeq ($(shell uname -m)$(shell grep -o -m1 avx512f /proc/cpuinfo),x86_64)
 RUNNABLE = '-DHWY_BROKEN_TARGETS=(HWY_AVX3|HWY_AVX3_DL)' -DN_AVX3=N_AVX2 -DN_AVX3_DL=N_AVX2
 endif
