@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import tensorflow as tf
+from figures import Ratio
 
 from liquid_tf.machine import cores
 
@@ -34,8 +35,8 @@ def report(rates: dict[str, list[float]], unit: str) -> None:
     """Prints median rates, and each one's ratio to the first rival's in the same round."""
     baseline = next(iter(rates.values()))
     for name, own in rates.items():
-        ratios = sorted(a / b for a, b in zip(own, baseline, strict=True))
+        ratio = Ratio.of(own, baseline)
         print(
             f"  {name:<24}{statistics.median(own):>10.5g} {unit}"
-            f"{statistics.median(ratios):>8.2f}x  ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+            f"{ratio.median:>8.2f}x  ({ratio.low:.2f} to {ratio.high:.2f})"
         )
