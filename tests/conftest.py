@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import tensorflow as tf
+from digests import write_many
 from hypothesis import settings
 from support import MIX, photo, save
 
@@ -72,6 +73,11 @@ def numbered(tmp_path_factory):
         for number in range(53):
             writer.write(np.full((4, 4, 3), number, np.uint8), label=number)
     return folder
+
+
+@pytest.fixture(scope="session")
+def many(tmp_path_factory):
+    return write_many(tmp_path_factory.mktemp("many"))
 
 
 @pytest.fixture(scope="session")
