@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from liquid_tf.errors import InputError, check_choice
-from liquid_tf.native import FORMATS, ops
+from liquid_tf.native import FORMATS
+from liquid_tf.tfdata.ops import ops
 
 _WHOLE = np.zeros(0, np.int32)  # As a window. Making a tensor costs as much as a small decode.
 

@@ -13,10 +13,10 @@ from tqdm import tqdm
 
 from liquid_tf.drawing import class_name, contact_sheet, draw
 from liquid_tf.errors import InputError
-from liquid_tf.loading.dataset import dataset
 from liquid_tf.locations import Location
 from liquid_tf.storage.index import read_column
 from liquid_tf.storage.manifest import Manifest
+from liquid_tf.tfdata.dataset import dataset
 
 # Counting pixels means decoding, so it is done on a sample of each split.
 _MOST_MASKS = 200

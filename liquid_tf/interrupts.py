@@ -19,7 +19,7 @@ from tensorflow.python.eager.core import _NotOkStatusException
 
 from liquid_tf import native
 
-# A server that is merely busy answers within this. custom_ops/reading/read_ahead.cc has the same.
+# A server that is merely busy answers within this. custom_ops/engine/feed.cc has the same.
 GRACE_SECONDS = 0.25
 
 _coming: Future[None] = Future()
@@ -50,7 +50,7 @@ def _listen(pipe: int) -> None:
             and signal.getsignal(signal.SIGINT) is signal.default_int_handler
         ):
             pywrap_tfe.TFE_Py_RegisterExceptionClass(_OpFailure)
-            native.functions.liquid_reader_interrupt()
+            native.functions.liquid_interrupt()
             came, _coming, _last = _coming, Future(), time.monotonic()
             came.set_result(None)
 

@@ -1,5 +1,6 @@
 """Paths with a scheme, such as gs:// and s3://, which TensorFlow or else fsspec serves."""
 
+import ctypes
 import errno
 import functools
 import importlib
@@ -18,17 +19,16 @@ from typing import Any, BinaryIO, TypeVar
 
 import fsspec
 import tensorflow as tf
-from tensorflow.python.lib.io._pywrap_file_io import BufferedInputStream
 
 from liquid_tf import interrupts
 from liquid_tf.errors import InputError
+from liquid_tf.tfdata import compat, ops
 
 # How many requests the loader has in flight.
 CONNECTIONS = 32
 
 _TENSORFLOW_IO_SCHEMES = ("s3", "az", "hdfs")
 _GCS_BLOCK = "GCS_READ_CACHE_BLOCK_SIZE_MB"  # TensorFlow reads it once, when it is imported.
-_OPTIONS = {"s3": {"config_kwargs": {"max_pool_connections": CONNECTIONS}}}
 # For one request with its retries. The libraries nest theirs, to half an hour or more.
 DEADLINE_SECONDS = 300
 
@@ -82,8 +82,11 @@ class _TensorFlowFiles(fsspec.AbstractFileSystem):
             end = length if end is None else min(end, length)
         if (size := end - start) <= 0:
             return b""
-        # GFile would take the range in requests of 512 KB, and read past its end.
-        stream = BufferedInputStream(path, size)
+        data = ctypes.create_string_buffer(size)
+        if ops.functions.liquid_read_range(os.fsencode(path), start, size, data):
+            return data.raw
+        # The file ends first, or cannot be read. GFile would take requests of 512 KB.
+        stream = compat.BufferedInputStream(path, size)
         with suppress(tf.errors.OutOfRangeError):
             stream.seek(start)
             return bytes(stream.read(size))
@@ -103,6 +106,15 @@ class _TensorFlowFiles(fsspec.AbstractFileSystem):
         tf.io.gfile.remove(path)
 
 
+def _options(scheme: str) -> dict[str, Any]:
+    """Ours, under those that the user has given fsspec."""
+    if scheme != "s3":
+        return {}
+    configured = fsspec.config.conf.get("s3", {}) | fsspec.config.conf.get("s3a", {})
+    own = configured.get("config_kwargs") or {}
+    return {"config_kwargs": {"max_pool_connections": CONNECTIONS, **own}}
+
+
 @functools.cache
 def _file_system(scheme: str) -> Any:
     has_s3fs = scheme == "s3" and find_spec("s3fs")  # tensorflow-io's s3:// aborts Python's exit.
@@ -119,7 +131,7 @@ def _file_system(scheme: str) -> Any:
         return _TensorFlowFiles()
     try:
         # Without a cache of listings, which would hide what another process writes.
-        return fsspec.filesystem(scheme, use_listings_cache=False, **_OPTIONS.get(scheme, {}))
+        return fsspec.filesystem(scheme, use_listings_cache=False, **_options(scheme))
     except ValueError:
         raise InputError(f"Neither TensorFlow nor fsspec knows paths like {scheme}://.") from None
     except ImportError as error:
@@ -127,6 +139,9 @@ def _file_system(scheme: str) -> Any:
         if scheme in _TENSORFLOW_IO_SCHEMES:
             remedy += " On TensorFlow 2.17 or older, tensorflow-io (our extra [io]) serves too."
         raise InputError(f"{scheme}:// paths need a package that is missing. {remedy}") from None
+
+
+os.register_at_fork(after_in_child=_file_system.cache_clear)  # Their threads are gone.
 
 
 @dataclass(frozen=True, order=True, slots=True)

@@ -1,50 +1,24 @@
-"""Decodes the `source` format, a user's own JPEG or PNG, with TensorFlow's decoders."""
+"""The `source` format, a user's own JPEG or PNG, as the engine decodes it."""
 
-from typing import Any
+import ctypes
 
-import tensorflow as tf
+import numpy as np
+
+from liquid_tf import native
 
 _JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG"
-# The only method whose pixels equal Pillow's.
-_DCT = "INTEGER_ACCURATE"
-# A cropped decode differs from a whole one near its edges, where chroma has no neighbours.
-_MARGIN = 4
 
 
-def _jpeg_gives(channels: int, dtype: tf.DType) -> bool:
-    return dtype == tf.uint8 and channels in (1, 3)
-
-
-def is_source(data: bytes, channels: int, dtype: tf.DType) -> bool:
+def is_source(data: bytes, channels: int, dtype: np.dtype | str) -> bool:
     if data.startswith(_JPEG):
-        return _jpeg_gives(channels, dtype)
+        return dtype == "uint8" and channels in (1, 3)
     return data.startswith(_PNG) and channels in (1, 3, 4)
 
 
-def decode_source(data: bytes, channels: int, dtype: tf.DType) -> tf.Tensor:
-    if data.startswith(_JPEG):
-        return tf.io.decode_jpeg(data, channels, dct_method=_DCT)
-    return tf.io.decode_png(data, channels, dtype)
-
-
-def covering_windows(windows: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
-    """The [count, 4] parts of JPEGs of these `sizes` to decode, for `windows` to be exact."""
-    starts = tf.maximum(windows[:, :2] - _MARGIN, 0)
-    ends = tf.minimum(windows[:, :2] + windows[:, 2:] + _MARGIN, sizes)
-    return tf.concat([starts, ends - starts], axis=1)
-
-
-def is_jpeg(data: tf.Tensor) -> tf.Tensor:
-    return tf.strings.substr(data, 0, len(_JPEG)) == _JPEG
-
-
-def decode_part(data: Any, jpeg: Any, window: Any, channels: int, dtype: tf.DType) -> tf.Tensor:
-    """In a graph: `window` of a JPEG, or all of a PNG."""
-
-    def png() -> tf.Tensor:
-        return tf.io.decode_png(data, channels, dtype)
-
-    def cropped_jpeg() -> tf.Tensor:
-        return tf.io.decode_and_crop_jpeg(data, window, channels, dct_method=_DCT)
-
-    return tf.cond(jpeg, cropped_jpeg, png) if _jpeg_gives(channels, dtype) else png()
+def decode_source(data: bytes, shape: tuple[int, ...], dtype: np.dtype | str) -> np.ndarray | None:
+    """None unless the file is sound. `shape` is (height, width, channels), before any EXIF turn."""
+    pixels = np.empty(shape, dtype)
+    failed = native.functions.liquid_decode_source(
+        data, ctypes.c_size_t(len(data)), native.Shape(*shape, pixels.itemsize), pixels.ctypes
+    )
+    return None if failed else pixels

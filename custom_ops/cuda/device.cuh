@@ -1,8 +1,6 @@
 // The small tools that all kernels use: lanes, scans, and loads at any alignment.
 #pragma once
 
-#include <cuda_runtime.h>
-
 #include "custom_ops/cuda/job.h"
 
 #define LIQUID_DEVICE __device__ __forceinline__
@@ -11,7 +9,6 @@
 
 namespace liquid::cuda {
 
-constexpr uint32_t kWarp = 32;
 constexpr uint32_t kAllLanes = ~0u;
 constexpr uint32_t kEachByte = 0x01010101;
 

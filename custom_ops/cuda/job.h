@@ -7,6 +7,28 @@ namespace liquid::cuda {
 
 constexpr uint32_t kNoSlot = ~0u;  // The status word of a sound batch.
 
+constexpr uint32_t kWarp = 32;
+constexpr uint32_t kMaxThreads = 8 * kWarp;
+
+// A plane's values in shared memory lie column by column, four rows to a word. The padding gives a
+// warp 32 different banks, both when it takes one word from each of 32 columns and when it takes all
+// of columns x and x + 32.
+constexpr uint32_t kQuads = kTile / 4;  // The words of a column.
+constexpr uint32_t kColumnWords = kQuads + 1;
+constexpr uint32_t kPlaneWords = kTile * kColumnWords + kQuads;
+constexpr uint32_t kPlaneBytes = 4 * kPlaneWords;
+
+// The decode launch's shared memory has the values of a pass's planes, and then as much again: first
+// for the warps' stages, and later for the interleaved pixels.
+constexpr uint32_t kSharedBytesAPlane = 2 * kPlaneBytes;
+// The first pass holds both channels that may need green, and green.
+constexpr uint32_t kMinPassPlanes = 3 * sizeof(uint16_t);
+
+// The shared memory that WriteSamples uses, which is all that the resize launch needs.
+constexpr uint32_t kSampleBufferBytes = 8192;
+constexpr uint32_t kWriteSamplesSharedBytes = kSampleBufferBytes + 16;
+static_assert(kSharedBytesAPlane >= kWriteSamplesSharedBytes);
+
 // The work of one block, for each kind of block but a tile's.
 constexpr uint32_t kCopyBytes = 16384;
 constexpr uint32_t kFillRows = 8;
@@ -46,11 +68,23 @@ struct Job {
 struct Work {
   const Job* jobs;
   uint32_t count;
+  uint32_t first_slot;   // The first job's slot in the batch.
   uint32_t pass_planes;  // How many of a tile's planes fit in shared memory at once.
   uint32_t* status;
   Span excerpts;
   Canvas canvas;
-  uint8_t* out;
+  uint8_t* out;  // The first job's slot.
+};
+
+constexpr uint32_t kWeighPixels = 4096;  // For one block.
+
+// The argument of the kernels that give each pixel of a batch of masks its weight.
+struct Weighing {
+  const void* masks;
+  const float* by_class;  // For every value of a sample.
+  const float* by_slot;
+  uint32_t pixels;  // In a slot.
+  float* out;
 };
 
 }  // namespace liquid::cuda

@@ -1,22 +1,42 @@
-// Checks a batch's slots and placements on the host, and shares out blocks and scratch among them.
+// Checks a part's slots and placements on the host, and shares out blocks and scratch among them.
 #pragma once
 
-#include "custom_ops/cuda/assemble.h"
+#include <vector>
+
 #include "custom_ops/cuda/job.h"
 
 namespace liquid::cuda {
 
-// Both parts of the scratch start with the status word and, from here, the jobs.
-constexpr size_t kJobsAt = 16;
-
-struct Plan {
-  Canvas canvas;
-  uint64_t blocks[kLaunches];
-  size_t host_size, device_size;
+// Where the bytes for one slot of a batch lie.
+struct Slot {
+  enum Kind : uint64_t {
+    kExcerpt,  // An excerpt of Placement::from, as ParseExcerpt reads it, checksums verified.
+    kReady,    // The finished pixels of the whole slot. Its placement is ignored.
+  } kind;
+  uint64_t offset, size;  // In the input, at any alignment.
 };
 
-// Returns null, or what is wrong with the batch as a whole. A malformed slot only gets no blocks.
-// Given a `scratch` of the planned sizes, it also writes the status word and jobs to its host part.
-const char* PlanBatch(const LiquidBatch& batch, const LiquidScratch* scratch, Plan* plan);
+// The images, or the masks, of a batch.
+struct Part {
+  Canvas canvas;  // Its class map is on the device.
+  std::vector<Slot> slots;
+  std::vector<Placement> placements;
+  Span input;    // On the device.
+  uint8_t* out;  // On the device: all slots, aligned to a sample.
+};
+
+// Slots that are launched together, and have the scratch to themselves.
+struct Slice {
+  uint32_t first, count;
+  uint32_t blocks[kLaunches];
+};
+
+// The most scratch that an excerpt takes. It is 0 unless the placement resizes.
+size_t ScratchBytes(const Placement& placement, const Canvas& canvas);
+
+// Writes a job for each slot. `scratch` is on the device, and aligned to 16 bytes. A slot that is
+// malformed, or needs more scratch than there is, gets no blocks, and lowers `status` to its number.
+std::vector<Slice> PlanPart(const Part& part, uint8_t* scratch, size_t scratch_bytes, Job* jobs,
+                            uint32_t* status);
 
 }  // namespace liquid::cuda

@@ -7,14 +7,6 @@
 
 namespace liquid::cuda {
 
-// Shared memory has the values of a pass's planes, and then as much again: first for the warps'
-// stages, and later for the interleaved pixels.
-constexpr uint32_t kSharedBytesAPlane = 2 * kPlaneBytes;
-static_assert(kSharedBytesAPlane >= kWriteSamplesSharedBytes);
-
-// The first pass holds both channels that may need green, and green.
-constexpr uint32_t kMinPassPlanes = 3 * sizeof(uint16_t);
-
 // The part of a tile that is wanted, and how it is to be written.
 struct TileTarget {
   Window part;  // In the tile.

@@ -85,10 +85,6 @@ LIQUID_DEVICE void WriteRows(Rows out, uint32_t rows, uint32_t size, const Sourc
   }
 }
 
-// The shared memory that WriteSamples uses.
-constexpr uint32_t kSampleBufferBytes = 8192;
-constexpr uint32_t kWriteSamplesSharedBytes = kSampleBufferBytes + 16;
-
 // Writes sample(y, x, channel) over `shape`, which is at most a tile wide. A thread computes a
 // pixel, and shared memory gathers the pixels into vectors.
 template <typename Sample, class Function>

@@ -31,7 +31,7 @@ Window Anywhere(Size size, Size room, Draws& draws) {
 }
 
 Placement ScaleJitter(const Crop& crop, Size image, Size slot, Draws& draws) {
-  const double scale = draws.Between(crop.numbers[0], crop.numbers[1]);
+  const double scale = draws.Between(crop.scale.low, crop.scale.high);
   const Size to = Rounded(image.height * scale, image.width * scale, slot);
   const Size from = Rounded(slot.height / scale, slot.width / scale, image);
   return {Anywhere(from, image, draws), Anywhere(to, slot, draws), 0};
@@ -39,9 +39,9 @@ Placement ScaleJitter(const Crop& crop, Size image, Size slot, Draws& draws) {
 
 // The Inception recipe: ten tries, then the largest central window of an allowed aspect ratio.
 Window RandomArea(const Crop& crop, Size image, Draws& draws) {
-  const auto [least_area, most_area, narrowest, widest] = crop.numbers;
+  const auto [narrowest, widest] = crop.aspect;
   for (int tries = 0; tries < 10; ++tries) {
-    const double area = draws.Between(least_area, most_area) * image.height * image.width;
+    const double area = draws.Between(crop.area.low, crop.area.high) * image.height * image.width;
     const double aspect = std::exp(draws.Between(std::log(narrowest), std::log(widest)));
     const double height = std::sqrt(area / aspect), width = std::sqrt(area * aspect);
     if (std::round(height) <= image.height && std::round(width) <= image.width) {
@@ -52,14 +52,24 @@ Window RandomArea(const Crop& crop, Size image, Draws& draws) {
   return Centred(Fitted(1, aspect, image), image);
 }
 
+Crop::Range RangeOf(const Fields& fields) { return {fields.Real("low"), fields.Real("high")}; }
+
 }  // namespace
+
+Crop::Crop(const Fields& fields)
+    : kind(fields.Choice("kind", kLetterbox)),
+      fraction(fields.Real("fraction")),
+      scale(RangeOf(fields.Group("scale"))),
+      area(RangeOf(fields.Group("area"))),
+      aspect(RangeOf(fields.Group("aspect"))),
+      flip(fields.Integer("flip")) {}
 
 Placement DrawPlacement(const Crop& crop, Size image, Size slot, Draws draws) {
   // Always drawn, so that turning flips on moves no window.
   const bool flip = draws.UpTo(1) == 1 && crop.flip;
   Placement placement{Whole(image), Whole(slot), 0};
   if (crop.kind == Crop::kCenter) {
-    placement.from = Centred(Fitted(slot.height, slot.width, image, crop.numbers[0]), image);
+    placement.from = Centred(Fitted(slot.height, slot.width, image, crop.fraction), image);
   } else if (crop.kind == Crop::kRandom) {
     placement = ScaleJitter(crop, image, slot, draws);
   } else if (crop.kind == Crop::kRandomResized) {

@@ -1,8 +1,9 @@
 // Chooses an example's placement.
 #pragma once
 
+#include "custom_ops/base/fields.h"
+#include "custom_ops/base/random.h"
 #include "custom_ops/geometry/placement.h"
-#include "custom_ops/geometry/random.h"
 
 namespace liquid {
 
@@ -12,10 +13,17 @@ struct Size {
 
 // liquid_tf/loading/crops.py documents the kinds, and checks their numbers.
 struct Crop {
-  enum Kind { kWhole, kCenter, kRandom, kRandomResized, kLetterbox, kKinds } kind;
-  // kCenter: the fraction. kRandom: the range of scales. kRandomResized: the ranges of areas and
-  // of aspect ratios.
-  double numbers[4];
+  enum Kind { kWhole, kCenter, kRandom, kRandomResized, kLetterbox };
+  struct Range {
+    double low, high;
+  };
+
+  explicit Crop(const Fields& fields);
+
+  Kind kind;
+  double fraction;     // For kCenter.
+  Range scale;         // For kRandom.
+  Range area, aspect;  // For kRandomResized.
   bool flip;
 };
 

@@ -58,6 +58,16 @@ void PickNearest(Pixels<const uint8_t> in, const Placement& placement, const Can
   }
 }
 
+// The mirrors apply to the upright image.
+struct Turn {
+  explicit Turn(int n)
+      : transposed(n >= 5),
+        mirror_x(n == 2 || n == 3 || n == 6 || n == 7),
+        mirror_y(n == 3 || n == 4 || n == 7 || n == 8) {}
+
+  const bool transposed, mirror_x, mirror_y;
+};
+
 }  // namespace
 
 void Placer::Place(Pixels<const uint8_t> window, const Placement& placement, const Canvas& canvas,
@@ -101,22 +111,26 @@ void Placer::Trim() {
   if (decoded_.size() > kKeptBytes) decoded_ = std::vector<uint8_t>();
 }
 
-void Orient(const uint8_t* stored, int orientation, const Shape& upright, uint8_t* out) {
-  const bool transposed = orientation >= 5;
-  const bool mirror_x =
-      orientation == 2 || orientation == 3 || orientation == 6 || orientation == 7;
-  const bool mirror_y =
-      orientation == 3 || orientation == 4 || orientation == 7 || orientation == 8;
+void Orient(Pixels<const uint8_t> stored, int orientation, const Shape& upright, uint8_t* out) {
+  const Turn turn(orientation);
   const size_t pixel = upright.planes();
+  const size_t across = turn.transposed ? stored.stride : pixel;
+  const size_t down = turn.transposed ? pixel : stored.stride;
   for (size_t y = 0; y < upright.height; ++y) {
     for (size_t x = 0; x < upright.width; ++x) {
-      const size_t u = mirror_x ? upright.width - 1 - x : x,
-                   v = mirror_y ? upright.height - 1 - y : y;
-      const uint8_t* from =
-          stored + pixel * (transposed ? u * upright.height + v : v * upright.width + u);
+      const uint8_t* from = stored.data + (turn.mirror_x ? upright.width - 1 - x : x) * across +
+                            (turn.mirror_y ? upright.height - 1 - y : y) * down;
       for (size_t i = 0; i < pixel; ++i) *out++ = from[i];
     }
   }
+}
+
+Window StoredWindow(const Window& window, int orientation, const Shape& upright) {
+  const Turn turn(orientation);
+  const uint32_t top = turn.mirror_y ? upright.height - window.bottom() : window.top;
+  const uint32_t left = turn.mirror_x ? upright.width - window.right() : window.left;
+  return turn.transposed ? Window{left, top, window.width, window.height}
+                         : Window{top, left, window.height, window.width};
 }
 
 }  // namespace liquid

@@ -40,7 +40,10 @@ class Placer {
   ResizeMemory resize_memory_;
 };
 
-// Turns an image as EXIF orientation 1 to 8 asks. `upright` is the shape of the result.
-void Orient(const uint8_t* stored, int orientation, const Shape& upright, uint8_t* out);
+// Turns pixels as EXIF orientation 1 to 8 asks. `upright` is the shape of the result.
+void Orient(Pixels<const uint8_t> stored, int orientation, const Shape& upright, uint8_t* out);
+
+// Where a window of the upright image lies before that turn.
+Window StoredWindow(const Window& window, int orientation, const Shape& upright);
 
 }  // namespace liquid

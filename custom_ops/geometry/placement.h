@@ -6,7 +6,6 @@
 namespace liquid {
 
 // Every crop comes down to this: `from` is resized to `to`, and the rest of the slot is filled.
-// Tensors carry it as nine int32.
 struct Placement {
   Window from;    // In the image.
   Window to;      // In the slot.
@@ -25,18 +24,6 @@ struct Canvas {
   // Null, or a new value for each of the 2^8 or 2^16 that a sample can hold, in the samples' own
   // type. It goes with kNearest only, and does not apply to `fill`.
   const void* class_map;
-};
-
-// Where the bytes for one slot of a batch lie. Tensors carry it as four int64.
-struct Slot {
-  enum Kind : int64_t {
-    kExcerpt = 0,  // An excerpt of Placement::from, as ParseExcerpt reads it, checksums verified.
-    kReady = 1,    // The finished pixels of the whole slot.
-    kSource = 2,   // A JPEG or PNG, which must become kReady before the batch is assembled.
-    kUnread = 3,   // An excerpt that Gathering::Lent(offset) reads on demand. Never for a GPU.
-  } kind;
-  int64_t offset, size;  // In the batch's buffer of that kind, at any alignment.
-  int64_t example;       // Its number in the dataset, for messages.
 };
 
 }  // namespace liquid

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "custom_ops/ops/pool.h"
-
 namespace liquid {
 namespace {
 
@@ -13,20 +11,13 @@ class OwnedStatus {
   operator TF_Status*() const { return status_.get(); }
 
   void Check() const {
-    if (TF_GetCode(*this) != TF_OK) throw Error{TF_GetCode(*this), TF_Message(*this)};
+    if (TF_GetCode(*this) != TF_OK) throw Error{Code(TF_GetCode(*this)), TF_Message(*this)};
   }
 
   static OwnedStatus OfCurrentException() {
     OwnedStatus status;
-    try {
-      throw;
-    } catch (const Error& error) {
-      TF_SetStatus(status, error.code, error.message.c_str());
-    } catch (const std::bad_alloc&) {
-      TF_SetStatus(status, TF_RESOURCE_EXHAUSTED, "Out of memory. Try a smaller batch_size.");
-    } catch (const std::exception& error) {
-      TF_SetStatus(status, TF_INTERNAL, error.what());
-    }
+    const Error error = CurrentError();
+    TF_SetStatus(status, TF_Code(error.code), error.message.c_str());
     return status;
   }
 
@@ -70,7 +61,7 @@ Tensor Call::Input(int index, const Dims& shape) const {
     return wanted == kAny || wanted == size;
   };
   if (!std::equal(shape.begin(), shape.end(), actual.begin(), actual.end(), matches)) {
-    throw Error{TF_INVALID_ARGUMENT, Text("Input ", index, " must have the shape ", Describe(shape),
+    throw Error{Code::kInvalidArgument, Text("Input ", index, " must have the shape ", Describe(shape),
                                           ", but has ", Describe(actual), ".")};
   }
   return tensor;
@@ -78,28 +69,25 @@ Tensor Call::Input(int index, const Dims& shape) const {
 
 Tensor Call::Output(int index, const Dims& shape) const {
   const OwnedStatus status;
-  const TF_DataType type = TF_ExpectedOutputDataType(context_, index);
-  const size_t bytes = BytesOf(type, shape);
-  if (type != TF_STRING && bytes >= PooledBuffer::kLeastPooled) {
-    return Output(index, shape, std::make_unique<PooledBuffer>(bytes));
-  }
-  Tensor tensor(
-      TF_AllocateOutput(context_, index, type, shape.data(), shape.size(), bytes, status));
+  const TF_DataType type = output_type(index);
+  Tensor tensor(TF_AllocateOutput(context_, index, type, shape.data(), shape.size(),
+                                  BytesOf(type, shape), status));
   status.Check();
   return tensor;
 }
 
-Tensor Call::Output(int index, const Dims& shape, std::unique_ptr<PooledBuffer> buffer) const {
+void Call::Output(int index, const Dims& shape, const LiquidLoan& loan) const {
   const OwnedStatus status;
-  const TF_DataType type = TF_ExpectedOutputDataType(context_, index);
-  // TensorFlow calls `release` when the last tensor that shares the buffer is gone.
-  const auto release = [](void*, size_t, void* owner) { delete static_cast<PooledBuffer*>(owner); };
-  void* const data = buffer->data();
-  Tensor tensor(TF_NewTensor(type, shape.data(), shape.size(), data, BytesOf(type, shape), release,
-                             buffer.release()));
+  const TF_DataType type = output_type(index);
+  // TensorFlow calls it when the last tensor that shares the memory is gone.
+  const auto release = [](void*, size_t, void* copy) {
+    const std::unique_ptr<LiquidLoan> own(static_cast<LiquidLoan*>(copy));
+    own->release(own->owner);
+  };
+  const Tensor tensor(TF_NewTensor(type, shape.data(), shape.size(), loan.data, BytesOf(type, shape),
+                                   release, new LiquidLoan(loan)));
   TF_SetOutput(context_, index, tensor.get(), status);
   status.Check();
-  return tensor;
 }
 
 int64_t Attributes::Int(const char* name) const {
@@ -114,6 +102,17 @@ bool Attributes::Bool(const char* name) const {
   const OwnedStatus status;
   TF_Bool value = 0;
   TF_OpKernelConstruction_GetAttrBool(construction_, name, &value, status);
+  status.Check();
+  return value;
+}
+
+std::string Attributes::String(const char* name) const {
+  const OwnedStatus status;
+  int32_t count = 0, size = 0;
+  TF_OpKernelConstruction_GetAttrSize(construction_, name, &count, &size, status);
+  status.Check();
+  std::string value(size, '\0');
+  TF_OpKernelConstruction_GetAttrString(construction_, name, value.data(), size, status);
   status.Check();
   return value;
 }
@@ -152,7 +151,8 @@ bool Register(const Signature& signature, Create create, Compute compute, void (
   TF_OpDefinitionBuilderSetIsStateful(op, signature.stateful);
   TF_RegisterOpDefinition(op, status);
   if (TF_GetCode(status) == TF_OK) {
-    TF_KernelBuilder* kernel = TF_NewKernelBuilder(signature.name, "CPU", create, compute, destroy);
+    TF_KernelBuilder* kernel = TF_NewKernelBuilder(signature.name, signature.device, create, compute, destroy);
+    for (const char* name : signature.on_host) TF_KernelBuilder_HostMemory(kernel, name);
     TF_RegisterKernelBuilder(signature.name, kernel, status);
   }
   if (TF_GetCode(status) == TF_OK) return true;

@@ -4,35 +4,21 @@
 
 #include <initializer_list>
 #include <memory>
-#include <sstream>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "custom_ops/base/error.h"
+#include "custom_ops/engine/engine.h"
 #include "tensorflow/c/kernels.h"
 #include "tensorflow/c/ops.h"
 #include "tensorflow/c/tf_tstring.h"
 
 namespace liquid {
 
-class PooledBuffer;
-
-// Thrown inside a kernel, it becomes the op's status.
-struct Error {
-  TF_Code code;
-  std::string message;
-};
-
-template <typename... Parts>
-std::string Text(const Parts&... parts) {
-  std::ostringstream text;
-  (text << ... << parts);
-  return text.str();
-}
-
-template <typename... Parts>
-void Require(bool condition, const Parts&... message) {
-  if (!condition) throw Error{TF_INVALID_ARGUMENT, Text(message...)};
+// Throws the error of a call to the engine. Thrown inside a kernel, it becomes the op's status.
+inline void Check(int code) {
+  if (code != 0) throw Error{Code(code), liquid_error()};
 }
 
 using Dims = std::vector<int64_t>;
@@ -71,10 +57,13 @@ class Call {
   T Scalar(int index) const {
     return *Input(index, {}).data<T>();
   }
-  // Large outputs come from the pool.
   Tensor Output(int index, const Dims& shape) const;
-  // An output of numbers that takes over `buffer`.
-  Tensor Output(int index, const Dims& shape, std::unique_ptr<PooledBuffer> buffer) const;
+  // An output of numbers that takes over `loan`, on the host.
+  void Output(int index, const Dims& shape, const LiquidLoan& loan) const;
+
+  TF_DataType output_type(int index) const { return TF_ExpectedOutputDataType(context_, index); }
+  int outputs() const { return TF_NumOutputs(context_); }
+  TF_OpKernelContext* context() const { return context_; }
 
  private:
   TF_OpKernelContext* context_;
@@ -87,6 +76,7 @@ class Attributes {
 
   int64_t Int(const char* name) const;
   bool Bool(const char* name) const;
+  std::string String(const char* name) const;
   size_t SizeOfType(const char* name) const;
 
  private:
@@ -101,9 +91,14 @@ struct Signature {
   Specs inputs, outputs, attributes;
   void (*infer_shapes)(TF_ShapeInferenceContext*, TF_Status*);
   bool stateful = false;  // Or else TensorFlow may fold, merge or reorder its calls.
+  const char* device = "CPU";
+  Specs on_host = {};  // For another device: the inputs and outputs that stay in the host's memory.
 };
 void SetShapes(TF_ShapeInferenceContext* context, TF_Status* status,
                const std::vector<Dims>& shapes);
+inline void ScalarShape(TF_ShapeInferenceContext* context, TF_Status* status) {
+  SetShapes(context, status, {{}});
+}
 
 namespace internal {
 using Create = void* (*)(TF_OpKernelConstruction*);
@@ -114,7 +109,7 @@ void Fail(TF_OpKernelConstruction* construction);
 void Fail(TF_OpKernelContext* context);
 }  // namespace internal
 
-// Defines an op and its CPU kernel. A Kernel is made from Attributes, and its Run(const Call&) may
+// Defines an op and its one kernel. A Kernel is made from Attributes, and its Run(const Call&) may
 // be on many threads at once.
 template <class Kernel>
 bool Register(const Signature& signature) {

@@ -1,6 +1,4 @@
 // A pluggable profiler, which is the C API's only way into a trace.
-#include "custom_ops/ops/trace.h"
-
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -9,8 +7,8 @@
 #include <cstring>
 #include <map>
 #include <mutex>
-#include <utility>
 
+#include "custom_ops/base/trace.h"
 #include "custom_ops/ops/kernel.h"
 #include "tensorflow/c/experimental/pluggable_profiler/pluggable_profiler.h"
 
@@ -33,9 +31,7 @@ std::string Field(int number, const std::string& bytes) {
 constexpr char kPlane[] = "/host:python-tracer";
 // Our lines stand apart from TensorFlow's, whose ids mean different things from version to version.
 // Linux keeps thread ids below 2^22.
-constexpr int64_t kFirstThreadLine = 1 << 22, kFirstCopyLine = 2 << 22;
-
-}  // namespace
+constexpr int64_t kFirstThreadLine = 1 << 22;
 
 class Capture {
  public:
@@ -48,12 +44,14 @@ class Capture {
   void Start() {
     const std::lock_guard lock(mutex_);
     start_ = TraceSpan::Now();
-    TraceSpan::capturing_ = true;
+    capturing_ = true;
+    liquid_set_tracer([](const char* name, int64_t start, int64_t end) { Get().Add(name, start, end); });
   }
 
   void Stop() {
     const std::lock_guard lock(mutex_);
-    TraceSpan::capturing_ = false;
+    capturing_ = false;
+    liquid_set_tracer(nullptr);
     std::string plane = Field(2, kPlane);  // XPlane, of xplane.proto.
     for (const auto& [id, line] : lines_) {
       plane += Field(3, Field(1, id) + Field(2, line.name) + Field(3, start_) + line.events);
@@ -63,7 +61,6 @@ class Capture {
     }
     space_ = lines_.empty() ? "" : Field(1, plane);
     lines_.clear();
-    copies_.clear();
   }
 
   // TensorFlow asks for the size first, and then for the bytes.
@@ -75,92 +72,30 @@ class Capture {
     space_ = std::string();
   }
 
-  void EndOnThread(const char* name, int64_t start) {
-    const int64_t end = TraceSpan::Now(), thread = syscall(SYS_gettid);
-    char thread_name[16] = "";
-    pthread_getname_np(pthread_self(), thread_name, sizeof(thread_name));
-    const std::lock_guard lock(mutex_);
-    Add(kFirstThreadLine + thread, thread_name, name, start, end);
-  }
-
-  // A copy begins and ends on different threads, so each pipeline's copies get a line of their own.
-  void MarkCopy(int64_t pipeline, bool arrived) {
-    const int64_t now = TraceSpan::Now();
-    const std::lock_guard lock(mutex_);
-    const int64_t start = std::exchange(copies_[pipeline], arrived ? 0 : now);
-    if (arrived) Add(kFirstCopyLine + pipeline, "copy", "liquid copy to device", start, now);
-  }
-
  private:
   struct Line {
     std::string name, events;
   };
 
-  void Add(int64_t line_id, const char* line_name, const char* name, int64_t start, int64_t end) {
-    if (!TraceSpan::capturing() || start < start_) return;
+  void Add(const char* name, int64_t start, int64_t end) {
+    char thread_name[16] = "";
+    pthread_getname_np(pthread_self(), thread_name, sizeof(thread_name));
+    const std::lock_guard lock(mutex_);
+    if (!capturing_ || start < start_) return;
     const int64_t id = names_.try_emplace(name, names_.size() + 1).first->second;
-    Line& line = lines_[line_id];
-    if (line.name.empty()) line.name = Text("liquid_tf/", line_name);
+    Line& line = lines_[kFirstThreadLine + syscall(SYS_gettid)];
+    if (line.name.empty()) line.name = Text("liquid_tf/", thread_name);
     line.events +=
         Field(4, Field(1, id) + Field(2, 1000 * (start - start_)) + Field(3, 1000 * (end - start)));
   }
 
   std::mutex mutex_;
+  bool capturing_ = false;
   int64_t start_ = 0;
   std::map<int64_t, Line> lines_;
   std::map<std::string_view, int64_t> names_;
-  std::map<int64_t, int64_t> copies_;  // When each pipeline's current copy began.
   std::string space_;                  // The last capture, as an XSpace.
 };
-
-int64_t TraceSpan::Now() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-}
-
-void TraceSpan::Record() const { Capture::Get().EndOnThread(name_, start_); }
-
-namespace {
-
-class MarkCopyKernel {
- public:
-  explicit MarkCopyKernel(const Attributes& attributes)
-      : pipeline_(attributes.Int("pipeline")), arrived_(attributes.Bool("arrived")) {}
-
-  void Run(const Call&) const {
-    if (TraceSpan::capturing()) Capture::Get().MarkCopy(pipeline_, arrived_);
-  }
-
- private:
-  int64_t pipeline_;
-  bool arrived_;
-};
-
-// It touches no tensor, so the same kernel serves a GPU.
-bool RegisterMarkCopy() {
-  constexpr char kName[] = "LiquidMarkCopy";
-  const std::unique_ptr<TF_Status, void (*)(TF_Status*)> status(TF_NewStatus(), TF_DeleteStatus);
-  TF_OpDefinitionBuilder* op = TF_NewOpDefinitionBuilder(kName);
-  TF_OpDefinitionBuilderAddAttr(op, "pipeline: int");
-  TF_OpDefinitionBuilderAddAttr(op, "arrived: bool");
-  TF_OpDefinitionBuilderSetIsStateful(op, true);
-  TF_OpDefinitionBuilderSetShapeInferenceFunction(op, [](auto*, auto*) {});
-  TF_RegisterOpDefinition(op, status.get());
-  for (const char* device : {"CPU", "GPU"}) {
-    TF_KernelBuilder* kernel = TF_NewKernelBuilder(
-        kName, device,
-        [](TF_OpKernelConstruction* construction) -> void* {
-          return new MarkCopyKernel(Attributes(construction));
-        },
-        [](void* self, TF_OpKernelContext* context) {
-          static_cast<MarkCopyKernel*>(self)->Run(Call(context));
-        },
-        [](void* self) { delete static_cast<MarkCopyKernel*>(self); });
-    TF_RegisterKernelBuilder(kName, kernel, status.get());
-  }
-  return TF_GetCode(status.get()) == TF_OK;
-}
-
-const bool registered = RegisterMarkCopy();
 
 }  // namespace
 }  // namespace liquid

@@ -9,9 +9,8 @@ import tensorflow as tf
 from absl import app
 from absl.flags import argparse_flags
 
-from liquid_tf.cli import checking, gpu, planning, writing
+from liquid_tf.cli import checking, planning, writing
 from liquid_tf.errors import InputError
-from liquid_tf.gpu import build
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -22,7 +21,7 @@ def make_parser() -> argparse.ArgumentParser:
     # An abbreviation that works today would break when a flag is added.
     exact: Any = partial(argparse.ArgumentParser, allow_abbrev=False)
     commands = parser.add_subparsers(required=True, metavar="COMMAND", parser_class=exact)
-    for module in (writing, planning, checking, gpu):
+    for module in (writing, planning, checking):
         module.add_commands(commands)
     return parser
 
@@ -43,7 +42,7 @@ def _main(parsed: argparse.Namespace) -> None:
         tf.config.set_visible_devices([], "GPU")  # Or TensorFlow takes all of their memory.
     try:
         arguments.pop("run")(**arguments)
-    except (InputError, build.BuildError, OSError) as error:
+    except (InputError, OSError) as error:
         sys.exit(f"liquid-tf: {error}")
     except tf.errors.OpError as error:
         sys.exit(f"liquid-tf: {error.message}")

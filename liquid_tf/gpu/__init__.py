@@ -1,1 +1,1 @@
-"""Builds, loads and proves the optional GPU library."""
+"""Compiles the GPU's kernels, and tests the GPU path before it is trusted."""

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from PIL import Image
 
 import liquid_tf
-from liquid_tf.gpu.selftest import PASSED
+from liquid_tf.gpu import selftest
 
 _RECIPES: list[dict[str, Any]] = [
     {"image_size": (128, 192), "crop": "random", "features": ("image", "label")},
@@ -51,22 +50,19 @@ def _compare(folder: Path, device: str, recipe: dict[str, Any]) -> None:
         for a, b in zip(wanted, got, strict=True):
             if not np.array_equal(a, b):
                 sys.exit(f"The batches of {device} differ from the CPU's, with {recipe}.")
-    if actual._balancer.device.totals()[1] == 0:
+    if actual._source.opened.engine.totals().images_on_gpu == 0:
         sys.exit(f"{device} decoded nothing.")
 
 
 def main(device: str) -> None:
-    if device.lower() == "cpu:1":  # Stands in for a GPU.
-        halves = [tf.config.LogicalDeviceConfiguration()] * 2
-        tf.config.set_logical_device_configuration(
-            tf.config.list_physical_devices("CPU")[0], halves
-        )
     with tempfile.TemporaryDirectory() as scratch:
         for channels, dtype in ((3, "uint8"), (5, "uint16")):
             _write(Path(scratch, dtype), channels, dtype)
             for recipe in _RECIPES:
                 _compare(Path(scratch, dtype), device, recipe)
-    print(PASSED)
+    if device.lower() in ("gpu", "gpu:0"):  # The one that `auto` takes.
+        selftest.remember(None)
+    print(selftest.PASSED)
 
 
 if __name__ == "__main__":

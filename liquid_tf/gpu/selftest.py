@@ -13,7 +13,8 @@ from pathlib import Path
 import tensorflow as tf
 
 from liquid_tf import native
-from liquid_tf.gpu import build, library
+from liquid_tf.gpu import kernels
+from liquid_tf.tfdata import ops
 
 PASSED = "liquid_tf: the batches match"
 _TIMEOUT_SECONDS = 300
@@ -23,16 +24,16 @@ _NO_ROOM = re.compile(r"out.of.memory|ResourceExhausted|sees no /device", re.IGN
 
 def _driver_version() -> str:
     kernel_module = Path("/proc/driver/nvidia/version")  # Finer, but absent under WSL.
-    return f"{build.driver_cuda()} {kernel_module.read_text() if kernel_module.exists() else ''}"
+    return f"{kernels.driver_cuda()} {kernel_module.read_text() if kernel_module.exists() else ''}"
 
 
 def _record_path() -> Path:
     gpus = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
     key = hashlib.sha256(f"{tf.__version__} {_driver_version()} {list(gpus)}".encode())
-    for path in (native.LIBRARY, library.PATH):
+    key.update(repr(kernels.sources()).encode())
+    for path in (native.LIBRARY, ops.LIBRARY):
         key.update(path.read_bytes())
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "liquid_tf" / f"selftest-{key.hexdigest()[:24]}.json"
+    return kernels.cache_folder() / f"selftest-{key.hexdigest()[:24]}.json"
 
 
 def run_proof(device: str) -> tuple[str | None, bool]:
@@ -61,23 +62,25 @@ def run_proof(device: str) -> tuple[str | None, bool]:
     return f"it ended with status {done.returncode}: {last_words}", lasting
 
 
-@functools.cache
-def failure(again: bool = False) -> str | None:
-    """Returns None if this build has proved itself on this driver, and otherwise why not."""
+def remember(fault: str | None) -> None:
     record = _record_path()
-    if again:
-        record.unlink(missing_ok=True)
+    with suppress(OSError):  # Without a writable cache, the next process tests again.
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.write_text(json.dumps({"fault": fault}))
+
+
+@functools.cache
+def failure() -> str | None:
+    """Returns None if this build has proved itself on this driver, and otherwise why not."""
     try:
-        fault = json.loads(record.read_bytes())["fault"]
+        fault = json.loads(_record_path().read_bytes())["fault"]
     except (OSError, ValueError, KeyError):
         fault, lasting = run_proof("gpu")
         if lasting:
-            with suppress(OSError):  # Without a writable cache, the next process tests again.
-                record.parent.mkdir(parents=True, exist_ok=True)
-                record.write_text(json.dumps({"fault": fault}))
+            remember(fault)
     if fault is None:
         return None
     return (
-        f"The GPU self-test failed: {fault}\nWith the GPU idle, run `liquid-tf build-gpu` to "
-        "build and test again. `python -m liquid_tf.gpu.proof gpu` shows the whole output."
+        f"The GPU self-test failed: {fault}\nWith the GPU idle, run "
+        "`python -m liquid_tf.gpu.proof gpu` to test again and see the whole output."
     )

@@ -1,1 +1,1 @@
-"""From shards to batches: index, plan, fetch, decode, assemble."""
+"""What a batch is to hold, and the binding of the engine that makes it."""

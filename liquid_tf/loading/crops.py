@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from liquid_tf.errors import InputError
+from liquid_tf.loading.fields import Fields
 
 
 def _range(name: str, value: Any, most: float = 1e4) -> tuple[float, float]:
@@ -94,10 +95,13 @@ def as_crop(crop: CropLike) -> Crop | None:
     )
 
 
-def native_form(crop: Crop | None) -> tuple[int, list[float]]:
-    """The kind and the four numbers of the native Crop."""
+def crop_fields(crop: Crop | None) -> Fields:
+    """Those of the native Crop, but for its flip."""
     if crop is None:
-        return 0, [0.0] * 4
+        return {"kind": 0}
     kind = next(n for n, kind in enumerate(_BY_NAME.values(), 1) if isinstance(crop, kind))
-    numbers = [number for name, value in vars(crop).items() for number in _range(name, value)]
-    return kind, numbers + [0.0] * (4 - len(numbers))
+    numbers = {
+        name: {"low": value[0], "high": value[1]} if isinstance(value, tuple) else float(value)
+        for name, value in vars(crop).items()
+    }
+    return {"kind": kind, **numbers}

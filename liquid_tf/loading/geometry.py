@@ -1,14 +1,13 @@
-"""Crop, resize and flip: the settings, each example's placement, and `preprocess`."""
+"""Crop, resize and flip: the settings, and each example's placement."""
 
+import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from liquid_tf import native
-from liquid_tf.codec import as_image
 from liquid_tf.errors import InputError, check_choice, check_integer
 from liquid_tf.loading.crops import (
     Crop,
@@ -16,8 +15,9 @@ from liquid_tf.loading.crops import (
     RandomCrop,
     RandomResizedCrop,
     as_crop,
-    native_form,
+    crop_fields,
 )
+from liquid_tf.loading.fields import Fields, pack
 
 SizeLike = Sequence[int] | int | None
 
@@ -55,37 +55,21 @@ class Geometry:
     def filter(self) -> int:
         return native.ANTIALIAS if self.antialias else native.BILINEAR
 
-    def draw(
-        self, seed: Any, epoch: Any, tickets: Any, image_sizes: Any
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Each example's placement, as [count, 9], and the size of a slot.
+    def fields(self, stored_size: Sequence[int] | None = None) -> Fields:
+        return {
+            "crop": {**crop_fields(self.crop), "flip": self.flip},
+            "size": self.size and {"height": self.size[0], "width": self.size[1]},
+            "stored_size": stored_size and {"height": stored_size[0], "width": stored_size[1]},
+        }
+
+    def draw(self, seed: int, epoch: int, image_sizes: Any) -> np.ndarray:
+        """The placements of an epoch's first draws, whose images have these [count, 2] sizes.
 
         A placement is (top, left, height, width) in the image, the same in the slot, and the flip.
         """
-        kind, numbers = native_form(self.crop)
-        size = self.size or (0, 0)
-        return native.ops.liquid_geometry(
-            seed, epoch, tickets, image_sizes, size, numbers, crop=kind, flip=self.flip
-        )
-
-
-def preprocess(
-    image: Any, image_size: SizeLike, *, crop: CropLike = None, antialias: bool = False
-) -> tf.Tensor:
-    """Gives one image the very pixels that `dataset` would, for inference.
-
-    Args:
-        image: uint8 or uint16, [height, width] or [height, width, channels].
-        image_size: (height, width).
-        crop: None resizes the whole image. Otherwise "center", "letterbox" or their objects.
-        antialias: As for `dataset`.
-    """
-    geometry = Geometry.of(image_size, crop, False, antialias)
-    if geometry.is_random:
-        raise InputError(f'preprocess takes no random crop, but got {crop!r}. Use "center".')
-    image = as_image(image)
-    placements, size = geometry.draw(0, 0, [0], [tf.shape(image)[:2]])
-    placed = native.ops.liquid_place(image, 1, placements[0], size, filter=geometry.filter)
-    shape = image.shape.with_rank(3)
-    placed.set_shape([*(geometry.size or shape[:2]), shape[2]])
-    return placed
+        fields, sizes = pack(self.fields()), np.ascontiguousarray(image_sizes, np.int32)
+        placements = np.empty((len(sizes), 9), np.int32)
+        numbers = map(ctypes.c_int64, (len(fields), seed, epoch, len(sizes)))
+        draw = native.functions.liquid_draw_placements
+        native.check(draw(fields, *numbers, sizes.ctypes, placements.ctypes))
+        return placements

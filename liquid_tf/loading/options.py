@@ -4,9 +4,6 @@ from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 
-import tensorflow as tf
-
-from liquid_tf import machine
 from liquid_tf.errors import InputError, check_choice, check_integer
 from liquid_tf.locations import PathLike, locate
 
@@ -23,7 +20,7 @@ class Options:
     """Loader settings.
 
     Attributes:
-        threads: How many batches are decoded at once. By default tf.data tunes it.
+        threads: How many threads decode. By default, one for each core.
         on_error: "fail" stops at a damaged record. "skip" logs it and takes another example.
         max_read_rate: The most bytes a second to take from storage.
         cache_bytes: The size of a cache that fills once and never evicts.
@@ -54,18 +51,3 @@ def check_options(options: object) -> None:
             f"options must be a liquid_tf.Options, not a {type(options).__module__}."
             f"{type(options).__name__}. Give tf.data's to with_options()."
         )
-
-
-def cores(options: Options) -> int:
-    return options.threads or machine.cores()
-
-
-def tf_options(options: Options) -> tf.data.Options:
-    result = tf.data.Options()
-    # A warm start would pull a batch, and so use up an epoch, when an iterator is merely made.
-    result.experimental_warm_start = False
-    # An iterator's own state holds its epoch and seed, so a checkpoint of it is complete.
-    result.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
-    if options.threads:
-        result.threading.private_threadpool_size = options.threads
-    return result

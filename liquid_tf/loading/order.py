@@ -1,33 +1,44 @@
-"""The plan: which examples each step takes. It is a pure function of seed, epoch and position."""
+"""Which examples each step takes: the settings of custom_ops/order/order.h."""
 
+import ctypes
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import tensorflow as tf
+import numpy as np
 
-from liquid_tf.loading.blocks import Blocks
-from liquid_tf.native import ops
+from liquid_tf import native
+from liquid_tf.errors import InputError, check_integer, data_loss
+from liquid_tf.loading.fields import Fields, pack
+from liquid_tf.loading.recipe import REMAINDERS, Recipe
+from liquid_tf.locations import Location
+from liquid_tf.storage.index import check_index_size, damaged_index, read_column, read_index
+from liquid_tf.storage.manifest import Schema, Split
+
+SHUFFLES = (False, True, "blocks")
+# A block is measured in pixels, so that the order does not depend on the mix. This makes requests
+# of about 1.5 MB of JPEGs or 4 MB of packed photos. Users' seeds depend on it.
+_BLOCK_PIXEL_BYTES = 8 << 20
 
 
-class Step(NamedTuple):
-    seed: tf.Tensor
-    epoch: tf.Tensor
-    positions: tf.Tensor  # In the epoch's order, which all workers share.
-    real: tf.Tensor  # False in the padding.
+@dataclass(frozen=True)
+class Blocks:
+    """For shuffle="blocks". A place is a record's number, counting through all of the shards."""
+
+    size: int  # The most examples in one.
+    shard_edges: np.ndarray  # The place where each shard starts, and the last one ends.
+    example_at: np.ndarray
+    record_starts: np.ndarray  # For each place and the end, counting the bytes of all shards.
 
 
 @dataclass(frozen=True)
 class Order:
-    """Positions give tickets, by a shuffle, and tickets give examples, by the sampling weights."""
-
     length: int
     batch_size: int
-    remainder: str
-    shuffle: bool
-    worker: int
-    workers: int
-    cumulative_weights: tf.Tensor | None = None
-    blocks: Blocks | None = None  # With shuffle="blocks".
+    remainder: str = "keep"
+    shuffle: bool | str = False
+    workers: int = 1
+    cumulative_weights: np.ndarray | None = None  # With sampling.
+    blocks: Blocks | None = None
 
     @property
     def steps_per_epoch(self) -> int:
@@ -38,35 +49,74 @@ class Order:
     def batches_are_full(self) -> bool:
         return self.remainder != "keep" or self.length % (self.batch_size * self.workers) == 0
 
-    def step(self, seed: tf.Tensor, number: tf.Tensor) -> Step:
-        """`number` counts on from one epoch to the next."""
-        epoch, step = number // self.steps_per_epoch, number % self.steps_per_epoch
-        together = self.batch_size * self.workers
-        first = step * together
-        # A short last batch is shared out evenly, so that a worker gets none only if it must.
-        size = together if self.batches_are_full else tf.minimum(self.length - first, together)
-        begin, end = (first - -size * i // self.workers for i in (self.worker, self.worker + 1))
-        positions = tf.range(begin, end)
-        return Step(seed, epoch, positions % self.length, positions < self.length)
+    def fields(self) -> Fields:
+        blocks = self.blocks
+        return {
+            "length": self.length,
+            "batch_size": self.batch_size,
+            "workers": self.workers,
+            "remainder": REMAINDERS.index(self.remainder),
+            "shuffle": SHUFFLES.index(self.shuffle),
+            "cumulative_weights": self.cumulative_weights,
+            "block_size": blocks and blocks.size,
+            "shard_edges": blocks and blocks.shard_edges,
+            "example_at": blocks and blocks.example_at,
+        }
 
-    def tickets(self, step: Step) -> tuple[tf.Tensor, tf.Tensor | None]:
-        """The tickets and, if examples are read in blocks, those."""
-        if self.blocks is not None:
-            return self.blocks.at(step.seed, step.epoch, step.positions)
-        if not self.shuffle:
-            return step.positions, None
-        return ops.liquid_shuffle(step.seed, step.epoch, step.positions, self.length), None
+    def draw_epoch(self, seed: int, epoch: int) -> np.ndarray:
+        """For each position: its example, and the first and the end place of its block."""
+        assert self.remainder == "keep"
+        fields, draws = pack(self.fields()), np.empty((self.length, 3), np.int64)
+        numbers = ctypes.c_size_t(len(fields)), ctypes.c_int64(seed), ctypes.c_int64(epoch)
+        native.check(native.functions.liquid_draw_epoch(fields, *numbers, draws.ctypes))
+        return draws
 
-    def spare_tickets(self, step: Step, attempt: tf.Tensor) -> tf.Tensor:
-        """Stand-ins for damaged examples: a shuffle for each attempt, at an epoch below 0."""
-        seed = tf.bitwise.bitwise_xor(step.seed, tf.bitwise.left_shift(attempt, 48))
-        return ops.liquid_shuffle(seed, -1 - step.epoch, step.positions, self.length)
 
-    def examples(self, step: Step, tickets: tf.Tensor) -> tf.Tensor:
-        if self.cumulative_weights is None:
-            return tickets
-        # Evenly spaced points with one random offset: an example whose weight earns it n draws an
-        # epoch gets the integer just below or above n.
-        offset = ops.liquid_shuffle(step.seed, step.epoch, [0], 2**20)
-        points = tf.cast(tickets * 2**20 + offset, tf.float64) / (self.length * 2**20)
-        return tf.searchsorted(self.cumulative_weights, points, side="right", out_type=tf.int64)
+def worker_of(shard: Sequence[int] | None) -> tuple[int, int]:
+    """The index and the count."""
+    if shard is None:
+        return 0, 1
+    if not isinstance(shard, Sequence) or len(shard) != 2:
+        raise InputError(f"shard must be (index, count), but is {shard!r}.")
+    check_integer("The count of shard", shard[1], 1, 2**20)
+    check_integer("The index of shard", shard[0], 0, shard[1] - 1)
+    return int(shard[0]), int(shard[1])
+
+
+def read_blocks(folder: Location, schema: Schema, split: Split) -> Blocks:
+    """`folder` holds the index."""
+    edges = np.cumsum([0, *(shard.records for shard in split.shards)])
+    shard_starts = np.cumsum([0, *(shard.size for shard in split.shards)])
+    check_index_size(folder, schema, split)
+    examples, starts = np.full(split.length, -1), np.empty(split.length + 1, np.int64)
+    starts[-1], pixels = shard_starts[-1], 0
+    for first, rows in read_index(folder, schema, split):
+        shards = rows["shard"]
+        places = edges[shards] + rows["record"]
+        examples[places] = first + np.arange(len(rows))
+        starts[places] = shard_starts[shards] + rows["offset"].astype(np.int64)
+        pixels += int(rows["height"].astype(np.int64) @ rows["width"])
+    if examples.min() < 0:  # Two rows name one record.
+        raise damaged_index(folder, split)
+    size = max(1, _BLOCK_PIXEL_BYTES * split.length // (pixels * schema.pixel_bytes))
+    return Blocks(size, edges, examples, starts)
+
+
+def read_cumulative_weights(
+    sampling: str, folder: Location, recipe: Recipe, split: Split
+) -> np.ndarray:
+    """The running sum of the examples' shares, which ends at 1. `folder` holds the index."""
+    if sampling == "weighted":
+        weights = read_column(folder, recipe.schema, split, "weight")
+    elif recipe.schema.labels:
+        labels = read_column(folder, recipe.schema, split, "label")
+        if labels.max() >= len(recipe.class_ids):
+            raise data_loss(f"{folder} has the label {labels.max()}, but no such class.")
+        labels = recipe.class_ids[labels]
+        weights = 1 / np.bincount(labels)[labels]
+    else:
+        raise InputError(f'sampling="balanced" needs labels, and {folder} has none.')
+    sums = np.cumsum(weights, dtype=np.float64)
+    if sums[-1] == 0:
+        raise InputError(f"Every example of {folder} has the weight 0, so none can be drawn.")
+    return sums / sums[-1]

@@ -1,40 +1,50 @@
 """What a batch should look like: the checked arguments that `dataset` and `interleave` share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from liquid_tf.errors import InputError, check_choice, check_integer
 from liquid_tf.loading.geometry import Geometry
-from liquid_tf.loading.targets import Targets
-from liquid_tf.storage.features import RESERVED_NAMES
-from liquid_tf.storage.manifest import Feature, Manifest, Schema
+from liquid_tf.loading.targets import Targets, id_table
+from liquid_tf.storage.manifest import Manifest, Schema, Split
 
-FeaturesLike = Sequence[str] | str | None
+# A name, or tuples, lists and dicts of names, to any depth.
+FeaturesLike = Sequence[Any] | Mapping[Any, Any] | str | None
+REMAINDERS = ("keep", "drop", "pad")
+
+
+def map_names(function: Callable[[str], Any], nest: Any) -> Any:
+    """The same nest, of each name's result. Lists become tuples, as tf.data needs."""
+    if isinstance(nest, Mapping):
+        return {key: map_names(function, each) for key, each in nest.items()}
+    if isinstance(nest, Set):
+        raise InputError(f"features needs an order, so pass a tuple and not the set {nest!r}.")
+    if isinstance(nest, str | bytes) or not isinstance(nest, Iterable):
+        return function(nest)
+    results = [map_names(function, each) for each in nest]
+    return type(nest)(*results) if hasattr(nest, "_fields") else tuple(results)
 
 
 @dataclass(frozen=True)
 class Recipe:
     manifest: Manifest
+    splits: tuple[Split, ...]  # Those whose examples may come.
     batch_size: int | None
     remainder: str
     asked_features: FeaturesLike
     geometry: Geometry
     targets: Targets
-    map_fn: Callable[..., Any] | None
-    stored_size: Sequence[int] | None  # If all images that may come share it.
-    has_sources: bool
 
     def __post_init__(self) -> None:
         if self.batch_size is not None:
             check_integer("batch_size", self.batch_size, 1, 2**24)
-        check_choice("remainder", self.remainder, ("keep", "drop", "pad"))
+        check_choice("remainder", self.remainder, REMAINDERS)
         if not self.features:
             raise InputError('features is empty. Pass names, such as ("image", "name").')
-        for name in self.features:
-            check_choice("A feature of this dataset", name, self.schema.features)
         if not isinstance(self.targets, Targets):
             raise InputError(f"targets must be a liquid_tf.Targets, but is {self.targets!r}.")
         if self.targets.label_mode != "int" and "label" not in self.features:
@@ -48,57 +58,75 @@ class Recipe:
                     f"The masks are {self.schema.mask_dtype}, which cannot hold {highest}."
                 )
 
+    def check_sizes(self) -> None:
+        """Refuses batches that could not be stacked."""
+        mixed = self.has_pixels and self.geometry.size is None and self.largest_size is None
+        if mixed and (self.batch_size or 1) > 1:
+            raise InputError(
+                "The images differ in size. Pass image_size=(height, width) to give them one size, "
+                "or batch_size=None to get them one at a time."
+            )
+
     @property
     def schema(self) -> Schema:
         return self.manifest.schema
 
-    @property
+    @cached_property
+    def nest(self) -> Any:
+        """The names, nested as a batch is."""
+
+        def checked(name: str) -> str:
+            check_choice("A feature of this dataset", name, self.schema.features)
+            return str(name)
+
+        if self.asked_features is not None:
+            return map_names(checked, self.asked_features)
+        image, target = self.schema.features[:2]  # The richest.
+        return image if target == "name" else (image, target)
+
+    @cached_property
     def features(self) -> tuple[str, ...]:
-        if self.asked_features is None:  # The image and its richest target.
-            return tuple(name for name in self.schema.features[:2] if name != "name")
-        if isinstance(self.asked_features, str):
-            return (self.asked_features,)
-        return tuple(self.asked_features)
+        """Each name once, in the order of the nest."""
+        names: dict[str, None] = {}
+        map_names(names.setdefault, self.nest)
+        return tuple(names)
 
-    @property
-    def further(self) -> tuple[Feature, ...]:
-        return tuple(each for each in self.schema.further if each.name in self.features)
-
-    @property
+    @cached_property
     def parts(self) -> tuple[str, ...]:
         """Those of the schema's parts that must be fetched."""
-        wanted = {name for name in self.features if name in RESERVED_NAMES}
-        wanted.update(feature.part for feature in self.further)
+        extra = {each.name: each.part for each in self.schema.further}
+        wanted = {extra.get(name, name) for name in self.features}
         if "iscrowd" in wanted:  # The crop decides which boxes are left.
             wanted.add("boxes")
         return tuple(part for part in self.schema.parts if part in wanted)
 
     @property
-    def host_reason(self) -> str | None:
-        """Why batches cannot be assembled on another device, if they cannot."""
-        loaded = [Feature("name", "string", ())] * ("name" in self.features) + list(self.further)
-        for feature in loaded:
-            if feature.dtype == "string" or feature.is_ragged:
-                kind = "a string" if feature.dtype == "string" else "ragged"
-                return f'The feature "{feature.name}" is {kind}, which only the host can hold.'
-        return None
+    def has_pixels(self) -> bool:
+        """Whether anything is loaded that the geometry applies to."""
+        return bool({"image", "mask", "boxes"} & set(self.parts))
 
     @property
-    def is_bare(self) -> bool:
-        """Whether a batch is one tensor, and not a tuple of one."""
-        asked = self.asked_features
-        return len(self.features) == 1 and (asked is None or isinstance(asked, str))
+    def largest_size(self) -> Sequence[int] | None:
+        """Of the splits whose images share a size."""
+        sizes = [split.image_size for split in self.splits if split.image_size]
+        return max(sizes, key=lambda size: size[0] * size[1], default=None)
 
     @property
-    def size(self) -> Sequence[int | None]:
-        return self.geometry.size or self.stored_size or (None, None)
+    def size(self) -> tuple[int | None, ...]:
+        """Of a batch's images, as far as it is known in advance."""
+        stored = self.largest_size
+        if stored is None or any(split.image_size != stored for split in self.splits):
+            return self.geometry.size or (None, None)
+        return self.geometry.size or tuple(stored)
 
-    def place(self, seed: Any, epoch: Any, tickets: Any, image_sizes: Any) -> tuple[Any, Any]:
-        """As Geometry.draw, except that sizes need not agree when nothing has a size."""
-        geometry = self.geometry
-        if not {"image", "mask", "boxes"} & set(self.parts):
-            geometry = Geometry.of(1, None, False, False)
-        return geometry.draw(seed, epoch, tickets, image_sizes)
+    @cached_property
+    def class_ids(self) -> np.ndarray:
+        """The id that each stored label gets."""
+        return id_table(self.targets, len(self.manifest.class_names))
+
+    @property
+    def classes(self) -> int:
+        return int(self.class_ids.max(initial=-1)) + 1
 
     @property
     def mask_ids(self) -> int:

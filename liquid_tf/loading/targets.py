@@ -8,8 +8,10 @@ from numbers import Real
 import numpy as np
 
 from liquid_tf.errors import InputError, check_choice, check_integer
-from liquid_tf.loading.boxes import BOX_FORMATS
+from liquid_tf.loading.fields import Fields
 
+_ABSOLUTE = ("xyxy", "yxyx", "xywh", "center_xywh", "center_yxhw")
+BOX_FORMATS = (*_ABSOLUTE, "rel_xyxy", "rel_yxyx", "rel_xywh", "rel_center_xywh")
 _HIGHEST_ID = 2**24 - 1
 
 
@@ -47,6 +49,16 @@ class Targets:
                 raise InputError(f"A class weight must be a finite number from 0, not {weight!r}.")
         if self.ignore_value is not None:
             check_integer("ignore_value", self.ignore_value, 0, 65535)
+
+
+def box_format_fields(format: str) -> Fields:
+    coordinates = format.rpartition("_")[2]
+    return {
+        "relative": format.startswith("rel_"),
+        "centred": "center" in format,
+        "sized": "w" in coordinates,
+        "y_first": coordinates.startswith("y"),
+    }
 
 
 def id_table(targets: Targets, ids: int) -> np.ndarray:

@@ -3,8 +3,8 @@
 import time
 from dataclasses import astuple, dataclass
 
-from liquid_tf.loading.pipeline import Batches
 from liquid_tf.monitoring.steps import StepClock
+from liquid_tf.tfdata.batches import Batches
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,8 @@ class Figures:
 
 
 def read_figures(clock: StepClock, parts: list[Batches]) -> Figures:
-    readers = {part._source.reader for part in parts}  # Replicas share one.
-    reads = [reader.totals() for reader in readers if reader]
-    balancers = [part._balancer for part in parts if part._balancer]
+    engines = {part._source.opened.engine for part in parts}  # Replicas share one.
+    totals = [engine.totals() for engine in engines]
     return Figures(
         seconds=time.perf_counter(),
         cpu_seconds=time.process_time(),
@@ -43,11 +42,11 @@ def read_figures(clock: StepClock, parts: list[Batches]) -> Figures:
         waits=clock.waits,
         examples=clock.examples,
         waited=clock.waited,
-        waited_on_storage=sum(each.seconds_waited for each in reads),
-        bytes_read=sum(each.bytes_read for each in reads),
-        cache_hits=sum(each.cache_hits for each in reads),
-        cache_misses=sum(each.cache_misses for each in reads),
-        shared_images=sum(each.images for each in balancers),
-        device_images=sum(each.images_on_device for each in balancers),
-        device_seconds=sum(each.device.totals()[2] * 1e-9 / len(balancers) for each in balancers),
+        waited_on_storage=sum(each.read_wait_nanoseconds for each in totals) * 1e-9,
+        bytes_read=sum(each.bytes_read for each in totals),
+        cache_hits=sum(each.cache_hits for each in totals),
+        cache_misses=sum(each.cache_misses for each in totals),
+        shared_images=sum(each.images_for_gpus for each in totals),
+        device_images=sum(each.images_on_gpu for each in totals),
+        device_seconds=sum(each.gpu_nanoseconds for each in totals) * 1e-9 / len(parts),
     )

@@ -5,12 +5,12 @@ import time
 
 import keras
 
-from liquid_tf.loading.pipeline import Batches
 from liquid_tf.monitoring.advice import advise, has_cache
 from liquid_tf.monitoring.board import Board
 from liquid_tf.monitoring.figures import Figures, read_figures
 from liquid_tf.monitoring.samples import sample_sheet
 from liquid_tf.monitoring.steps import StepClock
+from liquid_tf.tfdata.batches import Batches
 
 # In seconds of training: for a point on the board, for advice, and for advice at the end of a fit.
 _POINT, _VERDICT, _LAST_VERDICT = 5.0, 15.0, 1.0
@@ -21,8 +21,10 @@ class Monitor:
         self, parts: list[Batches], model: keras.Model, board: Board | None, first_step: int
     ) -> None:
         self._parts, self._model, self._board, self._first_step = parts, model, board, first_step
-        self._arguments = parts[0]._source.arguments
-        sizes = [(part._source.arguments or {}).get("batch_size") or 0 for part in parts]
+        source = parts[0]._source
+        given = {**vars(source.opened.arguments), "map_fn": source.map_fn}
+        self._arguments = given if source.records is None else None
+        sizes = [part._source.opened.recipe.batch_size or 0 for part in parts]
         self._clock = StepClock(model, sum(sizes))
         self._epoch_steps: int | None = None
         self._since: Figures | None = None  # The reading that began this stretch.
@@ -72,10 +74,8 @@ class Monitor:
 
     def _fills_cache(self, total: Figures) -> bool:
         """Whether this is a cache's first pass, whose waits may never come again."""
-        reader = self._parts[0]._source.reader
-        if not (reader and self._arguments and has_cache(self._arguments["options"])):
-            return False
-        return total.examples < reader.split.length
+        opened = self._parts[0]._source.opened
+        return has_cache(opened.arguments.options) and total.examples < opened.order.length
 
     def _judge(self, least_seconds: float) -> None:
         if self._unjudged is None or self._unjudged.seconds < least_seconds:

@@ -7,10 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from liquid_tf.drawing import class_name, contact_sheet, draw
-from liquid_tf.loading.dataset import dataset
 from liquid_tf.loading.options import Options
+from liquid_tf.loading.recipe import map_names
 from liquid_tf.locations import locate
 from liquid_tf.storage.manifest import read_manifest
+from liquid_tf.tfdata.dataset import dataset
 
 _COUNT, _SIDE = 16, 160
 
@@ -30,7 +31,9 @@ def sample_sheet(arguments: dict[str, Any]) -> np.ndarray | None:
     `arguments` are those of `dataset`. Its `map_fn` is left out, since that may give anything.
     """
     manifest, asked = read_manifest(locate(arguments["path"])), arguments["features"]
-    loaded = manifest.schema.features[:2] if asked is None else tf.nest.flatten(asked)
+    loaded = (
+        manifest.schema.features[:2] if asked is None else tf.nest.flatten(map_names(str, asked))
+    )
     features = [name for name in ("image", "mask", "boxes", "label") if name in loaded]
     if "image" not in features:
         return None

@@ -4,7 +4,6 @@ import io
 
 import imagecodecs
 import numpy as np
-import tensorflow as tf
 
 from liquid_tf.errors import InputError
 from liquid_tf.pictures import arrays, headers, ordinary, tiff
@@ -87,13 +86,10 @@ def read_mask(data: bytes, name: str, exif: bool = True) -> np.ndarray:
 
 def loads_the_same(data: bytes | np.ndarray, decoded: Decoded) -> bool:
     """Whether the loader, given the file itself, would see exactly these pixels."""
-    channels, dtype = decoded.stored.shape[2], tf.as_dtype(decoded.stored.dtype)
-    if not isinstance(data, bytes) or not is_source(data, channels, dtype):
+    pixels = decoded.stored
+    if not isinstance(data, bytes) or not is_source(data, pixels.shape[2], pixels.dtype):
         return False
     if decoded.ordinary:
         return True
-    try:
-        with tf.device("/CPU:0"):
-            return np.array_equal(decode_source(data, channels, dtype), decoded.stored)
-    except tf.errors.InvalidArgumentError:
-        return False
+    loaded = decode_source(data, pixels.shape, pixels.dtype)
+    return loaded is not None and np.array_equal(loaded, pixels)

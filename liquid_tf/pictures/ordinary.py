@@ -11,7 +11,6 @@ from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
-import tensorflow as tf
 from PIL import ExifTags, Image
 
 from liquid_tf.pictures.pixels import Kind, as_orientation
@@ -73,14 +72,13 @@ def _jpeg_markers(data: bytes) -> list[int]:
     return markers
 
 
-def _decode_jpeg(data: bytes, channels: int) -> np.ndarray | None:
+def _decode_jpeg(data: bytes, kind: Kind) -> np.ndarray | None:
     markers = _jpeg_markers(data)
     if markers[-1:] != [_END]:  # libjpeg would make up whatever is missing.
         return None
     if _PROGRESSIVE in markers:  # Its versions differ in how they smooth over a scan that is lost.
-        with tf.device("/CPU:0"):
-            return decode_source(data, channels, tf.uint8).numpy()
-    space = "RGB" if channels == 3 else "GRAYSCALE"
+        return decode_source(data, (kind.height, kind.width, kind.channels), "uint8")
+    space = "RGB" if kind.channels == 3 else "GRAYSCALE"
     return np.atleast_3d(imagecodecs.jpeg8_decode(data, outcolorspace=space))
 
 
@@ -113,6 +111,6 @@ def decode(data: bytes, kind: Kind, channels: int) -> np.ndarray | None:
         if data.startswith(PNG):
             return np.atleast_3d(imagecodecs.png_decode(data)) if png_is_bare(data) else None
         # Pillow makes grey of colour faster than we would.
-        return _decode_jpeg(data, kind.channels) if channels >= kind.channels else None
-    except (RuntimeError, ValueError, tf.errors.InvalidArgumentError):
+        return _decode_jpeg(data, kind) if channels >= kind.channels else None
+    except (RuntimeError, ValueError):
         return None

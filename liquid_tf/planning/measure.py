@@ -58,6 +58,6 @@ def with_decoders(
         timings, workload=_workload(geometry), read_share=read_share, requests=requests
     )
     if helper is not None:
-        gpus = len(tf.config.list_logical_devices("GPU")) if "GPU" in helper else 1
+        gpus = len(tf.config.list_logical_devices("GPU"))
         given = _fill(given, gpus=gpus, pcie_rate=hardware.pcie_rate(helper))
     return replace(given, timings=timings)

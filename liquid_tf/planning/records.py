@@ -38,10 +38,14 @@ def read_record(shard: Location, row: np.void, schema: Schema) -> Stored:
 
 def reopened(stored: Stored, schema: Schema) -> Candidates:
     """Decodes the image as the loader does."""
-    payload, dtype = stored.parts["image"], tf.as_dtype(schema.dtype)
+    payload = stored.parts["image"]
+    if stored.format == "source":
+        size = (stored.height, stored.width)[:: -1 if stored.orientation >= 5 else 1]
+        pixels = decode_source(payload, (*size, schema.channels), schema.dtype)
+        if pixels is None:
+            name = stored.parts["name"].decode(errors="backslashreplace")
+            raise data_loss(f"The image {name} is malformed, though its checksum holds.")
+        return Candidates(payload, Decoded(pixels, stored.orientation), proven=True)
     with tf.device("/CPU:0"):
-        if stored.format == "source":
-            pixels = decode_source(payload, schema.channels, dtype).numpy()
-            return Candidates(payload, Decoded(pixels, stored.orientation), proven=True)
-        pixels = decode(payload, dtype=dtype).numpy()
+        pixels = decode(payload, dtype=schema.dtype).numpy()
     return Candidates(pixels, Decoded(pixels))

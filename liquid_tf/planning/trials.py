@@ -10,18 +10,16 @@ from typing import Any
 import numpy as np
 
 from liquid_tf import machine
-from liquid_tf.loading.dataset import dataset
-from liquid_tf.loading.devices import choose_destination
 from liquid_tf.loading.geometry import Geometry
 from liquid_tf.loading.options import Options
-from liquid_tf.loading.recipe import Recipe
-from liquid_tf.loading.targets import Targets
 from liquid_tf.planning.candidates import Candidates
 from liquid_tf.planning.costs import DECODERS, IS_OURS, Timings, format_of, typical_seconds
 from liquid_tf.planning.images import Images
 from liquid_tf.planning.sample import read_some, spread
-from liquid_tf.storage.manifest import Manifest, read_manifest
+from liquid_tf.storage.manifest import Manifest
 from liquid_tf.storage.record import Stored
+from liquid_tf.tfdata.dataset import dataset
+from liquid_tf.tfdata.devices import choose_gpu
 from liquid_tf.writing.encoding import Encoded
 from liquid_tf.writing.staging import Staging
 from liquid_tf.writing.store import store
@@ -49,13 +47,6 @@ class _Trial:
         for_all_cores = machine.cores() * self.arguments["batch_size"] / self.examples
         epochs = max(round(seconds * machine.cores() / self.typical), int(np.ceil(for_all_cores)))
         return dataset(self.folder, epochs=epochs, seed=0, device=device, **self.arguments), epochs
-
-    def helper(self, device: str) -> str | None:
-        """The device besides the host that the loader would decode on."""
-        geometry = Geometry.of(None, None, False, False)
-        manifest = read_manifest(self.folder)
-        recipe = Recipe(manifest, 1, "keep", None, geometry, Targets(), None, None, False)
-        return choose_destination(device, recipe).device
 
     def cost(self, batches: Any, epochs: int) -> float:
         """The CPU time of one pass, against the typical."""
@@ -126,30 +117,25 @@ def _time_host(trials: dict[str, _Trial], deadline: float) -> dict[str, float]:
 
 
 def _time_device(trial: _Trial, device: str, seconds: float) -> tuple[float, float]:
-    """What assembling costs the host and the device, from the meters that balance the two."""
-    batches, epochs = trial.batches(seconds / 2, device)
-    meters = (batches._balancer.host, batches._balancer.device)
+    """What decoding costs the host and the GPU, as the engine timed it while they shared the work."""
+    batches, epochs = trial.batches(seconds, device)
     trial.cost(batches, epochs)
-    first = [meter.read() for meter in meters]
-    trial.cost(batches, epochs)
-    costs = []
-    for meter, cold in zip(meters, first, strict=True):
-        warm = meter.read()
-        _, examples, busy = warm if warm[1] else cold  # The slower one may get no more work.
-        costs.append(busy / max(examples, 1) * trial.examples / trial.typical)
-    return costs[0], costs[1]
+    totals = batches._source.opened.engine.totals()
+    scale = 1e-9 * trial.examples / trial.typical
+    # A side that got no work cannot be the faster one.
+    host = totals.cpu_nanoseconds / totals.images_on_cpu if totals.images_on_cpu else np.inf
+    return host * scale, totals.gpu_nanoseconds / max(totals.images_on_gpu, 1) * scale
 
 
 def reading(images: Images, geometry: Geometry, remote: bool) -> tuple[float, int]:
     """The share that the loader reads of an image in our formats, and an example's requests."""
     parts = 1 + bool(images.schema.mask_dtype)
-    requests = 1 if remote else 2 * parts  # Of a local file, a header and then the bands.
     if geometry.size is None:
-        return 1.0, requests
+        return 1.0, 1 if remote else parts
+    requests = 1 if remote else 2 * parts  # Of a local file, a header and then the bands.
     picks = np.resize(np.arange(len(images.sizes)), max(len(images.sizes), 4096))
     sides, pixels = images.sizes[picks, :2], images.pixels[picks]
-    placements, _ = geometry.draw(0, 0, np.arange(len(picks)), sides.astype(np.int32))
-    top, height = placements.numpy()[:, [0, 2]].T
+    top, height = geometry.draw(0, 0, sides)[:, [0, 2]].T
     rows = np.minimum(-(-(top + height) // _BAND) * _BAND, sides[:, 0]) - top // _BAND * _BAND
     shares = rows / sides[:, 0]
     if remote:  # Our formats take about half the bytes of the pixels.
@@ -167,7 +153,8 @@ def time_decoders(
         geometry = Geometry.of(size, "random", False, False)  # A batch needs one size.
     with tempfile.TemporaryDirectory() as scratch:
         trials = _trials(images, geometry, cached, Path(scratch), start + seconds / 4)
-        helper = trials["packed"].helper(device)
+        number = choose_gpu(device)
+        helper = None if number is None else f"/device:GPU:{number}"
         cpu = _time_host(trials, start + seconds * (0.7 if helper else 1))
         movable, gpu = {}, {}
         for decoder in np.array(DECODERS)[IS_OURS].tolist() if helper else ():

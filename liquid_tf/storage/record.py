@@ -18,7 +18,7 @@ from liquid_tf.storage.manifest import Schema
 RECORD_HEAD, RECORD_TAIL = 12, 4
 BOX_COLUMNS = 5  # x0, y0, x1, y1 in pixels, and the label.
 
-_KEYS = {"name": "name", "image": "image/encoded", "mask": "mask/encoded", "boxes": "boxes"}
+KEYS = {"name": "name", "image": "image/encoded", "mask": "mask/encoded", "boxes": "boxes"}
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _varint(number: int) -> bytes:
 
 def _head(part: str, size: int) -> bytes:
     """What makes the `size` bytes after it a tf.train.Example. Protobuf would copy them 5 times."""
-    key = _KEYS[part].encode()
+    key = KEYS[part].encode()
     kind = b"\x12" if part == "boxes" else b"\n"  # A float_list or a bytes_list.
     # From the inside out: the list's values, the list, the map's value, its entry, the features.
     tags = (b"\n", kind, b"\n" + _varint(len(key)) + key + b"\x12", b"\n", b"\n")
@@ -120,7 +120,7 @@ def serialize(stored: Stored) -> tuple[list[bytes], list[tuple[int, int, int]]]:
     pieces, spans = [_facts(stored)], []
     end = RECORD_HEAD + len(pieces[0])
     for part, payload in stored.parts.items():
-        head = _head(part, len(payload)) if part in _KEYS else b""
+        head = _head(part, len(payload)) if part in KEYS else b""
         pieces += (head, payload)
         offset = end + len(head)
         end = offset + len(payload)
@@ -137,38 +137,3 @@ def stored_number(record: bytes, row: np.void) -> int:
         return int(head.features.feature["number"].int64_list.value[0])
     except (DecodeError, IndexError):
         raise data_loss(f"The index does not describe record {row['record']}.") from None
-
-
-def parse(records: tf.Tensor, schema: Schema) -> dict[str, tf.Tensor]:
-    """Parses a batch of records. Parts come under their own names, and boxes are ragged.
-
-    A part that is a tf.train.Example of its own comes as the whole record, which holds it.
-    """
-    integers = ("number", "label", "image/height", "image/width", "image/orientation")
-    wanted = {key: tf.io.FixedLenFeature([], tf.int64) for key in integers}
-    wanted["image/format"] = tf.io.FixedLenFeature([], tf.string)
-    keys = {part: key for part, key in _KEYS.items() if part in schema.parts}
-    for part, key in keys.items():
-        wanted[key] = (
-            tf.io.RaggedFeature(tf.float32, row_splits_dtype=tf.int64)
-            if part == "boxes"
-            else tf.io.FixedLenFeature([], tf.string)
-        )
-    parsed = tf.io.parse_example(records, wanted)
-    return parsed | {part: parsed[keys[part]] if part in keys else records for part in schema.parts}
-
-
-def parse_list(records: tf.Tensor, part: str, dtype: tf.DType) -> tf.RaggedTensor:
-    """Each record's values of `iscrowd` or of a further feature, flat."""
-    listed = dtype if dtype in (tf.int64, tf.float32) else tf.string
-    wanted = {"values": tf.io.RaggedFeature(listed, part, row_splits_dtype=tf.int64)}
-    lists = tf.io.parse_example(records, wanted)["values"]
-    if listed == dtype:
-        return lists
-    return from_bytes(tf.strings.reduce_join(lists, axis=1), dtype)
-
-
-def from_bytes(payloads: tf.Tensor, dtype: tf.DType) -> tf.RaggedTensor:
-    values = tf.io.decode_raw(tf.strings.reduce_join(payloads), dtype)
-    lengths = tf.cast(tf.strings.length(payloads) // dtype.size, tf.int64)
-    return tf.RaggedTensor.from_row_lengths(values, lengths, validate=False)

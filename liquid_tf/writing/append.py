@@ -9,7 +9,6 @@ import numpy as np
 from liquid_tf import pictures
 from liquid_tf.errors import InputError
 from liquid_tf.example import Example
-from liquid_tf.loading.dataset import dataset
 from liquid_tf.locations import Location
 from liquid_tf.native import FORMATS
 from liquid_tf.planning.records import read_record
@@ -18,6 +17,7 @@ from liquid_tf.sources.names import as_read
 from liquid_tf.storage import record
 from liquid_tf.storage.features import with_annotations
 from liquid_tf.storage.manifest import Manifest, Schema
+from liquid_tf.tfdata.dataset import dataset
 from liquid_tf.writing.encoding import Content, content, encode_example, stored_name, target_parts
 from liquid_tf.writing.payloads import encode_array
 from liquid_tf.writing.shards import stored_rows

@@ -1,0 +1,37 @@
+// Reuses large buffers. Filling fresh memory costs more in page faults than decoding into it does.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace liquid {
+
+// Below it, malloc reuses memory well enough.
+constexpr size_t kLeastPooledBytes = 128 << 10;
+
+// Its last owner returns it to the pool, which frees what stays idle for a few seconds.
+using Buffer = std::shared_ptr<uint8_t>;
+
+// It is aligned for tensors, and its contents are arbitrary. Throws std::bad_alloc.
+Buffer NewBuffer(size_t size);
+
+// Memory that one thread uses for one example after another, so that it stays in the CPU's cache.
+class Workspace {
+ public:
+  // What it held before is lost.
+  uint8_t* AtLeast(size_t size) {
+    if (size > size_ || !buffer_) buffer_ = NewBuffer(size), size_ = size;
+    return buffer_.get();
+  }
+  // Lets go of memory that only an unusually large image needed. A 4K frame is kept.
+  void Trim() {
+    if (size_ > 32 << 20) *this = {};
+  }
+
+ private:
+  Buffer buffer_;
+  size_t size_ = 0;
+};
+
+}  // namespace liquid

@@ -1,0 +1,97 @@
+#include "custom_ops/base/thread_pool.h"
+
+#include <pthread.h>
+
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+#include "custom_ops/base/error.h"
+
+namespace liquid {
+
+class ThreadPool::Queue : public std::enable_shared_from_this<Queue> {
+ public:
+  Queue(const char* name, int size) : size(size), name_(name) {}
+
+  void Add(uint64_t rank, size_t count, size_t grain, Work work) {
+    const auto shared = std::make_shared<Work>(std::move(work));
+    const std::lock_guard lock(mutex_);
+    const auto added = jobs_.emplace(rank, Job{0, count, grain, shared});
+    CallOne();
+    if (threads_ > 0) return;
+    jobs_.erase(added);
+    throw Error{Code::kResourceExhausted,
+                "liquid_tf cannot start a thread. Raise the limit on processes (ulimit -u, or the "
+                "container's pids limit), or free some memory."};
+  }
+
+  const int size;
+
+ private:
+  static constexpr std::chrono::seconds kIdleLife{3};
+
+  struct Job {
+    size_t next, count, grain;
+    std::shared_ptr<Work> work;
+  };
+
+  // Only one thread is called at a time, and it calls the next if work remains. So short work that
+  // does not block is done by a few threads.
+  void CallOne() {
+    if (called_ || jobs_.empty() || (idle_ == 0 && threads_ == size)) return;
+    if (idle_ > 0) {
+      wake_.notify_one();
+    } else {
+      try {
+        std::thread([self = shared_from_this()] { self->Serve(); }).detach();
+      } catch (const std::system_error&) {
+        return;  // Those that there are do the work.
+      }
+      ++threads_;
+    }
+    called_ = true;
+  }
+
+  void Serve() {
+    pthread_setname_np(pthread_self(), name_);
+    std::unique_lock lock(mutex_);
+    do {
+      called_ = false;
+      while (!jobs_.empty()) {
+        Job& job = jobs_.begin()->second;
+        const size_t begin = job.next, end = job.next = std::min(begin + job.grain, job.count);
+        std::shared_ptr<Work> work = job.work;
+        if (end == job.count) jobs_.erase(jobs_.begin());
+        CallOne();
+        lock.unlock();
+        (*work)(begin, end);
+        work = nullptr;  // What it holds is freed outside the lock.
+        lock.lock();
+      }
+      ++idle_;
+      wake_.wait_for(lock, kIdleLife, [&] { return called_; });
+      --idle_;
+    } while (called_);
+    --threads_;
+  }
+
+  const char* const name_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::multimap<uint64_t, Job> jobs_;
+  int threads_ = 0, idle_ = 0;
+  bool called_ = false;
+};
+
+ThreadPool::ThreadPool(const char* name, int size) : queue_(std::make_shared<Queue>(name, size)) {}
+
+int ThreadPool::size() const { return queue_->size; }
+
+void ThreadPool::Add(uint64_t rank, size_t count, size_t grain, Work work) const {
+  queue_->Add(rank, count, grain, std::move(work));
+}
+
+}  // namespace liquid

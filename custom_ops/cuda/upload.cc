@@ -1,0 +1,98 @@
+#include "custom_ops/cuda/upload.h"
+
+#include <cstring>
+
+namespace liquid::cuda {
+namespace {
+
+constexpr size_t Aligned(size_t size) { return (size + 63) / 64 * 64; }
+
+size_t Take(size_t* used, size_t size) {
+  const size_t offset = *used;
+  *used += Aligned(size);
+  return offset;
+}
+
+size_t ClassMapBytes(const Target& target) {
+  const uint32_t depth = target.canvas.shape.depth;
+  return target.canvas.class_map ? depth << 8 * depth : 0;
+}
+
+size_t ClassWeightBytes(const Target& target) {
+  return target.class_weights ? sizeof(float) << 8 * target.canvas.shape.depth : 0;
+}
+
+}  // namespace
+
+Layout::Layout(const std::vector<Target>& targets, size_t count)
+    : table_bytes(Aligned(sizeof(uint32_t))), upload_bytes(0), output_bytes(0) {
+  slot_weights = Take(&table_bytes, count * sizeof(float));
+  for (const Target& target : targets) {
+    const Shape& shape = target.canvas.shape;
+    const size_t weights = target.class_weights ? count * shape.height * shape.width : 0;
+    parts.push_back({Take(&table_bytes, count * sizeof(Job)),
+                     Take(&table_bytes, ClassMapBytes(target)),
+                     Take(&table_bytes, ClassWeightBytes(target)),
+                     Take(&output_bytes, count * shape.bytes()),
+                     Take(&output_bytes, weights * sizeof(float))});
+    upload_bytes += count * Aligned(shape.bytes());
+  }
+  upload_bytes += table_bytes;
+}
+
+Upload::Upload(std::vector<Target> targets, Layout layout, const Capacity& capacity, size_t count,
+               size_t gpu_examples, std::shared_ptr<uint8_t> pinned)
+    : targets_(std::move(targets)),
+      layout_(std::move(layout)),
+      capacity_(capacity),
+      count_(count),
+      gpu_examples_(gpu_examples),
+      pinned_(std::move(pinned)),
+      used_bytes_(layout_.table_bytes),
+      spare_bytes_(capacity.upload_bytes - layout_.upload_bytes) {
+  for (size_t part = 0; part < targets_.size(); ++part) {
+    const Target& target = targets_[part];
+    const Layout::Offsets& offsets = layout_.parts[part];
+    if (const void* table = target.canvas.class_map) {
+      std::memcpy(at(offsets.class_map), table, ClassMapBytes(target));
+    }
+    if (const void* table = target.class_weights) {
+      std::memcpy(at(offsets.class_weights), table, ClassWeightBytes(target));
+    }
+    parts_.push_back({target.canvas, std::vector<Slot>(count, {Slot::kReady, 0, 0}),
+                      std::vector<Placement>(count), {}, nullptr});
+  }
+}
+
+uint8_t* Upload::Claim(size_t part, size_t slot, Slot::Kind kind, size_t size) {
+  const size_t offset = used_bytes_.fetch_add(Aligned(size));
+  parts_[part].slots[slot] = {kind, offset, size};
+  return at(offset);
+}
+
+uint8_t* Upload::ClaimExcerpt(size_t part, size_t slot, const Placement& placement, size_t size) {
+  const Canvas& canvas = parts_[part].canvas;
+  if (slot >= gpu_examples_ || ScratchBytes(placement, canvas) > capacity_.scratch_bytes) {
+    return nullptr;
+  }
+  const int64_t excess = int64_t(Aligned(size)) - int64_t(Aligned(canvas.shape.bytes()));
+  if ((spare_bytes_ -= excess) < 0 && excess > 0) {
+    spare_bytes_ += excess;
+    return nullptr;
+  }
+  parts_[part].placements[slot] = placement;
+  return Claim(part, slot, Slot::kExcerpt, size);
+}
+
+uint8_t* Upload::ClaimPixels(size_t part, size_t slot) {
+  return Claim(part, slot, Slot::kReady, parts_[part].canvas.shape.bytes());
+}
+
+std::optional<size_t> Upload::AddValue(const uint8_t* data, size_t size) {
+  if (Aligned(size) > capacity_.value_bytes - value_bytes_) return {};
+  const size_t offset = Take(&value_bytes_, size);
+  if (size > 0) std::memcpy(at(capacity_.upload_bytes + offset), data, size);
+  return capacity_.output_bytes + offset;
+}
+
+}  // namespace liquid::cuda

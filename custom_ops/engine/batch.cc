@@ -1,0 +1,379 @@
+#include "custom_ops/engine/batch.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "custom_ops/engine/pixels.h"
+
+namespace liquid {
+namespace {
+
+// What is kept of an example beside its payloads, at most. It bounds batches of tiny images.
+constexpr size_t kBookkeepingBytes = 1024;
+// Tiny examples go to a thread together, up to this many bytes, read and written.
+constexpr size_t kTaskBytes = 256 << 10;
+constexpr int64_t kMostReplacements = 64;
+
+std::atomic<uint64_t> next_rank = 0;
+
+size_t PixelWeightBytes(const cuda::Target& target) {
+  const Shape& shape = target.canvas.shape;
+  return target.class_weights ? sizeof(float) * shape.height * shape.width : 0;
+}
+
+}  // namespace
+
+std::vector<cuda::Target> TargetsOf(const Request& request, const std::vector<Size>& sizes) {
+  std::vector<cuda::Target> targets;
+  for (const Part& part : request.parts) {
+    if (!part.column.pixels) continue;
+    targets.push_back({part.CanvasOf(sizes[part.geometry]),
+                       part.class_weights.empty() ? nullptr : part.class_weights.data()});
+  }
+  return targets;
+}
+
+Batch::Batch(std::shared_ptr<Dataset> dataset, const Step& step, Records records)
+    : dataset_(std::move(dataset)),
+      request_(dataset_->request),
+      step_(step),
+      rank_(next_rank++),
+      reads_ahead_(dataset_->reads_ahead()),
+      records_(std::move(records)) {}
+
+// The first error ends the wait at once, and the rest of the work is left out.
+template <class Work>
+void Batch::Try(Work work) {
+  try {
+    if (!stopped_) work();
+  } catch (...) {
+    const std::lock_guard lock(mutex_);
+    if (!error_) error_ = std::current_exception();
+    stopped_ = true;
+    advanced_.notify_all();
+  }
+}
+
+void Batch::Queue(const ThreadPool& pool, size_t grain, Task task) {
+  unfinished_ = examples_.size();
+  pool.Add(rank_, examples_.size(), grain, [self = shared_from_this(), task](size_t a, size_t b) {
+    self->Try([&] { (*self.*task)(a, b); });
+  });
+}
+
+bool Batch::WaitFor(Stage stage, Clock::duration most) {
+  std::unique_lock lock(mutex_);
+  const auto reached = [&] { return stage_ >= stage || error_; };
+  return most == Clock::duration() ? reached() : advanced_.wait_for(lock, most, reached);
+}
+
+// Planning.
+
+void Batch::Start(std::shared_ptr<OpenBlocks> blocks) {
+  const ThreadPool& pool = reads_ahead_ ? dataset_->readers : dataset_->decoders;
+  Try([&] {
+    pool.Add(rank_, 1, 1, [self = shared_from_this(), blocks](size_t, size_t) {
+      self->Try([&] { self->Plan(*blocks); });
+    });
+  });
+}
+
+void Batch::Plan(OpenBlocks& blocks) {
+  const Order& order = dataset_->order;
+  std::vector<Draw> draws;
+  if (dataset_->stored) {
+    draws = order.DrawsOf(step_);
+  } else if (const int64_t given = records_.each.size(); given > 0) {
+    // Crops follow the place in the stream, so that a record which comes again gets a new one.
+    for (int64_t i = 0; i < (order.pads() ? order.batch_size() : given); ++i) {
+      draws.push_back({i % given, step_.number * order.batch_size() + i, i < given, {}});
+    }
+  }
+  const size_t count = draws.size();
+  Require(!request_.unbatched || count == 1, "A single example was asked for, but not given.");
+  examples_.resize(count);
+  rows_.resize(count * dataset_->index.row_bytes());
+  placements_.resize(count * request_.geometries.size());
+  payloads_.resize(count * request_.parts.size());
+  for (size_t i = 0; i < count; ++i) PlanExample(i, draws[i]);
+  ChooseSizes();
+  size_t bytes = 0;
+  for (Example& example : examples_) {
+    Place(example);
+    bytes += dataset_->stored ? NeededBytes(request_, example) : example.record.size();
+  }
+  read_bytes_ = bytes + count * kBookkeepingBytes;
+  if (!reads_ahead_ || count == 0) return EndReading();
+  blocks.Assign(*dataset_, examples_);
+  Queue(dataset_->readers, 1, &Batch::Read);
+}
+
+void Batch::PlanExample(size_t i, const Draw& draw) {
+  Example& example = examples_[i];
+  example.draw = draw;
+  example.placements = placements_.data() + i * request_.geometries.size();
+  example.payloads = payloads_.data() + i * request_.parts.size();
+  if (!dataset_->stored) return ParseRecord(request_, records_.each[draw.position], &example);
+  uint8_t* const row = rows_.data() + i * dataset_->index.row_bytes();
+  LookUp(*dataset_, dataset_->order.ExampleOf(step_, draw), row, &example);
+}
+
+void Batch::ChooseSizes() {
+  sizes_.clear();
+  for (const Geometry& geometry : request_.geometries) {
+    Size& size = sizes_.emplace_back(geometry.size);
+    if (size.height > 0) continue;
+    size = examples_.empty() ? geometry.stored_size : examples_[0].size;
+    size = {std::max(size.height, 1u), std::max(size.width, 1u)};
+    for (const Example& example : examples_) {
+      Require(example.size.height == size.height && example.size.width == size.width,
+              "One batch holds images of ", size.height, "x", size.width, " and ",
+              example.size.height, "x", example.size.width,
+              " pixels. Pass image_size=(height, width) to give them one size, ",
+              "or batch_size=None to get them one at a time.");
+    }
+  }
+  targets_ = TargetsOf(request_, sizes_);
+  size_t bytes = kBookkeepingBytes;
+  for (const cuda::Target& target : targets_) {
+    Require(target.canvas.shape.within_limits(), "An image of a batch ",
+            Describe(Status::kTooLarge), ".");
+    bytes += target.canvas.shape.bytes() + PixelWeightBytes(target);
+  }
+  for (const Output& output : request_.outputs) bytes += output.row_items() * output.item_bytes;
+  decoded_bytes_ = examples_.size() * bytes;
+}
+
+void Batch::Place(Example& example) const {
+  const Draws draws = GeometryDraws(step_, example.draw.index);
+  for (size_t i = 0; i < sizes_.size(); ++i) {
+    example.placements[i] = DrawPlacement(request_.geometries[i].crop, example.size, sizes_[i], draws);
+  }
+}
+
+// Reading ahead.
+
+void Batch::Read(size_t i, size_t) {
+  Example& example = examples_[i];
+  Locate(*dataset_, example);
+  if (example.range == nullptr) return ReadExample(i);
+  const std::shared_ptr<Range> range = example.range;
+  range->Then(dataset_->storage, [self = shared_from_this(), i] {
+    self->Try([&] { self->ReadExample(i); });
+  });
+}
+
+void Batch::FetchAll(Example& example) {
+  if (const std::shared_ptr<Range> range = std::move(example.range)) {
+    range->Then(dataset_->storage, [] {});  // Only a replacement's has yet to be read.
+    Hold(*dataset_, example, *range);
+  }
+  for (size_t part = 0; part < request_.parts.size(); ++part) {
+    Buffer& buffer = example.payloads[part].buffer;
+    Fetch(*dataset_, example, part, [&](size_t size) { return (buffer = NewBuffer(size)).get(); });
+  }
+}
+
+void Batch::ReadExample(size_t i) {
+  Example& example = examples_[i];
+  for (int64_t attempt = 1;; ++attempt) {
+    try {
+      FetchAll(example);
+      break;
+    } catch (const Error& error) {
+      if (error.code != Code::kDataLoss || !request_.skips_damage) throw;
+      if (attempt > kMostReplacements) {
+        throw Error{error.code, "Too many records are damaged to go on: " + error.message};
+      }
+      const std::lock_guard lock(mutex_);
+      skipped_.push_back(error.message);
+    }
+    const Size damaged = example.size;
+    std::fill_n(example.payloads, request_.parts.size(), Payload());
+    PlanExample(i, dataset_->order.Replacement(step_, example.draw, attempt));
+    if (examples_.size() == 1) ChooseSizes();  // Otherwise all images have one size, or get one.
+    Require(examples_.size() == 1 || request_.geometries.empty() ||
+                request_.geometries[0].size.height > 0 ||
+                (example.size.height == damaged.height && example.size.width == damaged.width),
+            "A replacement has another size than the damaged example. Pass image_size.");
+    Place(example);
+    Locate(*dataset_, example);
+  }
+  if (IsLastOf(1)) EndReading();
+}
+
+void Batch::EndReading() {
+  std::unique_lock lock(mutex_);
+  stage_ = kRead;
+  if (reads_ahead_) advanced_.notify_all();
+  if (!admitted_) return;
+  lock.unlock();
+  BeginDecoding();
+}
+
+// Decoding.
+
+void Batch::Admit(std::shared_ptr<cuda::Queue> queue) {
+  std::unique_lock lock(mutex_);
+  if (std::exchange(admitted_, true)) return;
+  queue_ = std::move(queue);
+  if (stage_ < kRead) return;
+  lock.unlock();
+  // Not on the caller's thread, which has training to do.
+  Try([&] {
+    dataset_->decoders.Add(rank_, 1, 1, [self = shared_from_this()](size_t, size_t) {
+      self->Try([&] { self->BeginDecoding(); });
+    });
+  });
+}
+
+void Batch::BeginDecoding() {
+  const size_t count = examples_.size();
+  if (queue_ != nullptr && count > 0) {
+    if (const cuda::ExitGuard guard; !guard.exiting()) upload_ = queue_->NewUpload(targets_, count);
+  }
+  for (size_t i = 0; i < targets_.size() && upload_ == nullptr; ++i) {
+    pixels_.push_back(NewBuffer(count * targets_[i].canvas.shape.bytes()));
+    pixel_weights_.push_back(NewBuffer(count * PixelWeightBytes(targets_[i])));
+  }
+  if (count == 0) return EndDecoding();
+  const size_t grain = kTaskBytes * count / (read_bytes_ + decoded_bytes_);
+  const size_t even_share = (count + dataset_->decoders.size() - 1) / dataset_->decoders.size();
+  Queue(dataset_->decoders, std::clamp<size_t>(grain, 1, even_share), &Batch::Decode);
+}
+
+void Batch::Decode(size_t begin, size_t end) {
+  std::optional<cuda::ExitGuard> guard;
+  if (upload_ && guard.emplace().exiting()) throw Error{Code::kCancelled, "Python is exiting."};
+  const Clock::time_point start = Clock::now();
+  for (size_t i = begin; i < end; ++i) {
+    Example& example = examples_[i];
+    if (dataset_->stored && !reads_ahead_ && !request_.parts.empty()) {
+      Locate(*dataset_, example);
+      if (example.range) FetchAll(example);
+    }
+    for (size_t part = 0, target = 0; part < request_.parts.size(); ++part) {
+      Payload& payload = example.payloads[part];
+      if (request_.parts[part].column.pixels) {
+        DecodePart(i, part, target++);
+        payload.buffer = nullptr;
+        payload.held = {};
+      } else if (!payload.fetched) {
+        Fetch(*dataset_, example, part,
+              [&](size_t size) { return (payload.buffer = NewBuffer(size)).get(); });
+      }
+    }
+    if (upload_) upload_->slot_weights()[i] = example.draw.real;
+  }
+  if (upload_) upload_->cpu_nanoseconds += NanosecondsSince(start);
+  if (IsLastOf(end - begin)) EndDecoding();
+}
+
+void Batch::DecodePart(size_t i, size_t part, size_t target) {
+  thread_local Workspace room;
+  Example& example = examples_[i];
+  const Payload& payload = example.payloads[part];
+  const Canvas& canvas = targets_[target].canvas;
+  const bool movable = upload_ && example.is_encoded(part, request_);
+  const bool is_image = request_.parts[part].column.number == kImageColumn;
+  const auto claim = [&](size_t size) -> uint8_t* {
+    const Placement& placement = example.placements[request_.parts[part].geometry];
+    return movable ? upload_->ClaimExcerpt(target, i, placement, size) : nullptr;
+  };
+
+  const bool in_memory = payload.fetched || payload.held.data;
+  if (!payload.fetched) {
+    Fetch(*dataset_, example, part, [&claim](size_t size) {
+      uint8_t* const pinned = claim(size);
+      return pinned ? pinned : room.AtLeast(size);
+    });
+  }
+  if (movable && in_memory) {
+    const Excerpt& excerpt = payload.excerpt;
+    const size_t head = excerpt.header.shape.header_bytes();
+    const size_t bands = excerpt.header.band_bytes(excerpt.window);
+    if (uint8_t* const pinned = claim(head + bands)) {
+      std::memcpy(pinned, excerpt.header.bytes, head);
+      std::memcpy(pinned + head, excerpt.bands, bands);
+    }
+  }
+  if (upload_ && upload_->has_excerpt(target, i)) return;
+
+  const size_t bytes = canvas.shape.bytes();
+  uint8_t* const slot = upload_ ? upload_->ClaimPixels(target, i) : pixels_[target].get() + i * bytes;
+  const Clock::time_point start = movable ? Clock::now() : Clock::time_point();
+  PlacePixels(*dataset_, example, part, canvas, slot, ShouldStream(canvas.shape, examples_.size()));
+  room.Trim();
+  if (movable) dataset_->cpu_nanoseconds += NanosecondsSince(start);
+  if (movable && is_image) dataset_->images_on_cpu += 1;
+  if (const float* by_class = targets_[target].class_weights; by_class && !upload_) {
+    uint8_t* const weights = pixel_weights_[target].get() + i * PixelWeightBytes(targets_[target]);
+    WeighPixels(slot, canvas.shape, by_class, example.draw.real, reinterpret_cast<float*>(weights));
+  }
+}
+
+void Batch::EndDecoding() {
+  const int64_t count = examples_.size();
+  for (const Output& output : request_.outputs) {
+    Tensor& tensor = outputs_.emplace_back();
+    if (output.kind == Output::kPixels || output.kind == Output::kPixelWeights) {
+      const auto parts = request_.parts.begin();
+      const size_t target =
+          std::count_if(parts, parts + output.part, [](const Part& p) { return p.column.pixels; });
+      const Shape& shape = targets_.at(target).canvas.shape;
+      const bool weights = output.kind == Output::kPixelWeights;
+      tensor.shape = {count, shape.height, shape.width};
+      if (!weights) tensor.shape.push_back(shape.channels);
+      tensor.bytes = count * (weights ? PixelWeightBytes(targets_[target]) : shape.bytes());
+      if (upload_ == nullptr) {
+        tensor.data = (weights ? pixel_weights_ : pixels_)[target];
+      } else {
+        tensor.gpu_offset = weights ? upload_->pixel_weights(target) : upload_->pixels(target);
+      }
+    } else {
+      tensor = MakeValue(*dataset_, output, examples_, sizes_);
+      if (upload_ && !output.on_host) {
+        if (const std::optional<size_t> offset = upload_->AddValue(tensor.data.get(), tensor.bytes)) {
+          tensor.gpu_offset = *offset;
+          tensor.data = nullptr;
+        }
+      }
+    }
+    if (request_.unbatched && !output.ragged) tensor.shape.erase(tensor.shape.begin());
+  }
+  payloads_ = {};
+  if (queue_) dataset_->images_for_gpus += count;
+  if (upload_) {
+    for (int64_t i = 0; i < count && !targets_.empty(); ++i) {
+      if (upload_->has_excerpt(0, i)) dataset_->images_on_gpu += 1;
+    }
+    ticket_ = queue_->Submit(upload_, rank_);
+  }
+  const std::lock_guard lock(mutex_);
+  stage_ = kDecoded;
+  advanced_.notify_all();
+}
+
+// Taking.
+
+void Batch::Finish() {
+  if (const std::lock_guard lock(mutex_); error_) std::rethrow_exception(error_);
+  if (ticket_) {
+    const uint32_t slot = queue_->Await(*ticket_);
+    if (slot != cuda::kNoSlot) throw Malformed(*dataset_, examples_.at(slot));
+  }
+  for (const std::string& message : skipped_) {
+    dataset_->skipped += 1;
+    std::fprintf(stderr, "liquid_tf skips %s Skipped so far: %ld\n", message.c_str(),
+                 dataset_->skipped.total());
+  }
+}
+
+void Batch::Deliver(size_t i, void* to, const cuda::Consumer& consumer) {
+  const Tensor& tensor = output(i);
+  if (tensor.bytes == 0) return;
+  if (tensor.data) return consumer.CopyFromHost(to, tensor.data.get(), tensor.bytes);
+  queue_->Deliver(*ticket_, tensor.gpu_offset, tensor.bytes, to, consumer);
+}
+
+}  // namespace liquid

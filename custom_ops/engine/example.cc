@@ -1,0 +1,262 @@
+#include "custom_ops/engine/example.h"
+
+#include <algorithm>
+
+#include "custom_ops/codec/crc32c.h"
+#include "custom_ops/engine/record.h"
+
+namespace liquid {
+namespace {
+
+// Bytes that a server sends in about the time that a further request takes.
+constexpr size_t kRequestBytes = 512 << 10;
+
+const uint8_t* BytesOf(std::string_view text) {
+  return reinterpret_cast<const uint8_t*>(text.data());
+}
+
+bool HasPossibleFacts(const Example& example) {
+  const Shape shape{example.size.height, example.size.width, 1, 1};
+  return shape.well_formed() && shape.within_limits() && example.orientation - 1 < 8;
+}
+
+// The parts follow each other inside the shard, or no size that the row gives can be trusted.
+bool FitsShard(Row row, int columns, uint64_t shard_size) {
+  uint64_t end = row.record_begin();
+  for (int column = 0; column < columns && end <= shard_size; ++column) {
+    if (row.begin(column) < end) return false;
+    end = row.end(column);
+  }
+  return end <= shard_size;
+}
+
+// Returns false if the bytes are not all there.
+bool ReadStored(Dataset& dataset, Row row, int column, size_t offset, size_t size, uint8_t* out) {
+  return dataset.storage.Read(row.head().shard, row.begin(column) + offset, size, out) == size;
+}
+
+std::string NameOf(Dataset& dataset, const Example& example) {
+  if (!dataset.stored) {
+    const Feature name = FindFeature(example.record, "name");
+    return Text("Example ", example.number, " (", name.strings.empty() ? "" : name.strings[0], ")");
+  }
+  const Row row = example.row;
+  const Row::Span span = row.span(kNameColumn);
+  std::string name(span.size, '\0');
+  auto* bytes = reinterpret_cast<uint8_t*>(name.data());
+  if (!ReadStored(dataset, row, kNameColumn, 0, span.size, bytes) ||
+      Crc32c(bytes, span.size) != span.checksum) {
+    name = "its name is lost";
+  }
+  return Text(dataset.storage.path(row.head().shard), ": record ", row.head().record, " (", name,
+              ")");
+}
+
+Error Damaged(Dataset& dataset, const Example& example, Status status) {
+  std::string message = Text(NameOf(dataset, example), " ", Describe(status), ".");
+  if (dataset.stored && !dataset.request.skips_damage) {
+    const std::string& shard = dataset.storage.path(example.row.head().shard);
+    message += Text("\nRun `liquid-tf verify ", shard.substr(0, shard.rfind('/')),
+                    "` to list all damage, or pass options=Options(on_error=\"skip\").");
+  }
+  return {Code::kDataLoss, message};
+}
+
+// Fetches one part of one example.
+class Fetcher {
+ public:
+  Fetcher(Dataset& dataset, Example& example, size_t part, const Allocate& allocate)
+      : dataset_(dataset),
+        example_(example),
+        part_(dataset.request.parts[part]),
+        payload_(example.payloads[part]),
+        allocate_(allocate),
+        // A TFRecord's own checksum covers what the caller hands over.
+        indexed_(dataset.stored && !payload_.held.repacked),
+        span_(indexed_ ? example.row.span(part_.column.number)
+                       : Row::Span{0, uint32_t(payload_.held.size), 0}) {}
+
+  Status Whole() {
+    const uint8_t* bytes = AllBytes();
+    if (bytes == nullptr) return Status::kCutOff;
+    payload_.bytes = {reinterpret_cast<const char*>(bytes), span_.size};
+    const bool sound =
+        !indexed_ || payload_.held.verified || Crc32c(bytes, span_.size) == span_.checksum;
+    return sound ? Status::kOk : Status::kBadChecksum;
+  }
+
+  Status UnderWindow() {
+    const Window& window = example_.placements[part_.geometry].from;
+    const Shape image{example_.size.height, example_.size.width, 1, 1};
+    const size_t header_bytes = image.header_bytes();
+    if (span_.size < header_bytes) return Status::kCutOff;
+    Header header;
+    if (payload_.held.data || (window.first_band() == 0 && window.end_band() == image.bands())) {
+      const uint8_t* bytes = AllBytes();
+      if (bytes == nullptr) return Status::kCutOff;
+      if (const Status status = Parse(bytes, image, &header); status != Status::kOk) return status;
+      payload_.excerpt = Excerpt::OfImage(header, window);
+      return payload_.held.verified ? Status::kOk : payload_.excerpt.Verify();
+    }
+    thread_local Workspace header_room;
+    uint8_t* const bytes = header_room.AtLeast(header_bytes);
+    if (!Read(0, header_bytes, bytes)) return Status::kCutOff;
+    if (const Status status = Parse(bytes, image, &header); status != Status::kOk) return status;
+    uint8_t* const room = allocate_(header_bytes + header.band_bytes(window));
+    uint8_t* const bands = std::copy_n(bytes, header_bytes, room);
+    header.bytes = room;
+    payload_.excerpt = {header, window, bands};
+    if (!Read(header.band_begin(window.first_band()), header.band_bytes(window), bands)) {
+      return Status::kCutOff;
+    }
+    return payload_.excerpt.Verify();
+  }
+
+ private:
+  bool Read(size_t offset, size_t size, uint8_t* out) {
+    return ReadStored(dataset_, example_.row, part_.column.number, offset, size, out);
+  }
+
+  // Null if they are not all there.
+  const uint8_t* AllBytes() {
+    const Held& held = payload_.held;
+    if (held.data) return held.size == span_.size ? held.data.get() : nullptr;
+    uint8_t* const room = allocate_(span_.size);
+    return Read(0, span_.size, room) ? room : nullptr;
+  }
+
+  Status Parse(const uint8_t* bytes, const Shape& image, Header* header) const {
+    const size_t size = image.header_bytes();
+    if (const Status status = ParseHeader(bytes, size, header); status != Status::kOk) {
+      return indexed_ && Crc32c(bytes, size - 4) != span_.checksum ? Status::kBadChecksum : status;
+    }
+    if (indexed_ && header->checksum() != span_.checksum) return Status::kBadChecksum;
+    if (header->shape.height != image.height || header->shape.width != image.width) {
+      return Status::kMalformed;
+    }
+    return header->band_begin(image.bands()) == span_.size ? Status::kOk : Status::kCutOff;
+  }
+
+  Dataset& dataset_;
+  const Example& example_;
+  const Part& part_;
+  Payload& payload_;
+  const Allocate& allocate_;
+  const bool indexed_;  // The index's checksum stands for its bytes.
+  const Row::Span span_;
+};
+
+bool FindCached(Dataset& dataset, Example& example) {
+  const std::vector<Part>& parts = dataset.request.parts;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    std::optional<Held> held = dataset.cache.Find(example.number, example.row, parts[i].column);
+    if (!held) {
+      while (i-- > 0) example.payloads[i].held = {};
+      return false;
+    }
+    example.payloads[i].held = std::move(*held);
+  }
+  return true;
+}
+
+}  // namespace
+
+bool Example::is_encoded(size_t part, const Request& request) const {
+  const Column column = request.parts[part].column;
+  return column.pixels &&
+         (column.number != kImageColumn || !is_source || payloads[part].held.repacked);
+}
+
+void LookUp(Dataset& dataset, int64_t number, uint8_t* row, Example* example) {
+  example->row = dataset.index.Read(number, row);
+  const Row::Head head = example->row.head();
+  example->number = number;
+  example->size = head.image;
+  example->label = head.label;
+  example->orientation = head.orientation;
+  example->is_source = example->row.is_source(kImageColumn);
+  if (head.shard >= dataset.storage.shards() || !HasPossibleFacts(*example) ||
+      !FitsShard(example->row, dataset.index.columns(), dataset.storage.size(head.shard))) {
+    throw Error{Code::kDataLoss, Text(dataset.index.path(), " is malformed: row ", number,
+                                      " describes no record of its shards.")};
+  }
+}
+
+void ParseRecord(const Request& request, std::string_view record, Example* example) {
+  const auto find = [&](std::string_view key, auto list) {
+    const Feature feature = FindFeature(record, key);
+    Require((feature.*list).size() == 1, "A record has no feature \"", key,
+            "\". Pass the records of the dataset that was named, as they are stored.");
+    return (feature.*list)[0];
+  };
+  const auto integer = [&](std::string_view key) { return find(key, &Feature::integers); };
+  example->record = record;
+  example->number = integer("number");
+  example->size = {uint32_t(integer("image/height")), uint32_t(integer("image/width"))};
+  example->label = integer("label");
+  example->orientation = integer("image/orientation");
+  example->is_source = find("image/format", &Feature::strings) == "source";
+  Require(HasPossibleFacts(*example), "The record of example ", example->number,
+          " has an impossible size or orientation.");
+  for (size_t i = 0; i < request.parts.size(); ++i) {
+    const Part& part = request.parts[i];
+    const std::string_view bytes = part.listed ? record : find(part.key, &Feature::strings);
+    example->payloads[i].held = {{std::shared_ptr<void>(), BytesOf(bytes)}, bytes.size()};
+  }
+}
+
+size_t NeededBytes(const Request& request, const Example& example) {
+  size_t bytes = 0;
+  for (const Part& part : request.parts) {
+    const size_t size = example.row.span(part.column.number).size;
+    if (!part.column.pixels || example.row.is_source(part.column.number)) {
+      bytes += size;
+      continue;
+    }
+    const Window& window = example.placements[part.geometry].from;
+    bytes += size * (window.end_band() - window.first_band()) / DivideUp(example.size.height, kTile);
+  }
+  return bytes;
+}
+
+void Locate(Dataset& dataset, Example& example) {
+  const std::vector<Part>& parts = dataset.request.parts;
+  const Row row = example.row;
+  const int first = parts.front().column.number, last = parts.back().column.number;
+  const bool cached = FindCached(dataset, example), admitted = dataset.cache.Admits(row, last);
+  (cached ? dataset.cache_hits : dataset.cache_misses) += 1;
+  example.repack = admitted && example.is_source && !dataset.waits_for_storage &&
+                   dataset.cache.repacks();
+  if (cached) example.range = nullptr;
+  if (cached || example.range) return;
+  const size_t size = row.end(last) - row.begin(first);
+  if (admitted ||
+      (dataset.storage.remote() && size <= NeededBytes(dataset.request, example) + kRequestBytes)) {
+    example.range = std::make_shared<Range>(row.head().shard, row.begin(first), size);
+  }
+}
+
+void Hold(Dataset& dataset, Example& example, Range& range) {
+  const std::vector<Part>& parts = dataset.request.parts;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const Column column = parts[i].column;
+    Held& held = example.payloads[i].held = range.Slice(example.row, column.number);
+    const bool superseded = example.repack && column.number == kImageColumn;
+    if (!superseded) dataset.cache.Keep(example.number, example.row, column, &held);
+  }
+}
+
+void Fetch(Dataset& dataset, Example& example, size_t part, const Allocate& allocate) {
+  Fetcher fetcher(dataset, example, part, allocate);
+  const Status status =
+      example.is_encoded(part, dataset.request) ? fetcher.UnderWindow() : fetcher.Whole();
+  if (status != Status::kOk) throw Damaged(dataset, example, status);
+  example.payloads[part].fetched = true;
+}
+
+Error Malformed(Dataset& dataset, const Example& example, const std::string& reason) {
+  return {Code::kDataLoss, Text(NameOf(dataset, example), " is malformed, though its checksums hold",
+                                reason.empty() ? "" : ": ", reason, ".")};
+}
+
+}  // namespace liquid

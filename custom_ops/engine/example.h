@@ -1,0 +1,62 @@
+// One example of a batch: where it lies, and its bytes, verified.
+#pragma once
+
+#include <functional>
+
+#include "custom_ops/codec/container.h"
+#include "custom_ops/engine/dataset.h"
+#include "custom_ops/io/range.h"
+
+namespace liquid {
+
+// One part of an example.
+struct Payload {
+  Held held;  // All its bytes, if they are in memory anyway.
+  bool fetched = false;
+  // Once it is fetched, an image in our formats has `excerpt`, and anything else `bytes`.
+  Excerpt excerpt;
+  std::string_view bytes;
+  Buffer buffer;  // Holds those if they were read ahead.
+};
+
+struct Example {
+  // Its bytes are in one of our formats.
+  bool is_encoded(size_t part, const Request& request) const;
+
+  Draw draw;
+  int64_t number;  // In the dataset.
+  Size size;       // Upright.
+  int32_t label;
+  uint32_t orientation;
+  bool is_source;
+  Row row;                       // If it is stored.
+  std::string_view record;       // Otherwise.
+  std::shared_ptr<Range> range;  // If it is read with one request, alone or in a block.
+  bool repack = false;           // The cache wants its `source` image as `packed`.
+  Placement* placements;         // One for each geometry.
+  Payload* payloads;             // One for each part.
+};
+
+// These two fill in the facts of an example. `row` has room for a row of the index.
+void LookUp(Dataset& dataset, int64_t number, uint8_t* row, Example* example);
+void ParseRecord(const Request& request, std::string_view record, Example* example);
+
+// About how many bytes fetching it takes.
+size_t NeededBytes(const Request& request, const Example& example);
+
+// Looks in the cache, and otherwise decides whether it is read with one request. If so, it has a
+// `range`, and Hold must follow once that has been read.
+void Locate(Dataset& dataset, Example& example);
+void Hold(Dataset& dataset, Example& example, Range& range);
+
+// Gives room for that many bytes.
+using Allocate = std::function<uint8_t*(size_t)>;
+
+// Reads what the window needs of a part, unless it is held, and verifies it. Damage throws a
+// kDataLoss error. An excerpt that it reads lies in one piece, as ParseExcerpt takes it.
+void Fetch(Dataset& dataset, Example& example, size_t part, const Allocate& allocate);
+
+// For bytes that pass their checksums, but make no sense.
+Error Malformed(Dataset& dataset, const Example& example, const std::string& reason = "");
+
+}  // namespace liquid

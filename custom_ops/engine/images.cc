@@ -1,0 +1,132 @@
+// The C interface for single images, and for the pure functions that batches are made with.
+#include <algorithm>
+
+#include "custom_ops/engine/interface.h"
+#include "custom_ops/engine/pixels.h"
+#include "custom_ops/source/source.h"
+
+using namespace liquid;
+
+namespace {
+
+uint32_t Narrow(int64_t size) { return std::clamp<int64_t>(size, 0, UINT32_MAX); }
+
+Shape CheckedShape(const LiquidShape& given) {
+  const auto [height, width, channels, depth] = given;
+  const Shape shape{Narrow(height), Narrow(width), Narrow(channels), Narrow(depth)};
+  Require(shape.well_formed(),
+          "An image needs at least 1x1 pixels and 1 to 16 channels, but its shape is [", height,
+          ", ", width, ", ", channels, "].");
+  Require(shape.within_limits(), "An image of shape [", height, ", ", width, ", ", channels, "] ",
+          Describe(Status::kTooLarge), ".");
+  return shape;
+}
+
+void Check(Status status) {
+  if (status != Status::kOk) throw Error{Code::kDataLoss, Text("The image ", Describe(status), ".")};
+}
+
+Size SlotOf(const Geometry& geometry, Size image) {
+  return geometry.size.height > 0 ? geometry.size : image;
+}
+
+}  // namespace
+
+int liquid_encode(int format, const LiquidShape* given, const uint8_t* pixels, LiquidLoan* encoded,
+                  size_t* size) {
+  return Guarded([&] {
+    Require(format >= int(Format::kDense) && format <= int(Format::kRaw), "Unknown format.");
+    const Shape shape = CheckedShape(*given);
+    const Buffer room = NewBuffer(EncodedBound(Format(format), shape));
+    *size = Encode(Format(format), shape, pixels, room.get(), ThreadPlacer().scratch());
+    *encoded = Lend(room);
+  });
+}
+
+int liquid_read_shape(const uint8_t* encoded, size_t size, LiquidShape* shape) {
+  return Guarded([&] {
+    Header header;
+    Check(ParseImage(encoded, size, &header));
+    *shape = {header.shape.height, header.shape.width, header.shape.channels, header.shape.depth};
+  });
+}
+
+int liquid_decode(const uint8_t* encoded, size_t size, const LiquidWindow* given,
+                  LiquidLoan* pixels) {
+  return Guarded([&] {
+    Header header;
+    Check(ParseImage(encoded, size, &header));
+    const Shape& image = header.shape;
+    const auto [top, left, height, width] = *given;
+    const Window window{Narrow(top), Narrow(left), Narrow(height), Narrow(width)};
+    Require(top >= 0 && left >= 0 && window.fits(image.height, image.width),
+            "The window (top, left, height, width) = (", top, ", ", left, ", ", height, ", ", width,
+            ") must be inside the image of ", image.height, "x", image.width,
+            " pixels, and not empty.");
+    const Shape shape{window.height, window.width, image.channels, image.depth};
+    const Buffer out = NewBuffer(shape.bytes());
+    Check(Decode(Excerpt::OfImage(header, window), {out.get(), shape.row_bytes()},
+                 ThreadPlacer().scratch(), {true, ShouldStream(shape, 1)}));
+    *pixels = Lend(out);
+  });
+}
+
+int liquid_decode_source(const uint8_t* file, size_t size, const LiquidShape* given,
+                         uint8_t* pixels) {
+  return Guarded([&] {
+    const Shape shape = CheckedShape(*given);
+    Workspace room;
+    const Pixels<const uint8_t> rows =
+        DecodeSource({file, size, shape, false}, {0, 0, shape.height, shape.width}, &room);
+    for (size_t y = 0; y < shape.height; ++y) {
+      std::memcpy(pixels + y * shape.row_bytes(), rows.data + y * rows.stride, shape.row_bytes());
+    }
+  });
+}
+
+int liquid_preprocess(const char* fields, size_t size, int filter, const uint8_t* pixels,
+                      LiquidShape* shape, LiquidLoan* placed) {
+  return Guarded([&] {
+    Require(uint32_t(filter) <= uint32_t(Filter::kNearest), "Unknown filter.");
+    const Geometry geometry(Fields({fields, size}));
+    const Shape image = CheckedShape(*shape);
+    const Size own{image.height, image.width}, slot = SlotOf(geometry, own);
+    shape->height = slot.height, shape->width = slot.width;
+    const Canvas canvas{CheckedShape(*shape), Filter(filter), 0, nullptr};
+    const Placement placement = DrawPlacement(geometry.crop, own, slot, GeometryDraws({}, 0));
+    pixels += placement.from.top * image.row_bytes() + size_t{placement.from.left} * image.planes();
+    const Buffer out = NewBuffer(canvas.shape.bytes());
+    ThreadPlacer().Place({pixels, image.row_bytes()}, placement, canvas, out.get());
+    *placed = Lend(out);
+  });
+}
+
+int liquid_draw_placements(const char* fields, size_t size, int64_t seed, int64_t epoch,
+                           size_t count, const uint32_t* sizes, uint32_t* placements) {
+  return Guarded([&] {
+    const Geometry geometry(Fields({fields, size}));
+    for (size_t i = 0; i < count; ++i) {
+      const Size image{sizes[2 * i], sizes[2 * i + 1]};
+      CheckedShape({image.height, image.width, 1, 1});
+      const Placement placement = DrawPlacement(geometry.crop, image, SlotOf(geometry, image),
+                                                GeometryDraws({0, seed, epoch, 0, 0}, i));
+      std::memcpy(placements + 9 * i, &placement, sizeof placement);
+    }
+  });
+}
+
+int liquid_draw_epoch(const char* fields, size_t size, int64_t seed, int64_t epoch, int64_t* draws) {
+  return Guarded([&] {
+    const Order order(Fields({fields, size}));
+    for (Step step{0, seed, epoch, 0, 0}; step.number < order.steps_per_epoch(); ++step.number) {
+      for (step.worker = 0; step.worker < order.workers(); ++step.worker) {
+        for (const Draw& draw : order.DrawsOf(step)) {
+          int64_t* const out = draws + 3 * draw.position;
+          out[0] = order.ExampleOf(step, draw);
+          out[1] = draw.block.first_place;
+          out[2] = draw.block.end_place;
+        }
+      }
+    }
+  });
+}

@@ -1,0 +1,104 @@
+#include "custom_ops/engine/pixels.h"
+
+#include <optional>
+
+#include "custom_ops/base/trace.h"
+#include "custom_ops/source/source.h"
+
+namespace liquid {
+namespace {
+
+// By Format.
+constexpr const char* kDecodeSpans[] = {"liquid decode source", "liquid decode dense",
+                                        "liquid decode packed", "liquid decode raw"};
+constexpr char kResizeSpan[] = "liquid resize";
+
+struct SourceMemory {
+  Workspace stored, upright;
+};
+
+// The upright pixels of `window`. With `compact`, their rows follow each other with no gap.
+Pixels<const uint8_t> DecodeUpright(const Example& example, std::string_view bytes,
+                                    const Shape& image, const Window& window, bool compact,
+                                    SourceMemory* memory) {
+  const TraceSpan span(kDecodeSpans[int(Format::kSource)]);
+  const Window whole = StoredWindow({0, 0, image.height, image.width}, example.orientation, image);
+  const SourceFile file{reinterpret_cast<const uint8_t*>(bytes.data()),
+                        bytes.size(),
+                        {whole.height, whole.width, image.channels, image.depth},
+                        true};
+  const Pixels<const uint8_t> stored =
+      DecodeSource(file, StoredWindow(window, example.orientation, image), &memory->stored);
+  const Shape shape{window.height, window.width, image.channels, image.depth};
+  if (example.orientation == 1 && (!compact || stored.stride == shape.row_bytes())) return stored;
+  uint8_t* const upright = memory->upright.AtLeast(shape.bytes());
+  Orient(stored, example.orientation, shape, upright);
+  return {upright, shape.row_bytes()};
+}
+
+void KeepAsPacked(Cache& cache, const Example& example, const Shape& image, const uint8_t* pixels) {
+  const Buffer packed = NewBuffer(EncodedBound(Format::kPacked, image));
+  const size_t size = Encode(Format::kPacked, image, pixels, packed.get(), ThreadPlacer().scratch());
+  cache.KeepRepacked(example.number, packed.get(), size);
+}
+
+void PlaceSource(Dataset& dataset, const Example& example, std::string_view bytes,
+                 const Placement& placement, const Canvas& canvas, uint8_t* slot) {
+  thread_local SourceMemory memory;
+  const Shape image{example.size.height, example.size.width, canvas.shape.channels,
+                    canvas.shape.depth};
+  if (!image.within_limits()) throw Malformed(dataset, example, "It is too large");
+  const Window& from = placement.from;
+  const Window decoded = example.repack ? Window{0, 0, image.height, image.width} : from;
+  Pixels<const uint8_t> pixels;
+  try {
+    pixels = DecodeUpright(example, bytes, image, decoded, example.repack, &memory);
+  } catch (const Error& error) {
+    throw Malformed(dataset, example, error.message);
+  }
+  if (example.repack) {
+    KeepAsPacked(dataset.cache, example, image, pixels.data);
+    pixels.data += from.top * pixels.stride + size_t{from.left} * image.planes();
+  }
+  const TraceSpan span(kResizeSpan);
+  ThreadPlacer().Place(pixels, placement, canvas, slot);
+  memory.stored.Trim();
+  memory.upright.Trim();
+}
+
+template <typename Sample>
+void Weigh(const uint8_t* mask, size_t pixels, const float* by_class, float weight, float* out) {
+  const auto* samples = reinterpret_cast<const Sample*>(mask);
+  for (size_t i = 0; i < pixels; ++i) out[i] = by_class[samples[i]] * weight;
+}
+
+}  // namespace
+
+// On the heap, so that threads that never decode do not pay for it.
+Placer& ThreadPlacer() {
+  thread_local const auto placer = std::make_unique<Placer>();
+  return *placer;
+}
+
+void PlacePixels(Dataset& dataset, const Example& example, size_t part, const Canvas& canvas,
+                 uint8_t* slot, bool stream) {
+  const Placement& placement = example.placements[dataset.request.parts[part].geometry];
+  const Payload& payload = example.payloads[part];
+  if (!example.is_encoded(part, dataset.request)) {
+    return PlaceSource(dataset, example, payload.bytes, placement, canvas, slot);
+  }
+  Placer& placer = ThreadPlacer();
+  std::optional<TraceSpan> span(kDecodeSpans[int(payload.excerpt.header.format)]);
+  const Status status = placer.Place(payload.excerpt, placement, canvas, slot, stream,
+                                     [&] { span.emplace(kResizeSpan); });
+  placer.Trim();
+  if (status != Status::kOk) throw Malformed(dataset, example);
+}
+
+void WeighPixels(const uint8_t* mask, const Shape& shape, const float* by_class, float weight,
+                 float* out) {
+  const size_t pixels = size_t{shape.height} * shape.width;
+  (shape.depth == 1 ? Weigh<uint8_t> : Weigh<uint16_t>)(mask, pixels, by_class, weight, out);
+}
+
+}  // namespace liquid

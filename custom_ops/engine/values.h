@@ -1,0 +1,20 @@
+// A batch's outputs other than pixels: labels, weights, boxes, names and extra features.
+#pragma once
+
+#include "custom_ops/engine/example.h"
+
+namespace liquid {
+
+struct Tensor {
+  std::vector<int64_t> shape;
+  size_t bytes = 0;
+  Buffer data;                       // Null if it is on the GPU.
+  std::vector<int64_t> string_ends;  // Strings follow each other in `data`.
+  size_t gpu_offset = 0;             // In the batch's output there.
+};
+
+// `sizes` are those of a slot, one for each geometry. The result has a batch dimension.
+Tensor MakeValue(Dataset& dataset, const Output& output, const std::vector<Example>& examples,
+                 const std::vector<Size>& sizes);
+
+}  // namespace liquid

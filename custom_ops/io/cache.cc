@@ -1,0 +1,118 @@
+// A folder has a sparse copy of each shard, and no record of what is in it: a payload is there if
+// it passes its checksums. So a kill, or several processes at once, cannot leave it wrong.
+#include "custom_ops/io/cache.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <system_error>
+
+#include "custom_ops/codec/container.h"
+#include "custom_ops/codec/crc32c.h"
+
+namespace liquid {
+namespace {
+
+// What the table and malloc take for an entry. liquid_tf/loading/cache.py repeats it.
+constexpr int64_t kEntryBytes = 128;
+
+int64_t Key(int64_t example, int column) { return example << 16 | column; }
+
+// Exactly `size` bytes. A pooled buffer may be half as large again.
+std::shared_ptr<uint8_t> Allocate(size_t size) {
+  return {new uint8_t[size], std::default_delete<uint8_t[]>()};
+}
+
+bool IsSound(const uint8_t* data, size_t size, Row row, Column column) {
+  const Row::Span span = row.span(column.number);
+  if (size != span.size) return false;
+  if (!column.pixels || row.is_source(column.number)) return Crc32c(data, size) == span.checksum;
+  Header header;
+  return ParseImage(data, size, &header) == Status::kOk && header.checksum() == span.checksum &&
+         Excerpt::OfImage(header, {0, 0, header.shape.height, header.shape.width}).Verify() ==
+             Status::kOk;
+}
+
+std::vector<std::string> CopiesIn(const std::string& folder, size_t shards) {
+  std::vector<std::string> paths;
+  while (!folder.empty() && paths.size() < shards) paths.push_back(Text(folder, "/", paths.size()));
+  return paths;
+}
+
+}  // namespace
+
+Cache::Cache(const Fields& fields)
+    : most_bytes_(fields.Integer("bytes")),
+      admitted_(fields.Array<int64_t>("admitted")),
+      folder_(fields.Bytes("folder")),
+      copies_(CopiesIn(folder_, admitted_.size())) {}
+
+bool Cache::Covers(Row row, int column) const {
+  const uint32_t shard = row.head().shard;
+  return shard < admitted_.size() && int64_t(row.end(column)) <= admitted_[shard];
+}
+
+bool Cache::Admits(Row row, int column) const {
+  if (!Covers(row, column)) return false;
+  if (on_disk()) return !folder_failed_;
+  return bytes_ + kEntryBytes + row.span(column).size <= most_bytes_;
+}
+
+std::optional<Held> Cache::Find(int64_t example, Row row, Column column) {
+  if (!Covers(row, column.number)) return {};
+  if (!on_disk()) {
+    const std::shared_lock lock(mutex_);
+    const auto found = held_.find(Key(example, column.number));
+    return found == held_.end() ? std::optional<Held>() : found->second;
+  }
+  const size_t size = row.span(column.number).size;
+  const Buffer data = NewBuffer(size);
+  try {
+    const size_t read = copies_.Read(row.head().shard, row.begin(column.number), size, data.get());
+    if (IsSound(data.get(), read, row, column)) return Held{data, size, true};
+  } catch (const Error&) {  // Nothing of this shard has been kept, or it was deleted.
+  }
+  return {};
+}
+
+bool Cache::KeepInMemory(int64_t example, int column, const uint8_t* data, size_t size,
+                         bool repacked) {
+  const std::shared_ptr<uint8_t> copy = Allocate(size);
+  std::copy_n(data, size, copy.get());
+  const std::lock_guard lock(mutex_);
+  const auto old = held_.find(Key(example, column));
+  if (old != held_.end() && !repacked) return true;
+  const int64_t growth = size + (old == held_.end() ? kEntryBytes : -int64_t(old->second.size));
+  if (bytes_ + growth > most_bytes_) return false;
+  held_[Key(example, column)] = {copy, size, true, repacked};
+  bytes_ += growth;
+  return true;
+}
+
+void Cache::Keep(int64_t example, Row row, Column column, Held* held) {
+  const uint8_t* const data = held->data.get();
+  if (!Admits(row, column.number) || !IsSound(data, held->size, row, column)) return;
+  held->verified = true;
+  if (!on_disk()) {
+    KeepInMemory(example, column.number, data, held->size, false);
+    return;
+  }
+  const std::string& copy = copies_.path(row.head().shard);
+  const int file = open(copy.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+  // A short write is a miss next time, like any hole.
+  if ((file < 0 || pwrite(file, data, held->size, row.begin(column.number)) < 0) &&
+      !folder_failed_.exchange(true)) {
+    const std::string cause = std::generic_category().message(errno);
+    std::fprintf(stderr, "liquid_tf adds no more to the cache in %s: %s.\n", folder_.c_str(),
+                 cause.c_str());
+  }
+  if (file >= 0) close(file);
+}
+
+void Cache::KeepRepacked(int64_t example, const uint8_t* data, size_t size) {
+  if (!KeepInMemory(example, kImageColumn, data, size, true)) refused_repacked_ = true;
+}
+
+}  // namespace liquid

@@ -1,0 +1,157 @@
+"""Turns a recipe into the parts and outputs of custom_ops/engine/request.h, and back into a batch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from liquid_tf import native
+from liquid_tf.loading.fields import Fields
+from liquid_tf.loading.recipe import Recipe, map_names
+from liquid_tf.loading.targets import box_format_fields, id_table, weight_table
+from liquid_tf.storage.record import KEYS
+
+Kind = IntEnum(
+    "Kind",
+    "PIXELS PIXEL_WEIGHTS LABELS ONE_HOT WEIGHTS BOXES BOX_LABELS BOX_FLAGS BYTES LIST ROW_SPLITS",
+    start=0,
+)
+
+
+@dataclass(frozen=True)
+class Output:
+    """One tensor of a batch."""
+
+    feature: str  # Or "weight".
+    kind: Kind
+    dtype: str  # NumPy's name for it, or "string".
+    shape: tuple[int | None, ...]  # Of one example. None is a side that varies.
+    part: str | None = None
+    ragged: bool = False  # The examples' rows follow each other.
+
+    @property
+    def on_host(self) -> bool:
+        """Whether it stays there when the batch goes to a GPU. TensorFlow keeps int32 there."""
+        return self.dtype in ("string", "int32") or self.kind is Kind.ROW_SPLITS
+
+    def batch_shape(self, recipe: Recipe, count: int | None) -> tuple[int | None, ...]:
+        if self.kind is Kind.ROW_SPLITS:
+            return (None,)
+        return self.shape if self.ragged or recipe.batch_size is None else (count, *self.shape)
+
+
+def _feature_outputs(recipe: Recipe, name: str) -> Iterator[Output]:
+    schema = recipe.schema
+    if name == "image":
+        yield Output(name, Kind.PIXELS, schema.dtype, (*recipe.size, schema.channels), name)
+    elif name == "mask":
+        yield Output(name, Kind.PIXELS, str(schema.mask_dtype), (*recipe.size, 1), name)
+    elif name == "label" and recipe.targets.label_mode == "int":
+        yield Output(name, Kind.LABELS, "int32", ())
+    elif name == "label":
+        yield Output(name, Kind.ONE_HOT, "float32", (recipe.classes,))
+    elif name == "boxes":
+        yield Output(name, Kind.BOXES, "float32", (None, 4), name)
+        yield Output(name, Kind.BOX_LABELS, "int32", (None,), name)
+    elif name == "iscrowd":
+        yield Output(name, Kind.BOX_FLAGS, "int32", (None,), name)
+    elif name == "name":
+        yield Output(name, Kind.BYTES, "string", (), name)
+    else:
+        extra = next(each for each in schema.further if each.name == name)
+        yield Output(name, Kind.LIST, extra.dtype, extra.shape, extra.part, extra.is_ragged)
+        if extra.is_ragged and recipe.batch_size is not None:
+            yield Output(name, Kind.ROW_SPLITS, "int64", extra.shape, extra.part, ragged=True)
+
+
+def outputs_of(recipe: Recipe) -> tuple[Output, ...]:
+    outputs = [each for name in recipe.features for each in _feature_outputs(recipe, name)]
+    if recipe.weighs_pixels and recipe.targets.class_weight:
+        outputs.append(Output("weight", Kind.PIXEL_WEIGHTS, "float32", recipe.size, "mask"))
+    elif recipe.remainder == "pad" or recipe.targets.class_weight:
+        # Keras needs the rank of a loss for each pixel to broadcast them.
+        shape = (1, 1) if recipe.weighs_pixels else ()
+        outputs.append(Output("weight", Kind.WEIGHTS, "float32", shape))
+    return tuple(outputs)
+
+
+def as_batch(recipe: Recipe, tensors: Sequence[Any], ragged: Callable[[Any, Any], Any]) -> Any:
+    """Nests the outputs as `features` asked. `ragged` joins values and their row splits."""
+    values: dict[str, Any] = {}
+    for output, tensor in zip(outputs_of(recipe), tensors, strict=True):
+        if output.kind is Kind.BOX_LABELS:
+            tensor = {"boxes": values["boxes"], "labels": tensor}
+        elif output.kind is Kind.ROW_SPLITS:
+            tensor = ragged(values[output.feature], tensor)
+        values[output.feature] = tensor
+    batch = map_names(values.__getitem__, recipe.nest)
+    if "weight" not in values:
+        return batch
+    return (*batch, values["weight"]) if type(batch) is tuple else (batch, values["weight"])
+
+
+def _part_fields(recipe: Recipe, part: str, from_records: bool) -> Fields:
+    schema, targets = recipe.schema, recipe.targets
+    fields: dict[str, Any] = {
+        "column": schema.parts.index(part),
+        "key": KEYS.get(part, part).encode(),
+        "listed": part not in KEYS or (part == "boxes" and from_records),
+        "geometry": 0,
+        "pixels": part in ("image", "mask"),
+    }
+    if part == "image":
+        depth = np.dtype(schema.dtype).itemsize
+        fields |= {"channels": schema.channels, "depth": depth, "filter": recipe.geometry.filter}
+    if part == "mask":
+        dtype, ignored = np.dtype(str(schema.mask_dtype)), recipe.ignore_value
+        fields |= {
+            "channels": 1,
+            "depth": dtype.itemsize,
+            "filter": native.NEAREST,
+            "fill": ignored,
+        }
+        if targets.class_map:
+            fields["class_map"] = id_table(targets, recipe.mask_ids).astype(dtype)
+        if targets.class_weight and recipe.weighs_pixels:
+            fields["class_weights"] = weight_table(targets, recipe.mask_ids, ignored)
+    return fields
+
+
+def _output_fields(recipe: Recipe, output: Output) -> Fields:
+    parts = recipe.parts
+    item_bytes = 0 if output.dtype == "string" else np.dtype(output.dtype).itemsize
+    if output.kind is Kind.ROW_SPLITS:  # It counts the items of its list.
+        return {
+            **_output_fields(recipe, next(_feature_outputs(recipe, output.feature))),
+            "kind": output.kind,
+            "on_host": True,
+        }
+    is_pixels = output.kind in (Kind.PIXELS, Kind.PIXEL_WEIGHTS)
+    return {
+        "kind": output.kind,
+        "part": parts.index(output.part) if output.part else None,
+        "boxes": parts.index("boxes") if "boxes" in parts else None,
+        "item_bytes": item_bytes,
+        "shape": np.array(
+            [] if is_pixels else [n for n in output.shape if n is not None], np.int64
+        ),
+        "ragged": output.ragged,
+        "on_host": output.on_host,
+    }
+
+
+def request_fields(recipe: Recipe, from_records: bool) -> Fields:
+    """All of a request that says what a batch holds. `from_records` is for `interleave`."""
+    targets = recipe.targets
+    weighs_labels = targets.class_weight and not recipe.weighs_pixels
+    return {
+        "geometries": [recipe.geometry.fields(recipe.largest_size)] if recipe.has_pixels else [],
+        "parts": [_part_fields(recipe, part, from_records) for part in recipe.parts],
+        "outputs": [_output_fields(recipe, output) for output in outputs_of(recipe)],
+        "unbatched": recipe.batch_size is None,
+        "class_ids": recipe.class_ids,
+        "class_weights": weight_table(targets, recipe.classes) if weighs_labels else None,
+        "box_format": box_format_fields(targets.box_format),
+    }

@@ -1,0 +1,292 @@
+"""How a dataset is put together: tickets, then the engine's batches, then the user's own steps.
+
+`take`, `skip` and `repeat` apply to the tickets, and `map` and `prefetch` to the batches, in whatever
+order they were called: the result is the same. So a GPU's iterator can run the same maps on batches
+that are delivered there.
+"""
+
+import functools
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import tensorflow as tf
+
+from liquid_tf.tfdata import compat
+from liquid_tf.tfdata.source import Source
+
+Dataset = tf.data.Dataset
+# Our functions hold no control flow for AutoGraph to rewrite, and it would be slow to try.
+_as_written = tf.autograph.experimental.do_not_convert
+
+_SELECTING = ("take", "skip", "repeat")
+_ONE_FOR_ONE = ("map", "prefetch", "with_options")
+_RECORDS_AHEAD = 2  # Batches of records that the engine works on before they are taken.
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """One of `Dataset`'s methods, which can be applied to many datasets."""
+
+    name: str
+    arguments: dict[str, Any]
+
+    def __call__(self, dataset: Dataset) -> Dataset:
+        return getattr(Dataset, self.name)(dataset, **self.arguments)
+
+    @property
+    def count(self) -> int | None:
+        """Of `take`, `skip` or `repeat`, where -1 is all. None if it is known only in a graph."""
+        if self.name not in _SELECTING:
+            return None
+        count = self.arguments.get("count")
+        known = -1 if count is None else tf.get_static_value(tf.convert_to_tensor(count, tf.int64))
+        return None if known is None else int(known)
+
+    def run(self, element: Any) -> Any:
+        """What `map` makes of an element. The other calls that go one for one leave it be."""
+        if self.name != "map":
+            return element
+        function = self.arguments["map_func"]
+        result = function(*element) if type(element) is tuple else function(element)
+        return compat.normalize_element(tuple(result) if isinstance(result, list) else result)
+
+    def beside_ticket(self) -> "Call":
+        """The same, for elements that are (ticket, batch)."""
+        if self.name != "map":
+            return self
+        carry = _as_written(lambda ticket, batch: (ticket, self.run(batch)))
+        return Call(self.name, {**self.arguments, "map_func": carry})
+
+
+def _endless_nothing(like: Dataset) -> Dataset:
+    """tf.data counts an endless dataset as endless even with all of it skipped."""
+    element = tf.nest.map_structure(
+        lambda spec: tf.zeros([side or 0 for side in spec.shape], spec.dtype), like.element_spec
+    )
+    return Dataset.from_tensors(element).repeat().skip(-1)
+
+
+def _numbers(first: Any, count: int | None) -> Dataset:
+    return Dataset.range(first, tf.int64.max if count is None else count)
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """A source, and the calls on it.
+
+    Attributes:
+        epochs: In one pass, before `selection`. None never ends.
+        shared: Other processes go through the same epochs, and each takes its share.
+        gpu: The number of the GPU that iterators deliver to.
+        fixed_epoch: The one that every pass gets, if any.
+        calls: All so far, in their order.
+        base: If not None, the result of the calls up to `later`, which cannot be made again.
+    """
+
+    source: Source
+    epochs: int | None
+    shared: bool
+    gpu: int | None
+    fixed_epoch: int | None = None
+    calls: tuple[Call, ...] = ()
+    selection: tuple[Call, ...] = ()
+    stages: tuple[Call, ...] = ()
+    base: Dataset | None = None
+    later: tuple[Call, ...] = ()
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each element is still one batch of the engine, so that a GPU can deliver it."""
+        return self.base is None and not self.later
+
+    def then(self, call: Call) -> "Pipeline":
+        pipeline = replace(self, calls=(*self.calls, call))
+        if self.is_plain and call.count is not None:
+            return replace(pipeline, selection=(*self.selection, call))
+        if self.is_plain and call.name in _ONE_FOR_ONE:
+            return replace(pipeline, stages=(*self.stages, call))
+        return replace(pipeline, later=(*self.later, call))
+
+    def frozen(self, base: Dataset, call: Call) -> "Pipeline":
+        """`base` is the result of `call` on this one."""
+        return replace(self, calls=(*self.calls, call), base=base, later=())
+
+    # Tickets.
+
+    @property
+    def _counts_epochs(self) -> bool:
+        """Whether a pass takes all its epochs at once. If not, each repeat begins one anew."""
+        return self.source.records is None and self.fixed_epoch is None
+
+    def _epochs_of(self, selection: tuple[Call, ...]) -> int | None:
+        epochs = self.epochs
+        for call in selection:
+            if call.name == "repeat" and self._counts_epochs:
+                count = call.count or 0
+                epochs = None if epochs is None or count < 0 else epochs * count
+        return epochs
+
+    def count_of(self, selection: tuple[Call, ...]) -> int:
+        """The cardinality of a whole pass."""
+        with tf.init_scope(), tf.device("/CPU:0"):
+            steps = self.source.records
+            if steps is None:
+                steps = Dataset.range(self.source.steps_per_epoch).repeat(self.epochs)
+            for call in selection:
+                steps = getattr(Dataset, call.name)(steps, call.count)
+            return int(steps.cardinality())
+
+    def _ticket_maker(self, start: tf.Tensor, gpu: int | None) -> Callable[..., Any]:
+        shared = self.shared and self._counts_epochs
+        endless_repeat = self.epochs is not None and self._epochs_of(self.selection) is None
+
+        def ticket(number: tf.Tensor, records: tf.Tensor | None = None) -> tuple[Any, Any]:
+            records = tf.constant([], tf.string) if records is None else records
+            made = self.source.ticket(
+                start, number, records, gpu=gpu, follows=endless_repeat, shared=shared
+            )
+            return made, records
+
+        return ticket
+
+    def _tickets_from(
+        self, start: tf.Tensor, selection: tuple[Call, ...], gpu: int | None
+    ) -> Dataset:
+        """(ticket, records) for each batch of a pass."""
+        if self.source.records is not None:
+            numbered = self.source.records.enumerate()
+            return compat.map_inline(numbered, self._ticket_maker(start, gpu)).prefetch(
+                _RECORDS_AHEAD
+            )
+        seed, epoch, skip, retry = tf.unstack(start, 4)
+        if all(call.name == "repeat" for call in selection):
+            epochs = self._epochs_of(selection)
+            numbers = _numbers(
+                skip, None if epochs is None else epochs * self.source.steps_per_epoch
+            )
+            return compat.map_inline(numbers, self._ticket_maker(start, gpu))
+        before, last = selection[:-1], selection[-1]
+        if last.name != "repeat" or self.count_of(before) == 0:
+            return last(self._tickets_from(start, before, gpu))
+
+        def repetition(number: tf.Tensor) -> Dataset:
+            stride = tf.constant(self._epochs_of(before) or 1, tf.int64)
+            own_skip = tf.where(tf.equal(number, tf.zeros_like(number)), skip, tf.zeros_like(skip))
+            own = tf.stack([seed, tf.add(epoch, tf.multiply(number, stride)), own_skip, retry])
+            return self._tickets_from(own, before, gpu)
+
+        return _numbers(0, None if last.count == -1 else last.count).flat_map(
+            _as_written(repetition)
+        )
+
+    def starts(self, branch: int) -> Dataset:
+        """One element: where the pass starts. It is decided when that is pulled, since Keras makes
+        iterators that it never uses. `branch` is as in custom_ops/order/cursor.h.
+        """
+        if self.fixed_epoch is not None:
+            start = [self.source.cursor.next.seed, self.fixed_epoch, 0, 0]
+            return Dataset.from_tensors(tf.constant(start, tf.int64))
+        epochs = self._epochs_of(self.selection)
+        begin = functools.partial(
+            self.source.begin,
+            epochs=(self.epochs or 1) if epochs is None else epochs,
+            shared=self.shared and self._counts_epochs,
+        )
+        return compat.map_inline(Dataset.from_tensors(tf.constant(branch, tf.int64)), begin)
+
+    def tickets(self, start: Dataset | tf.Tensor, gpu: int | None = None) -> Dataset:
+        """From `starts`, or from one start that is known."""
+        inner = self.selection if self._counts_epochs else ()
+        if isinstance(start, Dataset):
+            tickets = start.flat_map(_as_written(lambda own: self._tickets_from(own, inner, gpu)))
+            # The cardinality must be known to whatever the user maps over us, though a resumed pass
+            # is shorter. tf.data knows the length of the first `count` of an endless dataset.
+            if (count := self.count_of(inner)) != tf.data.UNKNOWN_CARDINALITY:
+                tickets = tickets.concatenate(_endless_nothing(tickets))
+                tickets = tickets if count < 0 else tickets.take(count)
+        else:
+            tickets = self._tickets_from(start, inner, gpu)
+        for call in self.selection[len(inner) :]:
+            tickets = call(tickets)
+        return tickets
+
+    # Batches.
+
+    def _options(self) -> tf.data.Options:
+        options = tf.data.Options()
+        # A warm start would pull a batch, and so use up an epoch, when an iterator is merely made.
+        options.experimental_warm_start = False
+        # An iterator's own state holds its epoch and seed, so a checkpoint of it is complete.
+        options.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
+        policies, has_share = (
+            tf.data.experimental.AutoShardPolicy,
+            self.source.opened.order.workers > 1,
+        )
+        options.experimental_distribute.auto_shard_policy = (
+            policies.OFF if has_share else policies.DATA
+        )
+        if self.shared:  # A look at one batch must not reach the end of a short pass.
+            options.experimental_optimization.inject_prefetch = False
+        return options
+
+    def _on_host(self, tickets: Dataset) -> Dataset:
+        source = self.source
+
+        def load(ticket: tf.Tensor, records: tf.Tensor) -> Any:
+            if source.opened.may_stall:
+                source.await_read(ticket)
+            return ticket, source.load(ticket, records)
+
+        def finish(ticket: tf.Tensor, batch: Any) -> Any:
+            source.finish(ticket)
+            return batch
+
+        if self.shared and self.stages:  # These may work ahead of the user.
+            batches = compat.map_inline(tickets, load)
+            for stage in self.stages:
+                batches = stage.beside_ticket()(batches)
+            return compat.map_inline(batches, finish)
+        batches = compat.map_inline(tickets, lambda *ticket: finish(*load(*ticket)))
+        for stage in self.stages:
+            batches = stage(batches)
+        return batches
+
+    def on_host(self, start: Dataset | tf.Tensor) -> Dataset:
+        """The whole pipeline, on the CPU."""
+        with tf.device("/CPU:0"):
+            batches = self.base
+            if batches is None:
+                batches = self._on_host(self.tickets(start).with_options(self._options()))
+        for call in self.later:
+            batches = call(batches)
+        return batches
+
+    def as_branch(self) -> Dataset:
+        """For other ops to pull."""
+        with tf.device("/CPU:0"):
+            starts = self.starts(1 + secrets.randbits(62))
+        return self.on_host(starts)
+
+    def for_iterators(self, gpu: int | None) -> Dataset:
+        """For `iter`: the batches or, for a GPU, their tickets."""
+        with tf.device("/CPU:0"):
+            starts = self.starts(0)
+            if gpu is None and (self.stages or not self.is_plain):
+                return self.on_host(starts)
+            elements = self.on_host(starts) if gpu is None else self.tickets(starts, gpu)
+            # The engine works ahead by itself, and tf.data would take long to find nothing to tune.
+            options = self._options()
+            options.autotune.enabled = False
+            options.experimental_optimization.apply_default_optimizations = False
+            return elements.with_options(options)
+
+    def deliver(self, ticket: tf.Tensor, records: tf.Tensor) -> Any:
+        """The batch of a GPU's ticket. An op that has no kernel there runs on the CPU."""
+        assert self.gpu is not None
+        batch = self.source.deliver(ticket, records, self.gpu)
+        with tf.device(f"/GPU:{self.gpu}" if self.gpu > 0 else None):
+            for stage in self.stages:
+                batch = stage.run(batch)
+        return batch
