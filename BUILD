@@ -1,11 +1,13 @@
-# `bazel build //:_ops.so` makes the library that setup.py makes. `bazel test //...` tests its parts.
+# `bazel build //...` makes the libraries that setup.py makes. `bazel test //...` tests their parts.
 
 load(
     ":custom_ops/settings.bzl",
     "CODEC_SOURCES",
     "COMPILE_FLAGS",
+    "ENGINE_LINK_FLAGS",
+    "ENGINE_SOURCES",
     "GEOMETRY_SOURCES",
-    "LINK_FLAGS",
+    "OP_LINK_FLAGS",
     "OP_SOURCES",
     "STUBS",
     "TEST_ONLY_SOURCES",
@@ -28,7 +30,10 @@ cc_library(
 cc_library(
     name = "geometry",
     srcs = glob(GEOMETRY_SOURCES),
-    hdrs = glob(["custom_ops/geometry/*.h"]),
+    hdrs = glob([
+        "custom_ops/base/*.h",
+        "custom_ops/geometry/*.h",
+    ]),
     copts = COMPILE_FLAGS,
     linkstatic = True,
     deps = [
@@ -47,22 +52,46 @@ cc_library(
     for stub in STUBS
 ]
 
-cc_binary(
-    name = "_ops.so",
-    srcs = glob(OP_SOURCES + [pattern.replace(".cc", ".h") for pattern in OP_SOURCES]),
-    additional_linker_inputs = STUBS,
+cc_library(
+    name = "engine",
+    srcs = glob(ENGINE_SOURCES),
+    hdrs = glob([pattern.replace(".cc", ".h") for pattern in ENGINE_SOURCES]),
     copts = COMPILE_FLAGS,
-    linkopts = LINK_FLAGS + ["$(execpath {})".format(stub) for stub in STUBS],
-    linkshared = True,
+    linkstatic = True,
     visibility = ["//visibility:public"],
     deps = [
         ":codec",
         ":geometry",
-        "@tensorflow//:headers",
     ],
+    alwayslink = True,
 )
 
-# The native tests. They run the very objects of _ops.so, where make's run sanitized ones.
+cc_binary(
+    name = "_engine.so",
+    linkopts = ENGINE_LINK_FLAGS,
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [":engine"],
+)
+
+OP_LIBRARIES = ["_engine.so"] + STUBS
+
+cc_binary(
+    name = "_ops.so",
+    srcs = glob(OP_SOURCES + [
+        "custom_ops/base/*.h",
+        "custom_ops/engine/engine.h",
+        "custom_ops/ops/*.h",
+    ]),
+    additional_linker_inputs = OP_LIBRARIES,
+    copts = COMPILE_FLAGS,
+    linkopts = OP_LINK_FLAGS + ["$(execpath {})".format(name) for name in OP_LIBRARIES],
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = ["@tensorflow//:headers"],
+)
+
+# The native tests. They run the very objects of _engine.so, where make's run sanitized ones.
 
 cc_library(
     name = "testing",
@@ -84,57 +113,13 @@ cc_test(
     deps = [":testing"],
 )
 
-# The kernels read shared memory through several types, with barriers between.
-EMULATION_FLAGS = COMPILE_FLAGS + [
-    "-O1",
-    "-Wno-unknown-pragmas",
-    "-fno-strict-aliasing",
-    "-xc++",
-]
-
-cc_library(
-    name = "cuda_emulation",
-    testonly = True,
-    hdrs = glob(["tests/native/cuda_emulation/*.h"]),
-    includes = ["tests/native/cuda_emulation"],
-    textual_hdrs = glob(["custom_ops/cuda/*.cuh"]),
-)
-
-SANITIZE = [
-    "-fsanitize=address,undefined",
-    "-fno-sanitize-recover=all",
-]
-
-# It checks that the sanitizers see an emulated kernel's stray accesses.
 cc_test(
-    name = "cuda_emulation_test",
-    srcs = [
-        "tests/native/cuda_emulation/threads.cc",
-        "tests/native/cuda_emulation_test.cc",
-    ],
-    copts = EMULATION_FLAGS + SANITIZE,
-    linkopts = SANITIZE,
+    name = "engine_test",
+    srcs = ["tests/native/engine_test.cc"],
+    copts = COMPILE_FLAGS,
+    linkopts = ENGINE_LINK_FLAGS,
     deps = [
-        ":cuda_emulation",
-        ":testing",
-    ],
-)
-
-cc_test(
-    name = "cuda_test",
-    srcs = glob([
-        "benchmarks/gpu_encode.*",
-        "custom_ops/cuda/*.cc",
-        "custom_ops/cuda/*.cu",
-        "custom_ops/cuda/*.h",
-    ]) + [
-        "tests/native/cuda_checks.cc",
-        "tests/native/cuda_emulation/threads.cc",
-        "tests/native/cuda_test.cc",
-    ],
-    copts = EMULATION_FLAGS,
-    deps = [
-        ":cuda_emulation",
+        ":engine",
         ":testing",
     ],
 )

@@ -1,10 +1,13 @@
 # `make demo` and `make test` set up all that they need in .venv.
 
+SHELL = bash
 PYTHON = .venv/bin/python
-INSTALLED = .venv/.installed
-INSTALL = $(PYTHON) -m pip install --quiet
+UV = .venv/bin/uv
 PACKAGING = pyproject.toml setup.py
 NATIVE_SOURCES = $(shell find custom_ops -type f)
+DEPENDENCIES = .venv/.dependencies
+INSTALLED = .venv/.installed
+LIBRARIES = build/.libraries
 
 # tensorflow-io loads on no later TensorFlow, so its tests have an environment of their own.
 IO_ENV = build/tensorflow-io
@@ -12,17 +15,29 @@ IO_PACKAGES = tensorflow==2.17.1 tensorflow-io==0.37.1 hypothesis pytest
 
 OLDEST_TENSORFLOW = 2.16.1
 BAZEL ?= bazel
+PYTEST = $(PYTHON) -m pytest --numprocesses=$(shell nproc) --maxprocesses=8 --dist=worksteal
 
-.PHONY: demo test test-io sdist wheel test-wheel test-wheel-oldest test-wheel-newest test-bazel lint
+.PHONY: demo test test-gpu test-native test-release test-io test-wheel test-bazel sdist wheel lint
 
 # Converts IMAGES (class folders), or else images that it draws, and trains a small model on them.
 demo: $(INSTALLED)
 	$(PYTHON) examples/classify.py $(if $(IMAGES),--images="$(IMAGES)")
 
-test: $(INSTALLED)
-	$(PYTHON) -m pytest --numprocesses=$(shell nproc) --maxprocesses=8 --dist=worksteal
+test: $(INSTALLED) test-gpu
+	$(PYTEST)
 
-# Against the library that .venv's TensorFlow built.
+# On a stand-in for the driver.
+test-gpu: $(INSTALLED) stand-in-gpu
+	tests/with-stand-in-gpu $(PYTHON) -m pytest tests/gpu
+
+test-native: test-codec test-engine test-cuda test-fuzz
+
+# The slow checks. `.ci/run release` installs the programs that they need, and calls this.
+test-release: test-wheel test-bazel test-io test-neon test-threads test-waits check-cuda \
+		build/gpu/driver $(INSTALLED) stand-in-gpu
+	tests/with-stand-in-gpu $(PYTHON) -m pytest tests/release
+
+# Against the libraries that .venv's TensorFlow built.
 test-io: $(INSTALLED) $(IO_ENV)/.installed
 	PYTHONPATH="$(CURDIR)" $(IO_ENV)/bin/python -m pytest tests/test_remote.py
 
@@ -30,52 +45,64 @@ sdist: dist/.sdist
 
 wheel: dist/.wheel
 
-test-wheel: test-wheel-oldest test-wheel-newest
-
-test-wheel-oldest: dist/.wheel
+test-wheel: dist/.wheel stand-in-gpu
 	tests/wheel/check dist/*.whl tensorflow==$(OLDEST_TENSORFLOW)
-
-test-wheel-newest: dist/.wheel
 	tests/wheel/check dist/*.whl
 
-# Then the golden datasets are read through Bazel's library, in a copy of the package.
+# Then the golden datasets are read through Bazel's libraries, in a copy of the package.
 test-bazel: $(INSTALLED)
 	$(BAZEL) test $(addprefix --copt=,-Werror $(RUNNABLE)) --noshow_progress //...
 	rm -rf build/with-bazel && mkdir build/with-bazel
 	tar c --exclude=__pycache__ liquid_tf tests | tar x -C build/with-bazel
-	cp -f build/bazel-bin/_ops.so build/with-bazel/liquid_tf
+	cp -f build/bazel-bin/_engine.so build/bazel-bin/_ops.so build/with-bazel/liquid_tf
 	cd build/with-bazel && "$(CURDIR)/$(PYTHON)" -m pytest --quiet -c /dev/null --rootdir=. \
 		tests/test_golden.py
 
-lint: $(INSTALLED)
+lint: $(DEPENDENCIES)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
-	find custom_ops tests -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh' \
+	find custom_ops tests benchmarks -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh' \
 		| xargs .venv/bin/clang-format --dry-run -Werror
 
-$(PYTHON):
+$(UV):
 	python3 -m venv .venv
-
-$(INSTALLED): $(PACKAGING) $(NATIVE_SOURCES) | $(PYTHON)
-	$(INSTALL) --editable '.[dev]'
-	touch $@
-
-.venv/bin/uv: | $(PYTHON)
 	$(PYTHON) -m pip install --quiet uv
 
-dist/.sdist: $(PACKAGING) $(NATIVE_SOURCES) $(shell find liquid_tf -name '*.py') | .venv/bin/uv
-	.venv/bin/uv build --quiet --python $(PYTHON) --sdist --clear
+# Elsewhere than on Debian or Ubuntu, the build says what to install.
+$(LIBRARIES):
+	@mkdir -p $(@D)
+	if ! echo | $(CXX) -E -include stdio.h -include jpeglib.h -include png.h - >/dev/null 2>&1 \
+		&& command -v apt-get >/dev/null; then root=$$([ $$(id -u) = 0 ] || echo sudo); \
+		$$root apt-get update -qq && $$root apt-get install -y -qq libjpeg-dev libpng-dev; fi
 	touch $@
 
-dist/.wheel: dist/.sdist
-	.venv/bin/uv build --quiet --python $(PYTHON) --wheel dist/*.tar.gz --out-dir dist
+# The build takes its headers from this TensorFlow, which saves downloading a second one.
+$(DEPENDENCIES): $(PACKAGING) | $(UV) $(LIBRARIES)
+	$(UV) pip install --quiet --python .venv --upgrade-package setuptools setuptools 'tensorflow>=2.22'
+	$(UV) pip install --quiet --python .venv --no-build-isolation --requirements pyproject.toml --extra dev
 	touch $@
 
-$(IO_ENV)/.installed: $(PACKAGING) | .venv/bin/uv
-	.venv/bin/uv venv --quiet --clear --python $(PYTHON) $(IO_ENV)
-	.venv/bin/uv pip install --quiet --python $(IO_ENV) --requirements pyproject.toml $(IO_PACKAGES)
+$(INSTALLED): $(DEPENDENCIES) $(NATIVE_SOURCES)
+	$(UV) pip install --quiet --python .venv --no-build-isolation --no-deps --reinstall --editable .
 	touch $@
 
-include tests/native/native.mk tests/native/cuda.mk tests/native/threads.mk tests/fuzz/fuzz.mk
+dist/.sdist: $(PACKAGING) $(NATIVE_SOURCES) $(shell find liquid_tf -name '*.py') | $(UV)
+	$(UV) build --quiet --python $(PYTHON) --sdist --clear
+	touch $@
+
+# auditwheel puts libjpeg-turbo and libpng into it.
+dist/.wheel: dist/.sdist $(DEPENDENCIES)
+	rm -rf build/wheel dist/*.whl
+	$(UV) build --quiet --python $(PYTHON) --wheel dist/*.tar.gz --out-dir build/wheel
+	$(UV) tool run --quiet --with patchelf auditwheel repair --exclude 'libtensorflow_*' \
+		--wheel-dir dist build/wheel/*.whl
+	touch $@
+
+$(IO_ENV)/.installed: $(PACKAGING) | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) $(IO_ENV)
+	$(UV) pip install --quiet --python $(IO_ENV) --requirements pyproject.toml $(IO_PACKAGES)
+	touch $@
+
+include tests/native/native.mk tests/native/cuda.mk tests/fuzz/fuzz.mk
 include benchmarks/peers.mk

@@ -1,4 +1,4 @@
-"""Builds liquid_tf/_ops.so, and the GPU library too where there is a CUDA compiler."""
+"""Builds the engine, liquid_tf/_engine.so, and its binding to TensorFlow, liquid_tf/_ops.so."""
 
 import importlib.util
 import os
@@ -17,13 +17,6 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 SETTINGS = runpy.run_path("custom_ops/settings.bzl")
-SOURCES = [
-    source
-    for part in ("CODEC_SOURCES", "GEOMETRY_SOURCES", "OP_SOURCES")
-    for pattern in SETTINGS[part]
-    for source in sorted(Path().glob(pattern))
-    if source.as_posix() not in SETTINGS["TEST_ONLY_SOURCES"]
-]
 COMPILER = shlex.split(os.environ.get("CXX", "c++"))
 
 REQUIREMENTS = [
@@ -52,6 +45,22 @@ def tensorflow_requirement() -> list[str]:
     return ["tensorflow>=2.16"]
 
 
+def sources(*parts: str) -> list[str]:
+    found = (path for part in parts for each in SETTINGS[part] for path in Path().glob(each))
+    return sorted({path.as_posix() for path in found} - set(SETTINGS["TEST_ONLY_SOURCES"]))
+
+
+def check_libraries(flags: list[str]) -> None:
+    program = "#include <cstdio>\n#include <jpeglib.h>\n#include <png.h>\nint n = LIBJPEG_TURBO_VERSION_NUMBER;"
+    command = [*COMPILER, *flags, "-fsyntax-only", "-x", "c++", "-"]
+    if subprocess.run(command, input=program, text=True).returncode != 0:
+        sys.exit(
+            "Building liquid_tf needs the headers of libjpeg-turbo and libpng. Install libjpeg-dev "
+            "and libpng-dev on Debian or Ubuntu, libjpeg-turbo-devel and libpng-devel on Fedora or "
+            "RHEL, or libjpeg-turbo and libpng from conda-forge."
+        )
+
+
 def include_flags() -> list[str]:
     spec = importlib.util.find_spec("tensorflow")
     if spec is None or spec.origin is None:
@@ -62,42 +71,47 @@ def include_flags() -> list[str]:
     return ["-I.", *(f"-isystem{package / folder}" for folder in SETTINGS["INCLUDE_FOLDERS"])]
 
 
-class BuildOps(build_ext):
+class BuildLibraries(build_ext):
     def get_ext_filename(self, fullname: str) -> str:
         return str(Path(*fullname.split(".")).with_suffix(".so"))
+
+    def _compile(self, paths: list[str]) -> list[Path]:
+        flags = [*SETTINGS["COMPILE_FLAGS"], *include_flags()]
+        flags += shlex.split(os.environ.get("CXXFLAGS", ""))
+        check_libraries(flags)
+
+        def compile_one(source: str) -> Path:
+            built = Path(self.build_temp, source.replace("/", "_")).with_suffix(".o")
+            subprocess.run([*COMPILER, *flags, "-c", source, "-o", built], check=True)
+            return built
+
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            return list(pool.map(compile_one, paths))
 
     def build_extension(self, ext: Extension) -> None:
         temp, library = Path(self.build_temp), Path(self.get_ext_fullpath(ext.name))
         temp.mkdir(parents=True, exist_ok=True)
         library.parent.mkdir(parents=True, exist_ok=True)
-        flags = [*SETTINGS["COMPILE_FLAGS"], *include_flags()]
-        flags += shlex.split(os.environ.get("CXXFLAGS", ""))
-
-        def compile_one(source: Path) -> Path:
-            built = temp / f"{source.parent.name}_{source.stem}.o"
-            subprocess.run([*COMPILER, *flags, "-c", source, "-o", built], check=True)
-            return built
-
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            objects = list(pool.map(compile_one, SOURCES))
-        link, stubs = [*COMPILER, "-shared"], [temp / name for name in SETTINGS["STUBS"]]
-        for stub in stubs:
-            empty = ["-x", "c++", os.devnull]
-            subprocess.run([*link, f"-Wl,-soname,{stub.name}", *empty, "-o", stub], check=True)
-        inputs = [*objects, *SETTINGS["LINK_FLAGS"], *stubs]
+        link = [*COMPILER, "-shared", *shlex.split(os.environ.get("LDFLAGS", ""))]
+        inputs: list[str | Path] = [*self._compile(ext.sources)]
+        if ext is ENGINE:
+            inputs += SETTINGS["ENGINE_LINK_FLAGS"]
+        else:
+            inputs += [*SETTINGS["OP_LINK_FLAGS"], self.get_ext_fullpath(ENGINE.name)]
+            inputs.append("-Wl,-rpath,$ORIGIN")
+            for stub in SETTINGS["STUBS"]:
+                empty = ["-x", "c++", os.devnull, "-o", str(temp / stub)]
+                subprocess.run([*link, f"-Wl,-soname,{stub}", *empty], check=True)
+                inputs.append(temp / stub)
         subprocess.run([*link, *inputs, "-o", library], check=True)
 
     def run(self) -> None:
         super().run()
-        package = Path(self.get_ext_fullpath("liquid_tf._ops")).parent
-        if not self.inplace:  # For `liquid-tf build-gpu`.
-            shutil.copytree("custom_ops", package / "custom_ops", dirs_exist_ok=True)
-        gpu = runpy.run_path("liquid_tf/gpu/build.py")
-        if os.environ.get("LIQUID_TF_BUILD_GPU") != "0" and gpu["find_nvcc"]():
-            try:
-                gpu["build"](Path.cwd(), package.resolve())
-            except gpu["BuildError"] as error:
-                print(f"The GPU library was not built: {error}", file=sys.stderr)
+        if not self.inplace:  # The GPU's kernels are compiled where they are used.
+            package = Path(self.get_ext_fullpath(ENGINE.name)).parent
+            for folder in ("codec", "cuda", "geometry"):
+                own = Path("custom_ops", folder)
+                shutil.copytree(own, package / own, dirs_exist_ok=True)
 
 
 class AnyPythonWheel(bdist_wheel):
@@ -107,8 +121,12 @@ class AnyPythonWheel(bdist_wheel):
         return "py3", "none", super().get_tag()[2]
 
 
+ENGINE = Extension(
+    "liquid_tf._engine", sources("CODEC_SOURCES", "GEOMETRY_SOURCES", "ENGINE_SOURCES")
+)
+
 setup(
     install_requires=REQUIREMENTS + tensorflow_requirement(),
-    ext_modules=[Extension("liquid_tf._ops", [source.as_posix() for source in SOURCES])],
-    cmdclass={"build_ext": BuildOps, "bdist_wheel": AnyPythonWheel},
+    ext_modules=[ENGINE, Extension("liquid_tf._ops", sources("OP_SOURCES"))],
+    cmdclass={"build_ext": BuildLibraries, "bdist_wheel": AnyPythonWheel},
 )

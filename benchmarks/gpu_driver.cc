@@ -1,34 +1,34 @@
-// The native half of gpu.py.
+// The native half of gpu.py. KERNELS is a file of their image for the first GPU.
 //
-//   driver device                               prints the device's name
-//   driver check                                runs the checks of tests/native/cuda_checks.cc
-//   driver time HEIGHT WIDTH BATCH REPEATS      times the RGB frames on its input, as JSON lines
-#include <cstdio>
+//   driver KERNELS check                               the checks of tests/native
+//   driver KERNELS race                                a few that reach every barrier
+//   driver KERNELS time HEIGHT WIDTH BATCH REPEATS     times the RGB frames on its input, as JSON lines
+#include <thread>
 
-#include "benchmarks/gpu_encode.h"
+#include "custom_ops/base/process.h"
 #include "tests/native/cuda_batch.h"
+#include "tests/native/trainer.h"
 
 namespace liquid::testing {
-
-Bytes ImageOf(const Case& c) { return EncodePlainly(c.format, c.shape, c.pixels.data()); }
-
 namespace {
+
+using cuda::driver;
 
 template <class Queue>
 double MedianSeconds(int repeats, Queue queue) {
-  cudaEvent_t start, end;
-  CHECK_CUDA(cudaEventCreateWithFlags(&start, 0));
-  CHECK_CUDA(cudaEventCreateWithFlags(&end, 0));
+  cuda::Event start, end;
+  driver().create_event(&start, 0);
+  driver().create_event(&end, 0);
   std::vector<float> milliseconds(repeats);
   for (float& one : milliseconds) {
-    CHECK_CUDA(cudaEventRecord(start, nullptr));
+    driver().record_event(start, nullptr);
     queue();
-    CHECK_CUDA(cudaEventRecord(end, nullptr));
-    CHECK_CUDA(cudaEventSynchronize(end));
-    CHECK_CUDA(cudaEventElapsedTime(&one, start, end));
+    driver().record_event(end, nullptr);
+    driver().synchronize_event(end);
+    driver().milliseconds_between(&one, start, end);
   }
-  CHECK_CUDA(cudaEventDestroy(start));
-  CHECK_CUDA(cudaEventDestroy(end));
+  driver().destroy_event(start);
+  driver().destroy_event(end);
   std::sort(milliseconds.begin(), milliseconds.end());
   return milliseconds[repeats / 2] / 1e3;
 }
@@ -38,31 +38,38 @@ void Report(const std::string& name, size_t read, size_t written, double seconds
               name.c_str(), read, written, seconds);
 }
 
-// It reports only a batch whose pixels are right.
-void TimeBatch(const std::string& name, Batch& batch, int repeats, Random& random) {
-  context = name;
-  double seconds;
-  const auto time = [&](auto queue) { seconds = MedianSeconds(repeats, queue); };
-  CHECK(batch.RunWith(random, false, time) == -1);
-  for (size_t slot = 0; slot < batch.slots.size(); ++slot) CHECK(batch.SlotIsRight(slot));
-  Report(name, batch.excerpts.size(), batch.out.size(), seconds);
-}
+struct Frames {
+  Shape shape;
+  std::vector<Bytes> pixels;
+  size_t batch_size;
+  int repeats;
 
-void TimeFormat(Format format, const std::string& name, const Shape& shape,
-                const std::vector<Bytes>& frames, size_t count, int repeats) {
-  std::vector<Bytes> images;
-  for (const Bytes& frame : frames) images.push_back(EncodePlainly(format, shape, frame.data()));
+  std::vector<Bytes> EncodedAs(Format format) const {
+    std::vector<Bytes> images;
+    for (const Bytes& frame : pixels) images.push_back(Encoded(format, shape, frame));
+    return images;
+  }
+};
+
+// The compressed bytes are on the device already. It reports only a batch whose pixels are right.
+void TimeKernels(Format format, const std::string& name, const Frames& frames) {
+  const Shape& shape = frames.shape;
+  const std::vector<Bytes> images = frames.EncodedAs(format);
   Random random(1);
   const auto time = [&](const char* workload, Window from, uint32_t height, uint32_t width) {
     Batch batch(Shape{height, width, shape.channels, shape.depth});
-    for (size_t slot = 0; slot < count; ++slot) {
+    for (size_t slot = 0; slot < frames.batch_size; ++slot) {
       from.top = random() % (shape.height - from.height + 1);
       from.left = random() % (shape.width - from.width + 1);
-      const size_t i = slot % frames.size();
-      batch.AddExcerpt(ExcerptBytes(images[i], from), shape, frames[i],
+      const size_t i = slot % images.size();
+      batch.AddExcerpt(ExcerptBytes(images[i], from), shape, frames.pixels[i],
                        {from, Whole(batch.canvas.shape), 0});
     }
-    TimeBatch(name + ", " + workload, batch, repeats, random);
+    context = name + ", " + workload;
+    double seconds;
+    CHECK(batch.RunWith(random, false, [&](auto queue) { seconds = MedianSeconds(frames.repeats, queue); }) == -1);
+    for (size_t slot = 0; slot < batch.slots.size(); ++slot) CHECK(batch.SlotIsRight(slot));
+    Report(context, batch.input.size(), batch.out.size(), seconds);
   };
   const uint32_t side = std::min({512u, shape.height, shape.width});
   time("whole", Whole(shape), shape.height, shape.width);
@@ -70,26 +77,70 @@ void TimeFormat(Format format, const std::string& name, const Shape& shape,
   time("cropped and resized", {0, 0, side, side}, 224, 224);
 }
 
-void Time(const Shape& shape, size_t count, int repeats) {
-  std::vector<Bytes> frames;
-  for (Bytes frame(shape.bytes()); std::fread(frame.data(), frame.size(), 1, stdin) == 1;) {
-    frames.push_back(frame);
+// Whole `packed` frames from the page cache to a framework's memory, beside a copy of their bytes.
+void TimeEngine(const Frames& frames) {
+  const std::vector<Bytes> images = frames.EncodedAs(Format::kPacked);
+  const Shape flat{frames.shape.height, frames.shape.width, 1, 1};
+  const Bytes mask = Encoded(Format::kPacked, flat, Bytes(flat.bytes()));
+  constexpr int64_t kSteps = 4, kWarmingSteps = 40;
+  StoredDataset dataset(frames.batch_size);
+  size_t stored = 0;
+  while (dataset.rows.size() < kSteps * frames.batch_size) {
+    const Bytes& image = images[dataset.rows.size() % images.size()];
+    dataset.Add(image, mask);
+    stored += image.size();
   }
-  CHECK(!frames.empty() && count > 0 && repeats > 0);
-  TimeFormat(Format::kPacked, "packed", shape, frames, count, repeats);
-  TimeFormat(Format::kDense, "dense", shape, frames, count, repeats);
-  TimeFormat(Format::kRaw, "raw", shape, frames, count, repeats);
+  dataset.WriteIndex(dataset.rows);
+  Settings settings;
+  settings.size = {};
+  settings.stored_size = {flat.height, flat.width};
+  settings.batch_size = frames.batch_size;
+  settings.threads = std::thread::hardware_concurrency();
+  settings.images_only = true;
+  const Engine engine = Open(dataset, settings);
+  const size_t written = frames.batch_size * frames.shape.bytes();
+  const DeviceBytes out{Bytes(written), 0};
+  Trainer trainer;
+  Clock::time_point start;
+  LiquidKey key{};
+  for (int64_t number = 0; number < kWarmingSteps + frames.repeats; ++number) {
+    if (number == kWarmingSteps) start = Clock::now();
+    key = {0, 0, number / kSteps, number % kSteps, 0, 0, 0};
+    LiquidBatch* batch;
+    CHECK_OK(liquid_take(engine.get(), &key, nullptr, &trainer.gpu, &batch));
+    CHECK_OK(liquid_deliver_output(batch, 0, &trainer.gpu, out.data()));
+    liquid_release_batch(batch);
+  }
+  driver().synchronize_stream(trainer.stream);
+  const double seconds = NanosecondsSince(start) / 1e9 / frames.repeats;
+  std::vector<Bytes> expected;
+  key.gpu = -1;
+  CHECK_OK(Take(engine, key, &expected));
+  CHECK(out.Read() == expected[0]);
+  Report("engine", stored / kSteps, written, seconds);
 
-  Bytes pixels;
-  for (size_t slot = 0; slot < count; ++slot) {
-    const Bytes& frame = frames[slot % frames.size()];
-    pixels.insert(pixels.end(), frame.begin(), frame.end());
+  void* pinned;
+  const size_t size = std::min(stored / kSteps, written);
+  driver().allocate_pinned(&pinned, size, 0);
+  const double copy = MedianSeconds(frames.repeats, [&] { driver().copy_to_device(out.data(), pinned, size, nullptr); });
+  Report("upload of those bytes", stored / kSteps, written, copy * (stored / kSteps) / size);
+  driver().free_pinned(pinned);
+}
+
+void Time(Frames frames) {
+  for (Bytes frame(frames.shape.bytes()); std::fread(frame.data(), frame.size(), 1, stdin) == 1;) {
+    frames.pixels.push_back(frame);
   }
-  const DeviceBytes from(pixels, 0), to(pixels, 0);
-  Report("device-to-device copy", pixels.size(), pixels.size(), MedianSeconds(repeats, [&] {
-           CHECK_CUDA(cudaMemcpyAsync(to.data(), from.data(), pixels.size(),
-                                      cudaMemcpyDeviceToDevice, nullptr));
-         }));
+  CHECK(!frames.pixels.empty() && frames.batch_size > 0 && frames.repeats > 0);
+  TimeKernels(Format::kPacked, "packed", frames);
+  TimeKernels(Format::kDense, "dense", frames);
+  TimeKernels(Format::kRaw, "raw", frames);
+
+  const Bytes batch(frames.batch_size * frames.shape.bytes(), 1);
+  const DeviceBytes from(batch, 0), to(batch, 0);
+  const auto copy = [&] { driver().copy_on_device(to.data(), from.data(), batch.size(), nullptr); };
+  Report("device-to-device copy", batch.size(), batch.size(), MedianSeconds(frames.repeats, copy));
+  TimeEngine(frames);
 }
 
 }  // namespace
@@ -97,16 +148,23 @@ void Time(const Shape& shape, size_t count, int repeats) {
 
 int main(int count, char** arguments) {
   using namespace liquid::testing;
-  const std::string command = count > 1 ? arguments[1] : "";
+  CHECK(count >= 3);
+  const std::string command = arguments[2];
   const auto number = [&](int i) { return uint32_t(std::stoul(arguments[i])); };
-  if (command == "device") {
-    cudaDeviceProp properties;
-    CHECK_CUDA(cudaGetDeviceProperties(&properties, 0));
-    std::puts(properties.name);
-  } else if (command == "check") {
-    RunCudaChecks();
-  } else {
-    CHECK(command == "time" && count == 6);
-    Time({number(2), number(3), 3, 1}, number(4), number(5));
+  try {
+    UseGpu(0, arguments[1]);
+    if (command == "race") {
+      RunBarrierChecks();
+    } else if (command == "check") {
+      RunCudaChecks();
+      RunQueueChecks();
+    } else {
+      CHECK(command == "time" && count == 7);
+      Time({{number(3), number(4), 3, 1}, {}, number(5), int(number(6))});
+    }
+  } catch (const liquid::Error& error) {
+    std::fprintf(stderr, "%s\n", error.message.c_str());
+    return 1;
   }
+  liquid_begin_exit();
 }

@@ -15,11 +15,11 @@ from liquid_tf.cli import main
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 
-# The tests use no GPU. CPU:1 and CPU:2 stand in for two.
-tf.config.set_visible_devices([], "GPU")
-tf.config.set_logical_device_configuration(
-    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 3
-)
+if "LIQUID_TF_STAND_IN_GPU" not in os.environ:  # CPU:1 and CPU:2 serve as two replicas.
+    tf.config.set_visible_devices([], "GPU")
+    tf.config.set_logical_device_configuration(
+        tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 3
+    )
 
 
 def pytest_sessionfinish(exitstatus):

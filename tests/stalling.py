@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from fsspec.implementations.local import LocalFileSystem
+from support import totals
 
 import liquid_tf
 from liquid_tf.cli import main
@@ -77,7 +78,7 @@ def fit():
     dataset = under_a_cap()
 
     def watch():
-        while not dataset._input_dataset._source.reader.totals().cache_misses:
+        while not totals(dataset).cache_misses:
             time.sleep(0.05)
         announce()
 

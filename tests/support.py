@@ -1,9 +1,11 @@
 """What many tests need: made-up images, and short ways to read and compare batches."""
 
+import json
 import os
 import struct
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import google_crc32c
@@ -18,6 +20,14 @@ ROOT = Path(__file__).resolve().parents[1]
 REAL = ROOT.parent / "shared" / "data"
 needs_real_images = pytest.mark.skipif(not REAL.is_dir(), reason=f"needs {REAL}")
 MIX = "source:0.4,dense:0.2,packed:0.3,raw:0.1"
+EVERYTHING = {
+    "features": ("image", "mask", "boxes", "label"),
+    "batch_size": 7,
+    "image_size": (40, 50),
+    "crop": "random_resized",
+    "flip": True,
+    "seed": 2,
+}
 
 
 def photo(height, width, channels=3, dtype=np.uint8, seed=0):
@@ -41,6 +51,38 @@ def image_of_one_tile(format, height, width, tile):
     header = b"LQTF" + struct.pack("<4B2I", 1, format, 1, 1, height, width)
     header += struct.pack("<2I", 28 + len(band), google_crc32c.value(band))
     return header + struct.pack("<I", google_crc32c.value(header)) + band
+
+
+def records_of(folder):
+    return tf.data.TFRecordDataset(sorted(map(str, folder.glob("*.tfrecord"))))
+
+
+def malformed_record(folder):
+    """Of a dataset that it writes there. Its checksums hold."""
+    with liquid_tf.Writer(folder, mix="packed") as writer:
+        writer.write(np.zeros([2, 3], np.uint8))
+    example = tf.train.Example.FromString(next(iter(records_of(folder))).numpy())
+    image = image_of_one_tile(2, 2, 3, b"\0\0\1\0\xff")
+    example.features.feature["image/encoded"].bytes_list.value[0] = image
+    return example.SerializeToString()
+
+
+def totals(dataset):
+    """What its engine has done."""
+    return dataset._source.opened.engine.totals()
+
+
+def capture(folder, dataset):
+    """The events in the trace of one pass, and of the work that the engine does ahead."""
+    from xprof.convert import raw_to_tool_data
+
+    time.sleep(0.2)
+    with tf.profiler.experimental.Profile(str(folder)):
+        list(dataset)
+        time.sleep(0.5)
+    files = [str(file) for file in folder.rglob("*.xplane.pb")]
+    trace, _ = raw_to_tool_data.xspace_to_tool_data(files, "trace_viewer", {})
+    return [event for event in json.loads(trace)["traceEvents"] if event.get("ph") == "X"]
 
 
 def pillow_pixels(path, mode="RGB"):

@@ -2,19 +2,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import labels
+from support import labels, totals
 
 import liquid_tf
-from liquid_tf.loading import blocks
-from liquid_tf.native import ops
+from liquid_tf.loading import order
 
 LENGTH = 3000
 
 
 def places(shards, together, block, epoch=0):
     edges = np.cumsum([0, *shards])
-    positions = np.arange(edges[-1])
-    return ops.liquid_blocks(7, epoch, positions, edges, together=together, block=block).numpy().T
+    blocks = order.Blocks(block, edges, np.arange(edges[-1]), np.zeros(0))
+    return order.Order(edges[-1], together, shuffle="blocks", blocks=blocks).draw_epoch(7, epoch).T
 
 
 @given(
@@ -75,7 +74,7 @@ def by_class(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def blocks_of_six(monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_PIXEL_BYTES", 6 * 8 * 8 * 3)
+    monkeypatch.setattr(order, "_BLOCK_PIXEL_BYTES", 6 * 8 * 8 * 3)
 
 
 def test_the_order_is_a_permutation_under_any_mix_start_and_sharding(by_class):
@@ -93,9 +92,10 @@ def test_the_order_is_a_permutation_under_any_mix_start_and_sharding(by_class):
 
 def test_a_worker_reads_only_its_share_of_the_bytes(by_class):
     arguments = {"batch_size": 25, "shuffle": "blocks", "seed": 0, "epochs": 10, "shard": (1, 4)}
-    dataset = liquid_tf.dataset(by_class[0], **arguments)
+    options = liquid_tf.Options(max_read_rate=1e12)  # From the page cache, it reads no blocks.
+    dataset = liquid_tf.dataset(by_class[0], options=options, **arguments)
     assert len(labels(dataset)) == 300
-    epochs = dataset._source.reader.totals().bytes_read / (liquid_tf.info(by_class[0]).bytes / 4)
+    epochs = totals(dataset).bytes_read / (liquid_tf.info(by_class[0]).bytes / 4)
     assert 9.9 < epochs < 11.3  # It reads an epoch ahead.
 
 

@@ -1,4 +1,4 @@
-"""The figures and the advice. tests/test_processes.py has the resuming."""
+"""The figures and the advice. tests/test_callback_resume.py has the resuming."""
 
 import io
 import logging
@@ -171,21 +171,12 @@ def test_starting_an_epoch_counts_as_waiting(numbered, tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("no_samples")
-def test_slow_storage_is_named_once_on_the_device_path(mixed, tmp_path, warnings, monkeypatch):
+def test_slow_storage_is_named_once(mixed, tmp_path, warnings, monkeypatch):
     monkeypatch.setattr(monitor, "_VERDICT", 0.1)
     options = liquid_tf.Options(max_read_rate=liquid_tf.info(mixed).bytes)
-    dataset = liquid_tf.dataset(mixed, image_size=8, batch_size=4, device="cpu:1", options=options)
-    places = []
-
-    class Placed(Recorder):
-        def train_step(self, batch):
-            places.append(batch[0].backing_device[-5:])
-            return super().train_step(batch)
-
-    figures = fit(dataset, tmp_path, Placed(), epochs=3)
-    assert places == ["CPU:1"] * 18
+    dataset = liquid_tf.dataset(mixed, image_size=8, batch_size=4, options=options)
+    figures = fit(dataset, tmp_path, epochs=3)
     assert figures["waiting_percent"][18] > 50
-    assert 0 < max(figures["decoded_on_gpu_percent"].values()) < 100
     [advice] = warnings()
     assert "max_read_rate binds" in advice
     [written] = figures["advice"].values()
@@ -239,7 +230,7 @@ def test_samples_show_their_targets_where_the_crop_put_them(annotated, tmp_path,
     def sheet(*features):
         geometry = {"image_size": (40, 80), "crop": "random_resized", "flip": True}
         dataset = liquid_tf.dataset(annotated, features=features, map_fn=lambda *_: 0, **geometry)
-        return sample_sheet(dataset._source.arguments)
+        return sample_sheet(vars(dataset._source.opened.arguments))
 
     plain, marked = sheet("image"), sheet("image", feature)
     assert plain.shape == (4 * 84 + 4, 4 * 164 + 4, 3)

@@ -16,7 +16,7 @@ from support import photo
 import liquid_tf
 from liquid_tf.cli import checking
 from liquid_tf.drawing import draw
-from liquid_tf.loading.boxes import BOX_FORMATS
+from liquid_tf.loading.targets import BOX_FORMATS
 from liquid_tf.locations import locate
 from liquid_tf.storage import verify
 from liquid_tf.storage.manifest import read_manifest

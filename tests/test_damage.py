@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import json
 import os
@@ -7,7 +8,7 @@ import threading
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import batches, labels, photo
+from support import batches, by_name, labels, photo
 
 import liquid_tf
 from liquid_tf.storage.manifest import read_manifest
@@ -39,9 +40,8 @@ def copy(tmp_path):
     return lambda folder: shutil.copytree(folder, tmp_path / "copy")
 
 
-@pytest.mark.parametrize("device", ["cpu", "cpu:1"])
 @pytest.mark.parametrize("format", ["source", "dense", "packed", "raw"])
-def test_a_damaged_record_is_named(mixed, copy, format, device):
+def test_a_damaged_record_is_named(mixed, copy, format):
     folder = copy(mixed)
     records = map(
         tf.train.Example.FromString, tf.data.TFRecordDataset(folder / SHARD).as_numpy_iterator()
@@ -51,7 +51,7 @@ def test_a_damaged_record_is_named(mixed, copy, format, device):
     name = features["name"].bytes_list.value[0].decode()
     message = f"{folder / SHARD}: record {number} ({name}) fails its checksum."
     with pytest.raises(tf.errors.DataLossError) as caught:
-        batches(folder, image_size=8, device=device)
+        batches(folder, image_size=8)
     assert message in caught.value.message
     assert faults(folder) == [message]
 
@@ -131,6 +131,29 @@ def test_skipping_replaces_only_the_damaged_and_keeps_workers_in_step(numbered, 
         skipped += dataset.skipped
     assert skipped == 2
     assert f"{SHARD}: record 7 (7) fails its checksum" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("on_error", ["fail", "skip"])
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_a_cache_keeps_no_damage(numbered, copy, tmp_path, on_error, on_disk):
+    damage_record(folder := copy(numbered), 7)
+    cache = {"cache_folder": tmp_path / "cache"} if on_disk else {"cache_bytes": 1e8}
+    dataset = liquid_tf.dataset(folder, options=liquid_tf.Options(on_error=on_error, **cache))
+    with contextlib.suppress(tf.errors.DataLossError):
+        assert 7 not in np.concatenate(labels(dataset))
+    with (folder / SHARD).open("r+b") as shard:
+        shard.write((numbered / SHARD).read_bytes())
+    with contextlib.suppress(tf.errors.DataLossError):
+        labels(dataset)  # It may have been read ahead.
+    assert sorted(np.concatenate(labels(dataset))) == list(range(53))
+
+
+def test_a_replacement_of_another_size_comes_whole(mixed, copy):
+    damage_record(folder := copy(mixed), 3)
+    sound = by_name(mixed)
+    found = batches(folder, batch_size=None, features=("name", "image"), options=SKIP)
+    assert len({name for name, _ in found}) == 22
+    assert all(np.array_equal(image, sound[name.decode()]) for name, image in found)
 
 
 def test_a_stand_in_weighs_nothing_when_padding(numbered, copy):

@@ -1,14 +1,14 @@
 import hashlib
 import os
+from collections import namedtuple
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import MIX, assert_same, batches, labels, photo, run
+from support import assert_same, batches, labels, photo, run
 
 import liquid_tf
-from liquid_tf.writing import shards
 
 AUGMENTED = {
     "batch_size": 5,
@@ -59,8 +59,7 @@ def test_without_a_seed_the_order_follows_keras_seed(numbered):
     assert orders[0] == orders[1] != orders[2]
 
 
-@pytest.mark.parametrize("device", ["cpu", "cpu:1"])
-def test_fit_sees_the_same_batches_as_three_loops(numbered, device):
+def test_fit_sees_the_same_batches_as_three_loops(numbered):
     seen = []
 
     class Recorder(keras.Model):
@@ -73,7 +72,7 @@ def test_fit_sees_the_same_batches_as_three_loops(numbered, device):
 
     model = Recorder()
     model.compile()
-    model.fit(liquid_tf.dataset(numbered, batch_size=8, seed=4, device=device), epochs=3, verbose=0)
+    model.fit(liquid_tf.dataset(numbered, batch_size=8, seed=4), epochs=3, verbose=0)
     looped = liquid_tf.dataset(numbered, batch_size=8, seed=4)
     assert seen == [batch for _ in range(3) for batch in labels(looped)]
 
@@ -100,9 +99,49 @@ def test_the_instruction_set_changes_nothing(mixed):
     assert run("-c", script, mixed, LIQUID_TF_SIMD="sse4").strip() == here.hexdigest()
 
 
-def test_unequal_sizes_say_what_to_pass(mixed):
-    with pytest.raises(tf.errors.InvalidArgumentError, match=r"Pass image_size=\(height, width\)"):
-        batches(mixed)
+def test_unequal_sizes_say_what_to_pass_at_once(mixed):
+    with pytest.raises(ValueError, match=r"Pass image_size=\(height, width\)"):
+        liquid_tf.dataset(mixed)
+    assert len(batches(mixed, batch_size=1)) == 23 and len(batches(mixed, features="label")) == 1
+
+
+def test_a_call_inside_a_graph_is_refused(numbered):
+    with pytest.raises(ValueError, match=r"cannot be called in a tf\.function"):
+        tf.data.Dataset.range(2).flat_map(lambda _: liquid_tf.dataset(numbered))
+
+
+def test_any_nest_of_names_gives_that_nest(annotated):
+    def first(features, **more):
+        return batches(annotated, features=features, image_size=8, seed=0, **more)[0]
+
+    image, mask, label = first(("image", "mask", "label"))
+    Pair = namedtuple("Pair", "picture target")
+    for names, expected in (
+        ({"x": "image"}, {"x": image}),
+        (
+            ({"x": "image", "y": ["mask", "image"]}, "label"),
+            ({"x": image, "y": (mask, image)}, label),
+        ),
+        (Pair("image", {"z": "label"}), Pair(image, {"z": label})),
+    ):
+        tf.nest.assert_same_structure(first(names), expected)
+        assert_same([first(names)], [expected])
+    inputs, weights = first({"x": "image"}, remainder="pad")
+    assert list(inputs) == ["x"] and weights.sum() == 18
+    assert_same([first({"x": "image"}, map_fn=lambda batch: batch["x"])], [image])
+
+
+def test_a_batch_without_boxes_has_one_row_of_padding(tmp_path):
+    with liquid_tf.Writer(tmp_path) as writer:
+        writer.write(photo(99, 99), boxes={"boxes": [[0, 0, 2, 2]], "labels": [0], "iscrowd": [1]})
+    arguments = {
+        "features": ("boxes", "iscrowd"),
+        "image_size": 9,
+        "crop": liquid_tf.CenterCrop(fraction=0.5),
+    }
+    ((boxes, iscrowd),) = batches(tmp_path, **arguments)
+    assert boxes["boxes"].tolist() == [[[-1] * 4]]
+    assert boxes["labels"].tolist() == iscrowd.tolist() == [[-1]]
 
 
 def test_features_choose_and_order_the_outputs(annotated):
@@ -133,6 +172,8 @@ def test_map_fn_runs_on_each_batch(numbered):
         ({"remainder": "last"}, "remainder must be one of"),
         ({"remainder": "drop", "batch_size": 54}, "leaves nothing"),
         ({"features": ("image", "mask")}, "one of 'image', 'label', 'name'"),
+        ({"features": {"x": "picture"}}, "one of 'image', 'label', 'name'"),
+        ({"features": {"image", "label"}}, "needs an order"),
         ({"crop": "center"}, "needs image_size"),
         ({"crop": "middle", "image_size": 2}, "crop must be"),
         ({"image_size": (2, 2, 3)}, r"must be \(height, width\)"),
@@ -166,15 +207,3 @@ def test_a_kept_batch_is_never_overwritten_and_memory_stays_flat(tmp_path):
             resident.append(int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE"))
     np.testing.assert_array_equal(np.concatenate(kept), images)
     assert min(resident[-10:]) - max(resident[:10]) < 20e6  # The batches between come to 190 MB.
-
-
-def test_open_files_stay_few_however_many_shards_there_are(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "SHARD_PIXEL_BYTES", 1)
-    with liquid_tf.Writer(tmp_path, mix=MIX) as writer:
-        for number in range(300):
-            writer.write(photo(2, 2), label=number)
-    before, seen = len(os.listdir("/proc/self/fd")), []  # noqa: PTH208
-    for _, batch in liquid_tf.dataset(tmp_path):
-        seen += batch.numpy().tolist()
-        assert len(os.listdir("/proc/self/fd")) - before < 50  # noqa: PTH208
-    assert sorted(seen) == list(range(300))

@@ -52,8 +52,8 @@ def test_a_blocks_commands_run(block, call):
         liquid_tf.convert("photos", "data", val_fraction=0.2, verbose=False)
     for words in SHELL[block]:
         parsed = main._parse(["liquid-tf", *words])
-        if words[0] == "build-gpu" or getattr(parsed, "runner", None):
-            continue  # Slow, and tested elsewhere. Their flags have been parsed.
+        if getattr(parsed, "runner", None):
+            continue  # Slow, and tested elsewhere. Its flags have been parsed.
         if getattr(parsed, "profile", None) and not Path(parsed.profile).exists():
             liquid_tf.profile("photos", seconds=0.1).save(parsed.profile)
         if hasattr(parsed, "output"):  # A block may show two ways to make one folder.

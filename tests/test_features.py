@@ -90,20 +90,13 @@ def test_plain_tf_data_parses_them(stored):
     assert parsed["iscrowd"].numpy().tolist() == [0, 1]
 
 
-def test_interleave_and_other_devices_give_the_same(stored):
+def test_interleave_gives_the_same(stored):
     arguments = {"features": ("image", "iscrowd", *FIXED), "batch_size": 4}
     wanted = batches(stored, shuffle=False, **arguments)
-    assert_same(batches(stored, shuffle=False, device="cpu:1", **arguments), wanted)
     records = tf.data.TFRecordDataset(stored / "train-00000.tfrecord")
     assert_same(
         records.apply(liquid_tf.interleave(stored, **arguments)).as_numpy_iterator(), wanted
     )
-
-
-@pytest.mark.parametrize(("name", "kind"), [("caption", "a string"), ("points", "ragged")])
-def test_strings_and_ragged_arrays_stay_on_the_host(stored, name, kind):
-    with pytest.raises(ValueError, match=f'"{name}" is {kind}, which only the host'):
-        liquid_tf.dataset(stored, features=("image", name), device="cpu:1")
 
 
 def test_iscrowd_stays_in_step_with_the_boxes_that_a_crop_leaves(stored):

@@ -4,12 +4,13 @@ import random
 import shutil
 from collections import Counter
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from epochs import Epochs
 from golden_inputs import GOLDEN
+from reloading import load_whole
 
 from liquid_tf.storage.index import read_column
 from liquid_tf.storage.manifest import read_manifest
@@ -59,17 +60,22 @@ def test_a_flip_in_a_shard_or_the_index_is_an_error_or_harmless_and_verify_sees_
     manifest, chance, outcomes = read_manifest(folder), random.Random(0), Counter()
     split = manifest.splits["train"]
     # Nothing is cropped away, so every pixel counts.
-    epochs = Epochs(
-        folder, features=manifest.schema.features, shuffle=False, image_size=80, antialias=True
+    load = partial(
+        load_whole,
+        folder,
+        features=manifest.schema.features,
+        shuffle=False,
+        image_size=80,
+        antialias=True,
     )
-    expected, weights = plain(epochs.next()), read_column(folder, manifest.schema, split, "weight")
+    expected, weights = plain(load()), read_column(folder, manifest.schema, split, "weight")
     others = [outside_the_pixels(folder, manifest, n) for n in range(len(split.shards))]
     for kind in ["anywhere in a shard", "outside the pixels", "index"] * 250:
         shard = chance.randrange(len(split.shards))
         path = folder / (split.index if kind == "index" else split.shards[shard].name)
         with flipped(path, chance, others[shard] if kind == "outside the pixels" else None):
             try:
-                assert plain(epochs.next()) == expected
+                assert plain(load()) == expected
                 outcomes[kind, "right"] += 1
             except tf.errors.DataLossError as error:
                 assert str(path) in error.message
@@ -79,7 +85,7 @@ def test_a_flip_in_a_shard_or_the_index_is_an_error_or_harmless_and_verify_sees_
             with suppress(tf.errors.DataLossError):  # As sampling and blocks read the index.
                 assert (read_column(folder, manifest.schema, split, "weight") == weights).all()
     print(sorted(outcomes.items()))
-    assert outcomes["index", "error"] == 250 and plain(epochs.next()) == expected
+    assert outcomes["index", "error"] == 250 and plain(load()) == expected
 
 
 def test_a_flip_in_the_manifest_is_an_error_or_changes_nothing(folder):

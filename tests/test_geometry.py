@@ -8,8 +8,8 @@ from PIL import Image
 from support import batches, by_name, photo, pillow_pixels
 
 import liquid_tf
-from liquid_tf.loading.boxes import BOX_FORMATS
 from liquid_tf.loading.geometry import Geometry
+from liquid_tf.loading.targets import BOX_FORMATS
 
 sizes = st.tuples(st.integers(1, 300), st.integers(1, 300))
 
@@ -70,7 +70,7 @@ def test_center_and_letterbox_take_the_expected_pixels():
 
 def draw(crop, image_size=(300, 400), count=4000):
     geometry = Geometry.of((100, 100), crop, True, False)
-    return geometry.draw(1, 0, np.arange(count), [image_size] * count)[0].numpy().T
+    return geometry.draw(1, 0, [image_size] * count).T
 
 
 def test_random_resized_crops_cover_their_ranges():

@@ -6,23 +6,26 @@ from hypothesis import strategies as st
 from support import assert_same, batches, labels, photo
 
 import liquid_tf
-from liquid_tf.native import ops
+from liquid_tf.loading.order import Order
 
 CROPS = {"image_size": 16, "crop": "random_resized", "flip": True, "seed": 5}
 
 
+def shuffled(seed, epoch, count):
+    return Order(count, 100, shuffle=True).draw_epoch(seed, epoch)[:, 0]
+
+
 @given(st.integers(1, 5000), st.integers(0, 2**62), st.integers(0, 1000))
 def test_a_shuffle_is_a_permutation(count, seed, epoch):
-    shuffled = ops.liquid_shuffle(seed, epoch, np.arange(count), count)
-    np.testing.assert_array_equal(np.sort(shuffled), np.arange(count))
+    np.testing.assert_array_equal(np.sort(shuffled(seed, epoch, count)), np.arange(count))
 
 
 def test_a_shuffle_is_even():
     counts = np.zeros((6, 6))
     for epoch in range(6000):
-        counts[np.arange(6), ops.liquid_shuffle(0, epoch, np.arange(6), 6)] += 1
+        counts[np.arange(6), shuffled(0, epoch, 6)] += 1
     assert np.abs(counts - 1000).max() < 120  # Four standard deviations.
-    neighbours = ops.liquid_shuffle(0, 0, np.arange(10**5), 10**5).numpy()
+    neighbours = shuffled(0, 0, 10**5)
     assert abs(np.corrcoef(neighbours[1:], neighbours[:-1])[0, 1]) < 0.013
 
 
@@ -38,8 +41,8 @@ def test_start_step_gives_exactly_the_rest(mixed, start_step):
 def test_start_step_costs_nothing(numbered):
     far = 10**15 + 3
     dataset = liquid_tf.dataset(numbered, batch_size=11, epochs=None, seed=5, start_step=far)
-    expected = ops.liquid_shuffle(5, far // 5, np.arange(33, 44), 53)
-    assert labels(dataset.take(1)) == [expected.numpy().tolist()]
+    expected = shuffled(5, far // 5, 53)[33:44]
+    assert labels(dataset.take(1)) == [expected.tolist()]
 
 
 @pytest.mark.parametrize("seed", [5, None])
@@ -95,6 +98,11 @@ def test_padding_counts_every_example_once(numbered, workers, batch_size):
             assert ids.shape == weights.shape == (batch_size,)
             np.add.at(counts, ids, weights)
     assert counts.tolist() == [1] * 53
+
+
+def test_a_worker_with_no_example_left_gets_an_empty_batch(numbered):
+    found = batches(numbered, batch_size=26, seed=0, shard=(1, 2))
+    assert [(images.shape, ids.shape) for images, ids in found][1] == ((0, 4, 4, 3), (0,))
 
 
 @pytest.fixture

@@ -16,5 +16,5 @@ def test_an_array_gives_the_bytes_of_the_op_however_it_lies_in_memory(format):
 
 def test_what_the_codec_cannot_hold_is_refused():
     for pixels in (np.zeros((0, 3, 3), np.uint8), np.zeros((2, 2, 17), np.uint8)):
-        with pytest.raises(ValueError, match="cannot be encoded"):
+        with pytest.raises(ValueError, match="at least 1x1 pixels and 1 to 16 channels"):
             encode_array(pixels, "packed")

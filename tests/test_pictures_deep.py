@@ -5,7 +5,6 @@ import io
 import imagecodecs
 import numpy as np
 import pytest
-import tensorflow as tf
 import tifffile
 from inputs import encoded, faults, listed, write
 from PIL import Image, ImageOps
@@ -117,7 +116,8 @@ def test_a_damaged_jpeg_is_kept_as_it_is_only_if_the_loader_reads_it_alike(progr
             continue
         if pictures.loads_the_same(bytes(data), decoded):
             kept += 1
-            np.testing.assert_array_equal(decode_source(bytes(data), 3, tf.uint8), decoded.stored)
+            loaded = decode_source(bytes(data), decoded.stored.shape, "uint8")
+            np.testing.assert_array_equal(loaded, decoded.stored)
     assert kept > 50
 
 

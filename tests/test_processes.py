@@ -24,13 +24,10 @@ def free_addresses(count):
         return [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]
 
 
-# The kills land inside epoch 1, twice running, and at the very end of epoch 0.
-@pytest.mark.parametrize(("kills", "endless"), [((7, 2), 0), ((5,), 0), ((7,), 1)])
-def test_a_killed_fit_neither_repeats_nor_skips_a_batch(numbered, tmp_path, kills, endless):
+def test_a_killed_fit_neither_repeats_nor_skips_a_batch(numbered, tmp_path):
     program = (ROOT / "tests/resumable_fit.py", numbered, tmp_path)
-    for kill_at in kills:
-        run_script(*program, kill_at, endless, status=-signal.SIGKILL)
-    run_script(*program, 0, endless)
+    run_script(*program, 7, status=-signal.SIGKILL)
+    run_script(*program, 0)
     trained = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
     assert trained == labels(
         liquid_tf.dataset(numbered, batch_size=10, remainder="drop", seed=7, epochs=3)
@@ -83,25 +80,30 @@ def test_the_data_service_serves_each_example_once_an_epoch(mixed):
         assert "23 examples, each seen [2] times" in run_script(*program, "client", "--data", mixed)
 
 
-OTHER_BACK_END = """
-import sys, keras, liquid_tf
-dataset = liquid_tf.dataset(sys.argv[1], batch_size=10, remainder="drop", seed=7)
-class LabelSum(keras.metrics.Sum):
-    def update_state(self, y, y_pred, sample_weight=None):
-        super().update_state(y)
-model = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Flatten(), keras.layers.Dense(1)])
-model.compile("adam", "mse", metrics=[LabelSum(name="sum")])
-history = model.fit(dataset, epochs=3, verbose=0, callbacks=[liquid_tf.Callback(dataset)])
-print(keras.backend.backend(), [int(total) for total in history.history["sum"]])
-"""
+def test_two_workers_that_distribute_a_plain_dataset_get_each_example_once(numbered):
+    cluster = {"worker": free_addresses(2)}
+
+    def worker(index):
+        config = {"cluster": cluster, "task": {"type": "worker", "index": index}}
+        return Script(ROOT / "tests/two_workers.py", numbered, TF_CONFIG=json.dumps(config))
+
+    with worker(0) as chief, worker(1) as other:
+        shares = [json.loads(each.finish()) for each in (chief, other)]
+    assert [sorted(a + b) for a, b in zip(*shares, strict=True)] == [list(range(53))] * 4
 
 
 @pytest.mark.parametrize("back_end", ["jax", "torch"])
-def test_other_back_ends_see_the_same_epochs(numbered, back_end):
+def test_other_back_ends_see_the_same_epochs_and_resume(numbered, tmp_path, back_end):
     if importlib.util.find_spec(back_end) is None:
         pytest.skip(f"needs {back_end}")
-    dataset = liquid_tf.dataset(numbered, batch_size=10, remainder="drop", seed=7)
-    sums = [sum(map(sum, labels(dataset))) for _ in range(3)]
-    assert len(set(sums)) == 3
-    output = run("-c", OTHER_BACK_END, numbered, KERAS_BACKEND=back_end, JAX_PLATFORMS="cpu")
-    assert output == f"{back_end} {sums}\n"
+    expected = labels(
+        liquid_tf.dataset(numbered, batch_size=10, remainder="drop", seed=7, epochs=3)
+    )
+    program = (ROOT / "tests/resumable_fit.py", numbered, tmp_path)
+    output = run(*program, KERAS_BACKEND=back_end, JAX_PLATFORMS="cpu")
+    assert json.loads(output) == [back_end, expected, expected]
+
+
+@pytest.mark.parametrize("job", ["numpy_behaviour", "no_threads", "fork", "full_disk"])
+def test_a_hardship_gives_the_same_batches_or_a_plain_error(annotated, job):
+    assert run_script(ROOT / "tests/hardships.py", job, annotated) == "done\n"

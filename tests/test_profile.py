@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
-from support import assert_same, batches, by_name, photo, save
+from support import assert_same, batches, by_name, photo, save, totals
 from tensorflow.python.framework import config
 
 import liquid_tf
@@ -53,18 +53,15 @@ def machine(folder, **figures):
 
 @pytest.fixture(scope="module")
 def measured(photos):
-    return liquid_tf.profile(photos, **CROPS, device="cpu:1", seconds=0.5)
+    return liquid_tf.profile(photos, **CROPS, seconds=0.5)
 
 
 def test_a_profile_measures_every_resource(measured, tmp_path):
     measured.save(tmp_path / "profile.json")
     saved = json.loads((tmp_path / "profile.json").read_text())
-    for figure in ("cores", "cache_bytes", "storage_rate", "storage_latency", "gpus", "pcie_rate"):
+    for figure in ("cores", "cache_bytes", "storage_rate", "storage_latency"):
         assert saved[figure] > 0
     assert set(saved["timings"]["cpu"]) == {"jpeg", "png", "dense", "packed", "raw"}
-    for costs in (saved["timings"]["gpu"], saved["timings"]["movable"]):
-        assert set(costs) == {"dense", "packed", "raw"}
-        assert min(costs.values()) > 0
 
 
 def test_a_saved_profile_predicts_the_same_and_flags_replace_its_figures(
@@ -114,7 +111,7 @@ def test_the_share_that_a_crop_reads_is_the_loaders(tmp_path):
         writer.write(np.zeros((500, 64, 3), np.uint8))
     loader = liquid_tf.dataset(tmp_path, image_size=64, crop="random", epochs=300, seed=0)
     list(loader)
-    read = loader._source.reader.totals().bytes_read / loader._source.reader.totals().cache_misses
+    read = totals(loader).bytes_read / totals(loader).cache_misses
     images = Images(Schema(3, "uint8"), 1, np.array([[500, 64, 1]]), None)
     share, _ = trials.reading(images, Geometry.of(64, "random", False, False), remote=False)
     assert share == pytest.approx(read / (500 * 64 * 3), rel=0.05)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
-from support import assert_same, batches, labels, photo, save
+from support import assert_same, batches, labels, photo, save, totals
 
 import liquid_tf
 from liquid_tf import Options
@@ -27,10 +27,6 @@ def even(tmp_path_factory):
         for number in range(200):
             writer.write(photo(32, 32, seed=number), label=number)
     return folder
-
-
-def totals(dataset):
-    return dataset._source.reader.totals()
 
 
 def until(condition):
@@ -62,14 +58,15 @@ def test_the_next_epoch_is_read_before_its_iterator_exists(even, tmp_path):
     assert sorted(np.concatenate(labels(dataset))) == list(range(200))
 
 
-def test_nothing_is_read_ahead_from_the_page_cache(even):
-    dataset, taken = liquid_tf.dataset(even, seed=0), []
+def test_from_the_page_cache_only_what_is_decoded_ahead_is_read(even):
+    dataset, taken = liquid_tf.dataset(even, batch_size=2, seed=0), []
 
-    def nothing_is_ahead_after_an_epoch():
+    def little_is_ahead_after_an_epoch():
         taken.extend(np.concatenate(labels(dataset)))
-        return totals(dataset).bytes_read == len(taken) * PAYLOAD
+        time.sleep(0.05)
+        return totals(dataset).bytes_read <= (len(taken) + 2 * 64) * PAYLOAD
 
-    until(nothing_is_ahead_after_an_epoch)
+    until(little_is_ahead_after_an_epoch)
     assert len(set(np.bincount(taken))) == 1
 
 
@@ -132,7 +129,7 @@ def test_replicas_share_one_cache(even):
     strategy = tf.distribute.MirroredStrategy(["CPU:1", "CPU:2"])
     dataset = liquid_tf.distribute(strategy, even, batch_size=10, options=Options(cache_bytes=1e9))
     list(dataset), list(dataset)
-    first, second = (totals(shard).cached_bytes for shard in dataset._liquid_shards)
+    first, second = (totals(shard).cached_bytes for shard in dataset.shards)
     assert first == second >= 200 * PAYLOAD
 
 
@@ -184,11 +181,31 @@ def test_the_cache_holds_what_saves_the_scarce_resource(jpegs, binds):
         slow = {"options": Options(cache_bytes=1e8, threads=1), "map_fn": slow_step}
     dataset = liquid_tf.dataset(jpegs, epochs=4, **arguments, **slow)
     assert_same(dataset.as_numpy_iterator(), batches(jpegs, epochs=4, **arguments))
-    source = dataset._source
-    kinds = [source.fetch(*plan).pixels["image"].slots[:, 0] for plan in source.plans.take(20)]
-    still_source = np.mean(np.concatenate(kinds) == liquid_tf.native.SOURCE)
-    assert still_source > 0.9 if binds == "storage" else still_source < 0.1
-    assert totals(dataset).cache_hits > 40
+    # `packed` takes twice the room: there are fewer hits in a small cache, and more bytes in a large.
+    assert totals(dataset).cache_hits > (0.45 * 3 * 40 if binds == "storage" else 100)
+    assert binds == "storage" or totals(dataset).cached_bytes > 1.5 * stored
+
+
+@pytest.mark.parametrize("started", [False, True])
+def test_a_job_keeps_its_cache_folder_when_another_opens_the_appended_dataset(tmp_path, started):
+    url, options = f"memory://{tmp_path.name}", Options(cache_folder=tmp_path)
+
+    def append(numbers):
+        examples = [{"image": photo(8, 8), "name": str(number)} for number in numbers]
+        liquid_tf.convert(examples, url, mix="packed", append=numbers[0] > 0, verbose=False)
+
+    append(range(20))
+    first = liquid_tf.dataset(url, options=options)
+    if started:
+        list(first)
+    append(range(20, 25))
+    second = liquid_tf.dataset(url, options=options)
+    assert [len(batch) for job in (first, second, first) for batch in job] == [20, 25, 20]
+    assert len(list(tmp_path.glob("*/*/*.index"))) == 2
+    del first
+    gc.collect()
+    liquid_tf.dataset(url, options=options)
+    assert len(list(tmp_path.glob("*/*/*.index"))) == 1
 
 
 def test_a_dropped_dataset_closes_its_files(even, tmp_path):

@@ -1,16 +1,19 @@
 """s3:// on a real server: through tensorflow-io where that is installed, and otherwise s3fs."""
 
+import gc
 import importlib.util
 import itertools
 import shutil
 import signal
 import sys
 import threading
+from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import MIX, assert_same, batches, labels, photo, run
+from support import MIX, assert_same, batches, labels, photo, run, totals
 
 import liquid_tf
 from benchmarks import loopback
@@ -99,7 +102,7 @@ def test_a_small_crop_of_a_large_image_asks_only_for_its_bands(upload, tmp_path)
     crop = liquid_tf.CenterCrop(fraction=1 / 8)
     dataset = liquid_tf.dataset(upload(tmp_path), batch_size=None, image_size=32, crop=crop)
     np.testing.assert_array_equal(next(iter(dataset)), pixels[1008:1040, 112:144])
-    assert dataset._source.reader.totals().bytes_read < pixels.nbytes / 4
+    assert totals(dataset).bytes_read < pixels.nbytes / 4
 
 
 @pytest.mark.parametrize("fault", ["503", "drop"])
@@ -164,11 +167,13 @@ os.kill(os.getpid(), 9)
     run("-c", script, status=-9)
     dataset = liquid_tf.dataset(url, seed=0, options=options)
     assert_same(dataset.as_numpy_iterator(), batches(numbered, seed=0))
-    assert dataset._source.reader.totals().cache_hits >= 20
+    assert totals(dataset).cache_hits >= 20
     dataset = liquid_tf.dataset(url, seed=0, options=options)
     assert_same(dataset.as_numpy_iterator(), batches(numbered, seed=0))
-    assert dataset._source.reader.totals().bytes_read == 0
+    assert totals(dataset).bytes_read == 0
 
+    del dataset
+    gc.collect()
     upload(annotated, url)
     assert_same(batches(url, options=options, **ALL), batches(annotated, **ALL))
     assert len(list(tmp_path.glob("*/*"))) == 1
@@ -190,6 +195,26 @@ next(batches)
         tf.errors.FailedPreconditionError, match=r"cannot serve the tf\.data service"
     ):
         list(copy)
+
+
+def test_a_range_through_tensorflow_is_one_read(tmp_path):
+    def reads():
+        return int(Path("/proc/thread-self/io").read_text().split()[5])
+
+    (tmp_path / "file").write_bytes(data := bytes(range(200)))
+    files, path = remote._TensorFlowFiles(), str(tmp_path / "file")
+    assert files.cat_file(path, 190, 210) == data[190:] and files.cat_file(path, 205, 210) == b""
+    first, second = reads(), reads()
+    assert files.cat_file(path, 50, 80) == data[50:80]
+    assert reads() - second == second - first + 1
+
+
+def test_the_users_settings_for_s3_are_kept(monkeypatch):
+    own = {"read_timeout": 7, "max_pool_connections": 3}
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"config_kwargs": own})
+    assert remote._options("s3") == {"config_kwargs": own}
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"config_kwargs": {"read_timeout": 7}})
+    assert remote._options("s3") == {"config_kwargs": {**own, "max_pool_connections": 32}}
 
 
 def test_a_missing_package_is_named(monkeypatch):

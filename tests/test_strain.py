@@ -17,14 +17,16 @@ from liquid_tf import Options
 from liquid_tf.writing import shards
 
 MANY_SHARDS = """
-import resource, sys
+import os, resource, sys
 resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
 import liquid_tf
 from liquid_tf.cli import main
 
 folder, cache = sys.argv[1:]
 for arguments in ({}, {"shuffle": "blocks", "options": liquid_tf.Options(cache_folder=cache)}):
-    batches = list(liquid_tf.dataset(folder, batch_size=500, **arguments).as_numpy_iterator())
+    dataset = liquid_tf.dataset(folder, batch_size=500, **arguments)
+    batches = list(dataset.as_numpy_iterator())
+    assert 256 <= len(os.listdir("/proc/self/fd")) < 256 + 100
     assert all((images[:, 0, 0, 0] == labels % 256).all() for images, labels in batches)
     assert sorted(label for _, labels in batches for label in labels) == list(range(5000))
 sys.argv = ["liquid-tf", "verify", folder]
@@ -32,7 +34,7 @@ main.run()
 """
 
 
-def test_5000_shards_are_read_and_verified_with_1024_open_files(tmp_path, monkeypatch):
+def test_5000_shards_are_read_and_verified_with_a_quarter_of_1024_open_files(tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "SHARD_PIXEL_BYTES", 1)
     monkeypatch.setattr(os, "fsync", lambda _: None)
     with liquid_tf.Writer(folder := tmp_path / "data", mix="raw") as writer:

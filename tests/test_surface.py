@@ -1,4 +1,4 @@
-"""What is public stays for ever. A line of public_surface.txt may be added, but never changed."""
+"""What is public stays. Taking a line from public_surface.txt needs an upgrade step."""
 
 import argparse
 import dataclasses
@@ -8,10 +8,10 @@ from support import ROOT
 
 import liquid_tf
 from liquid_tf.cli.main import make_parser
-from liquid_tf.loading.pipeline import Batches
 from liquid_tf.planning.model import Prediction
 from liquid_tf.planning.result import Profile
 from liquid_tf.storage.info import Info
+from liquid_tf.tfdata.batches import Batches
 
 
 def arguments(name, function):

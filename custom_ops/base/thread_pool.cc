@@ -28,6 +28,13 @@ class ThreadPool::Queue : public std::enable_shared_from_this<Queue> {
                 "container's pids limit), or free some memory."};
   }
 
+  // Idle threads end now.
+  void Close() {
+    const std::lock_guard lock(mutex_);
+    closed_ = true;
+    wake_.notify_all();
+  }
+
   const int size;
 
  private:
@@ -72,7 +79,7 @@ class ThreadPool::Queue : public std::enable_shared_from_this<Queue> {
         lock.lock();
       }
       ++idle_;
-      wake_.wait_for(lock, kIdleLife, [&] { return called_; });
+      wake_.wait_for(lock, kIdleLife, [&] { return called_ || closed_; });
       --idle_;
     } while (called_);
     --threads_;
@@ -83,10 +90,12 @@ class ThreadPool::Queue : public std::enable_shared_from_this<Queue> {
   std::condition_variable wake_;
   std::multimap<uint64_t, Job> jobs_;
   int threads_ = 0, idle_ = 0;
-  bool called_ = false;
+  bool called_ = false, closed_ = false;
 };
 
 ThreadPool::ThreadPool(const char* name, int size) : queue_(std::make_shared<Queue>(name, size)) {}
+
+ThreadPool::~ThreadPool() { queue_->Close(); }
 
 int ThreadPool::size() const { return queue_->size; }
 

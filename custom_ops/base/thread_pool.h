@@ -8,7 +8,7 @@
 
 namespace liquid {
 
-// Work may outlive this object.
+// Work that has been added may outlive this object.
 class ThreadPool {
  public:
   // It must not throw.
@@ -16,6 +16,8 @@ class ThreadPool {
 
   // `name` is a literal of at most 15 characters.
   ThreadPool(const char* name, int size);
+  ThreadPool(const ThreadPool&) = delete;
+  ~ThreadPool();
 
   int size() const;
 

@@ -239,8 +239,12 @@ struct FinishKernel : EngineKernel {
 // The C API has no way to the stream of TensorFlow's own GPU device, but its library exports
 // OpKernelContext::eigen_device<GpuDevice>, whose result starts with a pointer to one of these.
 struct EigenStream {
-  virtual ~EigenStream() = default;
-  virtual void* const& stream() const = 0;
+  struct VirtualFunctions {
+    void* destructors[2];
+    void* const& (*stream)(const EigenStream*);
+  } const* functions;
+
+  void* stream() const { return functions->stream(this); }
 };
 
 LiquidGpu GpuOf(TF_OpKernelContext* context) {

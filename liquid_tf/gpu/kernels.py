@@ -76,7 +76,7 @@ def _nvrtc() -> ctypes.CDLL:
     )
 
 
-def _known_architectures() -> list[int]:
+def known_architectures() -> list[int]:
     count = ctypes.c_int()
     _nvrtc().nvrtcGetNumSupportedArchs(ctypes.byref(count))
     known = (ctypes.c_int * count.value)()
@@ -98,7 +98,7 @@ def _output(program: ctypes.c_void_p, kind: str) -> bytes:
 
 def compile_for(architecture: int, *more_flags: str) -> bytes:
     """Machine code or, for a GPU that is newer than NVRTC, PTX for the driver to finish."""
-    target = max(each for each in _known_architectures() if each <= architecture)
+    target = max(each for each in known_architectures() if each <= architecture)
     kind = "sm" if target == architecture else "compute"
     flags, files = [*_FLAGS, f"--gpu-architecture={kind}_{target}", *more_flags], sources()
     nvrtc, program, main = _nvrtc(), ctypes.c_void_p(), b'#include "custom_ops/cuda/kernels.cu"'

@@ -44,8 +44,7 @@ class Batches(tf.data.Dataset):
     def _variant_tensor(self) -> tf.Tensor:
         """Another op takes it to build on us, and its branches must then start together."""
         self._source.cursor.close()
-        if not self._pipeline.is_plain:
-            self._say_why_not_on_gpu()
+        self._say_why_not_on_gpu()
         return self._variant_tensor_attr
 
     def _inputs(self) -> list[tf.data.Dataset]:
@@ -106,7 +105,7 @@ class Batches(tf.data.Dataset):
         else:
             tickets = self._for_iterators(pipeline.gpu)
             if self._delivery is None:
-                self._delivery = Delivery(pipeline.deliver, tickets.element_spec, self.element_spec)
+                self._delivery = Delivery(pipeline.deliverer(), tickets.element_spec, self.element_spec)
             with tf.device("/CPU:0"):
                 iterator = GpuIterator(self._delivery, HostIterator(tickets))
         # So that after a restored iterator ends, the next one has the next epoch.

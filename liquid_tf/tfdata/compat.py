@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.autograph.operators import control_flow
 from tensorflow.python.client.pywrap_tf_session import TF_LoadPluggableDeviceLibrary
 from tensorflow.python.data.ops.iterator_ops import OwnedIterator
 from tensorflow.python.data.ops.map_op import _MapDataset
@@ -31,6 +32,11 @@ def map_inline(elements: tf.data.Dataset, step: Callable[..., Any]) -> tf.data.D
 
     plain = tf.autograph.experimental.do_not_convert(inline)
     return _MapDataset(elements, plain, use_inter_op_parallelism=False)
+
+
+def let_graphs_loop_over(iterator_class: type) -> None:
+    """Or AutoGraph would unroll `for batch in iterator`, without end."""
+    control_flow.for_loop_registry.register(iterator_class, control_flow._tf_iterator_for_stmt)
 
 
 def is_synchronous() -> bool:

@@ -27,9 +27,10 @@ class Distributed(compat.DistributedDatasetsFromFunction):
 
     def deliver_to_gpus(self, strategy: tf.distribute.Strategy) -> None:
         pipelines = [shard._pipeline for shard in self.shards]
+        deliverers = [pipeline.deliverer() for pipeline in pipelines]
 
         def deliver(*tickets: Any) -> Any:
-            batches = [each.deliver(*own) for each, own in zip(pipelines, tickets, strict=True)]
+            batches = [each(*own) for each, own in zip(deliverers, tickets, strict=True)]
             return strategy.experimental_distribute_values_from_function(
                 lambda context: batches[context.replica_id_in_sync_group]
             )

@@ -37,7 +37,7 @@ class Delivery:
     living: ClassVar["weakref.WeakValueDictionary[int, Delivery]"] = weakref.WeakValueDictionary()
 
     def __init__(self, deliver: Callable[..., Any], ticket_spec: Any, element_spec: Any) -> None:
-        self.deliver = tf.function(deliver, autograph=False)
+        self.deliver = deliver
         self.ticket_spec, self.element_spec = ticket_spec, element_spec
         self.living[id(self)] = self
 
@@ -135,3 +135,6 @@ class GpuIterator(tf.data.Iterator):
 
 class _IteratorSpec(_Spec):
     value_type = GpuIterator
+
+
+compat.let_graphs_loop_over(GpuIterator)

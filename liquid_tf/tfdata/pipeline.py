@@ -282,11 +282,18 @@ class Pipeline:
             options.experimental_optimization.apply_default_optimizations = False
             return elements.with_options(options)
 
-    def deliver(self, ticket: tf.Tensor, records: tf.Tensor) -> Any:
-        """The batch of a GPU's ticket. An op that has no kernel there runs on the CPU."""
-        assert self.gpu is not None
-        batch = self.source.deliver(ticket, records, self.gpu)
-        with tf.device(f"/GPU:{self.gpu}" if self.gpu > 0 else None):
+    def deliverer(self) -> Callable[[tf.Tensor, tf.Tensor], Any]:
+        """Gives the batch of a GPU's ticket. An op that has no kernel there runs on the CPU."""
+
+        @tf.function(autograph=False)
+        def traced(ticket: tf.Tensor, records: tf.Tensor) -> Any:
+            batch = self.source.deliver(ticket, records)
             for stage in self.stages:
                 batch = stage.run(batch)
-        return batch
+            return batch
+
+        def deliver(ticket: tf.Tensor, records: tf.Tensor) -> Any:
+            with tf.device(f"/GPU:{self.gpu}"):  # Outside, or the results would move to GPU:0.
+                return traced(ticket, records)
+
+        return deliver

@@ -120,15 +120,14 @@ class Source:
         """Tells the cursor that the user has this batch."""
         ops.liquid_finish(self._request, ticket)
 
-    def deliver(self, ticket: tf.Tensor, records: tf.Tensor, gpu: int) -> Any:
-        """`load` and `finish`, with the batch on a GPU."""
+    def deliver(self, ticket: tf.Tensor, records: tf.Tensor) -> Any:
+        """`load` and `finish`, with the batch on the current GPU."""
         on_gpu = [output for output in self._outputs if not output.on_host]
         on_host = [output for output in self._outputs if output.on_host]
         with tf.device("/CPU:0"):
             engine = tf.constant(struct.pack("<q", self.opened.engine.id))
-        with tf.device(f"/GPU:{gpu}"):
-            types = ([tf.as_dtype(output.dtype) for output in each] for each in (on_gpu, on_host))
-            there, here = ops.liquid_deliver(engine, ticket, records, *types)
+        types = ([tf.as_dtype(output.dtype) for output in each] for each in (on_gpu, on_host))
+        there, here = ops.liquid_deliver(engine, ticket, records, *types)
         return self._batch(on_gpu + on_host, [*there, *here])
 
     def _batch(self, outputs: Sequence[Output], tensors: Sequence[tf.Tensor]) -> Any:

@@ -47,7 +47,8 @@ void Compare(Input& input, const Header& header) {
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace liquid;
-  if (size < testing::kChoiceBytes) return 0;
+  static const bool on_stand_in = (testing::UseStandIn(0), true);
+  if (!on_stand_in || size < testing::kChoiceBytes) return 0;
   testing::Input input(data, size);
   Header header;
   if (ParseImage(input.image.data(), input.image.size(), &header) == Status::kOk &&

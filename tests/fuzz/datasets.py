@@ -9,15 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 import tensorflow as tf
-from epochs import Epochs
 from golden_inputs import GOLDEN
+from reloading import load_whole
 
 import liquid_tf
 from liquid_tf import inspection
 from liquid_tf.errors import InputError
-from liquid_tf.loading.blocks import Blocks
-from liquid_tf.loading.opening import check_shards
-from liquid_tf.loading.sampling import cumulative_weights
+from liquid_tf.loading.opening import Arguments, check_shards, open_split
+from liquid_tf.loading.order import read_blocks, read_cumulative_weights
 from liquid_tf.planning.records import read_record
 from liquid_tf.storage import index, manifest
 from liquid_tf.storage.info import summary
@@ -122,10 +121,8 @@ class Index:
         self._split, schema = self._manifest.splits["train"], self._manifest.schema
         self._rows = stored_rows(folder, schema, self._split)
         cached = liquid_tf.Options(on_error="skip", cache_folder=scratch / "cache")
-        self._epochs = [
-            Epochs(folder, features=schema.features, seed=0, image_size=16, **arguments)
-            for arguments in ({"crop": "random_resized"}, {"options": cached, "crop": "letterbox"})
-        ]
+        self._recipe = open_split(Arguments(path=folder, image_size=16)).recipe
+        self._ways = ({"crop": "random_resized"}, {"options": cached, "crop": "letterbox"})
 
     def _edited(self, data):
         rows = self._rows.copy()
@@ -143,9 +140,6 @@ class Index:
         path = folder / self._split.index
         split = replace(self._split, salt=index.write_index(rows, path))
         found = replace(self._manifest, splits={"train": split})
-        loaded = self._epochs[0].dataset._source
-        reader, recipe = copy.copy(loaded.reader), loaded.fetch.__self__._recipe
-        reader.split = split
         short = replace(split, shards=[replace(split.shards[0], size=2**40), *split.shards[1:]])
         list(find_damage(folder, found))
 
@@ -155,13 +149,14 @@ class Index:
 
         assert not _attempts(lambda: check_shards(folder, schema, short))
         sound = _attempts(
-            lambda: Blocks(reader, 4),
-            lambda: cumulative_weights("weighted", reader, recipe),
-            lambda: cumulative_weights("balanced", reader, recipe),
+            lambda: read_blocks(folder, schema, split),
+            lambda: read_cumulative_weights("weighted", folder, self._recipe, split),
+            lambda: read_cumulative_weights("balanced", folder, self._recipe, split),
             lambda: next_numbers(folder, found),
             records,
         )
-        # The pipelines were made for the old salt, so the rows are sealed again with that.
+        # The manifest has the old salt, so the rows are sealed again with that.
         rows["checksum"] = index._checksums(rows, 0, self._split.salt)
         rows.tofile(path)
-        return _attempts(self._epochs[zlib.crc32(data) % 2].next) and sound
+        way = {"features": schema.features, "image_size": 16, **self._ways[zlib.crc32(data) % 2]}
+        return _attempts(lambda: load_whole(folder, zlib.crc32(data), **way)) and sound

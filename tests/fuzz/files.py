@@ -72,9 +72,9 @@ class Pictures:
             return False
         assert decoded.upright().shape == (*kind.size(True), kind.channels)
         assert decoded.stored.size and decoded.stored.dtype == kind.dtype
-        dtype = tf.as_dtype(kind.dtype)
-        if decoded.ordinary and is_source(data, kind.channels, dtype):
-            assert np.array_equal(decode_source(data, kind.channels, dtype), decoded.stored)
+        if decoded.ordinary and is_source(data, kind.channels, kind.dtype):
+            loaded = decode_source(data, decoded.stored.shape, kind.dtype)
+            assert np.array_equal(loaded, decoded.stored)
         return True
 
 

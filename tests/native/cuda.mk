@@ -1,38 +1,67 @@
-# The CUDA kernels without a GPU: emulated under the sanitizers, and compiled for every GPU.
-# Include it after native.mk.
+# The GPU path without a GPU, and the program that checks it on one. Include it after native.mk.
 
-NVCC ?= nvcc
-CUDA_ARCHITECTURES = 75 80 86 89 90
-CUDA_FLAGS = -std=c++17 -O3 -I. --expt-relaxed-constexpr -Werror all-warnings \
-	-Xcompiler -Wall,-Wextra,-Werror -Xptxas --warn-on-spills,--warn-on-local-memory-usage
-
+STAND_IN = $(addprefix tests/stand_in_gpu/,driver.cc kernels.cc threads.cc)
 # The kernels read shared memory through several types, with barriers between.
-EMULATION_FLAGS = -Itests/native/cuda_emulation -Wno-unknown-pragmas -fno-strict-aliasing
-CUDA_TEST = custom_ops/cuda/assemble.cu custom_ops/cuda/plan.cc benchmarks/gpu_encode.cc \
-	tests/native/cuda_emulation/threads.cc tests/native/cuda_checks.cc tests/native/cuda_test.cc
-CODEC_OBJECTS = $(patsubst %.cc,build/sanitized/%.o,$(wildcard custom_ops/codec/*.cc))
+STAND_IN_FLAGS = $(NATIVE_FLAGS) -fPIC -Wno-unknown-pragmas -fno-strict-aliasing
+GPU_CHECKS = tests/native/cuda_checks.cc tests/native/queue_checks.cc
 
-build/emulated/%.o: % | $(INSTALLED)
+# For TensorFlow, which also looks for CUDA's other libraries.
+
+build/stand-in/%.o: %.cc
 	@mkdir -p $(@D)
-	$(CXX) $(NATIVE_FLAGS) $(SANITIZE) $(EMULATION_FLAGS) -x c++ -c $< -o $@
+	$(CXX) $(STAND_IN_FLAGS) -O2 -c $< -o $@
 
-build/emulated/cuda_test: $(CUDA_TEST:%=build/emulated/%.o) $(CODEC_OBJECTS)
+build/stand-in/libcuda.so.1: $(STAND_IN:%.cc=build/stand-in/%.o) tests/stand_in_gpu/stubs.py $(DEPENDENCIES)
+	$(PYTHON) tests/stand_in_gpu/stubs.py 'cu(?:da)?' 0 >$(@D)/stubs.c
+	$(CC) -fPIC -c $(@D)/stubs.c -o $(@D)/stubs.o
+	$(CXX) -shared -Wl,-Bsymbolic $(filter %.o,$^) $(@D)/stubs.o -o $@
+	for library in cublas.so.12 cublasLt.so.12 cudart.so.12 cudnn.so.9 cufft.so.11 curand.so.10 \
+		cusolver.so.11 cusparse.so.12; do ln -sf $(@F) $(@D)/lib$$library; done
+
+# It supports nothing.
+build/stand-in/libnvidia-ml.so.1: tests/stand_in_gpu/stubs.py $(DEPENDENCIES)
+	@mkdir -p $(@D)
+	$(PYTHON) $< nvml 3 | $(CC) -shared -fPIC -x c - -o $@
+
+.PHONY: stand-in-gpu
+stand-in-gpu: build/stand-in/libcuda.so.1 build/stand-in/libnvidia-ml.so.1
+
+# For the native tests, under the sanitizers.
+
+build/sanitized/tests/stand_in_gpu/%.o: tests/stand_in_gpu/%.cc
+	@mkdir -p $(@D)
+	$(CXX) $(STAND_IN_FLAGS) -O1 $(SANITIZE) -c $< -o $@
+
+SANITIZED_DRIVER = build/sanitized/libcuda.so.1
+ON_STAND_IN = LD_LIBRARY_PATH=build/sanitized
+CUDA_TEST = $(call sanitized,$(ENGINE) $(GPU_CHECKS) tests/native/cuda_test.cc)
+
+$(SANITIZED_DRIVER): $(call sanitized,$(STAND_IN))
+	$(CXX) $(SANITIZE) -shared -Wl,-Bsymbolic $^ -o $@
+
+build/sanitized/cuda_test: $(CUDA_TEST) | $(SANITIZED_DRIVER)
+	$(CXX) $(SANITIZE) $^ $(ENGINE_LIBRARIES) -o $@
+
+build/sanitized/emulation_test: $(call sanitized,$(addprefix tests/stand_in_gpu/,threads.cc emulation_test.cc))
 	$(CXX) $(SANITIZE) $^ -o $@
 
-build/emulated/cuda_emulation_test: build/emulated/tests/native/cuda_emulation/threads.cc.o \
-		build/emulated/tests/native/cuda_emulation_test.cc.o
-	$(CXX) $(SANITIZE) $^ -o $@
+.PHONY: test-cuda test-waits check-cuda
+test-cuda: build/sanitized/emulation_test build/sanitized/cuda_test
+	build/sanitized/emulation_test
+	$(ON_STAND_IN) build/sanitized/cuda_test
 
-.PHONY: test-cuda check-cuda
-test-cuda: build/emulated/cuda_emulation_test build/emulated/cuda_test
-	build/emulated/cuda_emulation_test
-	build/emulated/cuda_test
+test-waits: $(CUDA_TEST) $(SANITIZED_DRIVER)
+	$(ON_STAND_IN) tests/native/check-waits "$(CXX) -std=c++17 -I. $(SANITIZE) -c" \
+		"$(CXX) $(SANITIZE) $(filter-out %/queue.o,$(CUDA_TEST)) $(ENGINE_LIBRARIES)"
 
-check-cuda:
-	@mkdir -p build
-	$(NVCC) $(CUDA_FLAGS) $(foreach n,$(CUDA_ARCHITECTURES),-gencode arch=compute_$n,code=sm_$n) \
-		-c custom_ops/cuda/assemble.cu -o build/check_cuda.o
+check-cuda: $(DEPENDENCIES)
+	$(PYTHON) tests/compile_kernels.py
 
-# Keeps make from looking for a way to build the dependency files.
-build/emulated/%.d: ;
--include $(shell find build/emulated -name '*.d' 2>/dev/null)
+# benchmarks/gpu.py's program. It needs no library but the system's C and the driver.
+
+build/gpu/%.o: %.cc | $(DEPENDENCIES)
+	@mkdir -p $(@D)
+	$(CXX) $(NATIVE_FLAGS) -O3 -c $< -o $@
+
+build/gpu/driver: $(patsubst %.cc,build/gpu/%.o,$(ENGINE) $(GPU_CHECKS) benchmarks/gpu_driver.cc)
+	$(CXX) -static-libstdc++ -static-libgcc $^ -Wl,-Bstatic -ljpeg -lpng -lz -Wl,-Bdynamic -pthread -ldl -o $@

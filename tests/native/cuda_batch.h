@@ -1,54 +1,19 @@
 // A batch for the CUDA checks, and what the references say that it should hold.
 #pragma once
 
-#include <cuda_runtime.h>
-
-#include "custom_ops/cuda/assemble.h"
 #include "custom_ops/geometry/reference.h"
-#include "tests/native/cases.h"
-
-#define CHECK_CUDA(call)                                                               \
-  do {                                                                                 \
-    const cudaError_t error = (call);                                                  \
-    if (error != cudaSuccess) std::fprintf(stderr, "%s\n", cudaGetErrorString(error)); \
-    CHECK(error == cudaSuccess);                                                       \
-  } while (false)
+#include "tests/native/gpu.h"
 
 namespace liquid::testing {
 
-// Each program defines it: with our own encoder, or with one that needs no Highway.
-Bytes ImageOf(const Case& c);
+using cuda::Slot;
 
-// Runs what holds on a GPU and on the emulation alike, and exits at the first failure.
+// These run what holds on a GPU and on the stand-in alike, and exit at the first failure. The second
+// is short enough for a race checker.
 void RunCudaChecks();
+void RunBarrierChecks();
 
-// A copy on the device that starts `skew` bytes into its allocation, and ends with it.
-class DeviceBytes {
- public:
-  DeviceBytes(const Bytes& bytes, size_t skew) : skew_(skew), size_(bytes.size()) {
-    Bytes all(skew, kGuard);
-    all.insert(all.end(), bytes.begin(), bytes.end());
-    if (all.empty()) return;
-    CHECK_CUDA(cudaMalloc(&memory_, all.size()));
-    CHECK_CUDA(cudaMemcpy(memory_, all.data(), all.size(), cudaMemcpyHostToDevice));
-  }
-  DeviceBytes(const DeviceBytes&) = delete;
-  ~DeviceBytes() { CHECK_CUDA(cudaFree(memory_)); }
-
-  uint8_t* data() const { return static_cast<uint8_t*>(memory_) + skew_; }
-
-  Bytes Read() const {
-    Bytes all(skew_ + size_);
-    if (memory_) CHECK_CUDA(cudaMemcpy(all.data(), memory_, all.size(), cudaMemcpyDeviceToHost));
-    CHECK(size_t(std::count(all.begin(), all.begin() + skew_, kGuard)) == skew_);
-    return Bytes(all.begin() + skew_, all.end());
-  }
-
- private:
-  static constexpr uint8_t kGuard = 0xC3;
-  void* memory_ = nullptr;
-  size_t skew_, size_;
-};
+inline Bytes ImageOf(const Case& c) { return Encoded(c.format, c.shape, c.pixels); }
 
 inline Window Whole(const Shape& shape) { return {0, 0, shape.height, shape.width}; }
 
@@ -89,39 +54,24 @@ struct Batch {
     const auto* map = static_cast<const uint8_t*>(canvas.class_map);
     const DeviceBytes class_map(map ? Bytes(map, map + (shape.depth << 8 * shape.depth)) : Bytes(),
                                 0);
-    const DeviceBytes excerpt_bytes(excerpts, skew()), ready_bytes(ready, skew());
+    const DeviceBytes input_bytes(input, skew());
     const DeviceBytes out_bytes(Bytes(slots.size() * shape.bytes(), random()),
                                 skew() / shape.depth * shape.depth);
-    const LiquidBatch batch{excerpt_bytes.data(),
-                            excerpts.size(),
-                            ready_bytes.data(),
-                            ready.size(),
-                            slots.size(),
-                            reinterpret_cast<const int64_t*>(slots.data()),
-                            reinterpret_cast<const int32_t*>(placements.data()),
-                            shape.height,
-                            shape.width,
-                            shape.channels,
-                            shape.depth,
-                            uint32_t(canvas.filter),
-                            canvas.fill,
-                            class_map.data(),
-                            out_bytes.data()};
-    LiquidScratch scratch;
-    CHECK(liquid_cuda_size_scratch(&batch, &scratch) == nullptr);
-    const DeviceBytes device(Bytes(scratch.device_size, random()), 0);
-    scratch.device = device.data();
-    CHECK_CUDA(cudaMallocHost(&scratch.host, scratch.host_size));
+    const cuda::Part part{{shape, canvas.filter, canvas.fill, class_map.data()}, slots, placements,
+                          {input_bytes.data(), input.size()}, out_bytes.data()};
+    const size_t scratch_bytes = std::min(needed_scratch_, most_scratch);
+    const DeviceBytes scratch(Bytes(scratch_bytes, random()), 0);
+    Bytes jobs(slots.size() * sizeof(cuda::Job)), status(sizeof(uint32_t), 0xFF);
+    const std::vector<cuda::Slice> slices =
+        PlanPart(part, scratch.data(), scratch_bytes, reinterpret_cast<cuda::Job*>(jobs.data()),
+                 reinterpret_cast<uint32_t*>(status.data()));
+    const DeviceBytes job_bytes(jobs, 0), status_bytes(status, 0);
     run([&] {
-      const char* error = liquid_cuda_assemble(&batch, &scratch, nullptr);
-      if (error) std::fprintf(stderr, "%s\n", error);
-      CHECK(error == nullptr);
+      cuda::Device::Current().Assemble(part, slices, reinterpret_cast<cuda::Job*>(job_bytes.data()),
+                                       reinterpret_cast<uint32_t*>(status_bytes.data()), nullptr);
     });
-    CHECK_CUDA(cudaStreamSynchronize(nullptr));
     out = out_bytes.Read();
-    const int64_t malformed = liquid_cuda_malformed_slot(&scratch);
-    CHECK_CUDA(cudaFreeHost(scratch.host));
-    return malformed;
+    return Get<int32_t>(status_bytes.Read().data());
   }
 
   // Once, from buffers at random alignments.
@@ -140,19 +90,22 @@ struct Batch {
   }
 
   Canvas canvas;
-  Bytes excerpts, ready, out;
+  size_t most_scratch = SIZE_MAX;
+  Bytes input, out;
   std::vector<Slot> slots;
   std::vector<Placement> placements;
   std::vector<Bytes> expected;
 
  private:
   void Add(Slot::Kind kind, const Bytes& bytes, const Placement& placement, const Bytes& slot) {
-    Bytes& buffer = kind == Slot::kReady ? ready : excerpts;
-    slots.push_back({kind, int64_t(buffer.size()), int64_t(bytes.size()), 0});
-    buffer.insert(buffer.end(), bytes.begin(), bytes.end());
+    slots.push_back({kind, input.size(), bytes.size()});
+    input.insert(input.end(), bytes.begin(), bytes.end());
+    if (kind == Slot::kExcerpt) needed_scratch_ += cuda::ScratchBytes(placement, canvas);
     placements.push_back(placement);
     expected.push_back(slot);
   }
+
+  size_t needed_scratch_ = 0;
 };
 
 }  // namespace liquid::testing

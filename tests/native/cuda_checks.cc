@@ -1,4 +1,4 @@
-// The CUDA kernels against the references. The emulation runs these, and so does a real GPU.
+// The CUDA kernels against the references. The stand-in runs these, and so does a real GPU.
 #include "custom_ops/codec/reference.h"
 #include "tests/native/cuda_batch.h"
 
@@ -95,6 +95,7 @@ void BatchesMixSizesFormatsAndReadySlots() {
     context = "round " + std::to_string(round);
     const Shape shape{90 + round, 120 + 4 * round, 1 + round % 4, 1 + round / 9};
     Batch batch = MixedBatch({shape, Filter(round % 3), 0x1234, nullptr}, round % 9, 260, random);
+    if (round % 2) batch.most_scratch = 260 * 261 * shape.planes() + (64 << 10);  // So, in slices.
     batch.RunAndCompare(random);
   }
   for (const size_t count : {32, 33, 1100}) {  // Finding a slot takes one, two and three steps.
@@ -179,7 +180,7 @@ void OnlyTheTilesUnderTheWindowAreJudged() {
   const Case c = MakeCase(Format::kPacked, {1, 3 * kTile, 1, 1}, kConstant, random);
   Batch batch(Shape{1, kTile, 1, 1});
   batch.AddImage(c, {{0, kTile, 1, kTile}, Whole(batch.canvas.shape), 0});
-  uint8_t* table = &batch.excerpts[c.shape.header_bytes()];
+  uint8_t* table = &batch.input[c.shape.header_bytes()];
   Put(0u, table + 8);  // The third tile's end.
   batch.RunAndCompare(random);
   // Those four zeros would pass for the second tile, were a tile allowed inside the table.
@@ -194,17 +195,17 @@ void EveryCutAndEveryChangeToAHeaderIsRefusedOrHarmless() {
     const Case c = MakeCase(format, {130, 3, 1, 1}, kPhoto, random);
     Batch sound(c.shape);
     sound.AddImage(c, {Whole(c.shape), Whole(c.shape), 0});
-    for (size_t size = 0; size < sound.excerpts.size(); size += size < 60 ? 1 : 37) {
+    for (size_t size = 0; size < sound.input.size(); size += size < 60 ? 1 : 37) {
       context = "cut at " + std::to_string(size);
       Batch batch = sound;
-      batch.excerpts.resize(batch.slots[0].size = size);
+      batch.input.resize(batch.slots[0].size = size);
       CHECK(batch.Run(random) == 0);
     }
     for (size_t bit = 0; bit < 8 * c.shape.header_bytes(); ++bit) {
       context = "bit " + std::to_string(bit);
       Batch batch = sound;
       const size_t at = bit / 8;
-      batch.excerpts[at] ^= 1 << bit % 8;
+      batch.input[at] ^= 1 << bit % 8;
       const bool refused = batch.Run(random) == 0;
       // Only the host's checksums can tell a changed format or size from a true one.
       if (at == 5 || (at >= 8 && at < kFixedHeaderBytes)) continue;
@@ -250,9 +251,9 @@ void TheLowestMalformedSlotIsReported() {
       if (!(damaged >> slot & 1)) continue;
       // The host finds one kind of damage, and the device the other.
       if (random() % 3 == 0) {
-        batch.slots[slot].kind = Slot::kSource;
+        batch.slots[slot].kind = Slot::Kind(2);
       } else {
-        batch.excerpts[batch.slots[slot].offset + c.shape.header_bytes() + 4] = 0x80;
+        batch.input[batch.slots[slot].offset + c.shape.header_bytes() + 4] = 0x80;
       }
     }
     CHECK(batch.Run(random) == __builtin_ctz(damaged));
@@ -260,9 +261,28 @@ void TheLowestMalformedSlotIsReported() {
   }
 }
 
+void EachKindOfBlockRunsOnce() {
+  Random random(14);
+  for (const Shape& shape : {Shape{70, 70, 3, 1}, {20, 70, 1, 2}, {9, 9, 16, 2}}) {
+    Batch batch(Canvas{shape, Filter::kAntialias, 5, nullptr});
+    batch.AddReady(MakePixels(shape, kNoise, random));
+    for (const Format format : kFormats) {
+      for (const Content content : {kPhoto, kConstant, kSpikes}) {
+        const Case c = MakeCase(format, shape, content, random);
+        batch.AddImage(c, {Whole(shape), Whole(shape), content == kPhoto});
+        batch.AddImage(c, {Whole(shape), {1, 1, 5, 7}, 0});
+      }
+    }
+    batch.RunAndCompare(random);
+  }
+}
+
 }  // namespace
 
+void RunBarrierChecks() { RUN(EachKindOfBlockRunsOnce); }
+
 void RunCudaChecks() {
+  RunBarrierChecks();
   RUN(WholeImagesAndWindowsMatchTheirPixels);
   RUN(PlacementMatchesTheReference);
   RUN(BatchesMixSizesFormatsAndReadySlots);

@@ -1,23 +1,21 @@
-// The CUDA kernels, emulated on the CPU: the checks that a GPU runs too, and a few that it cannot.
-#include "benchmarks/gpu_encode.h"
-#include "custom_ops/codec/reference.h"
+// The GPU path on the stand-in driver: the checks that a GPU runs too, and a few that it cannot.
+// With the argument "queue", it leaves out those of the kernels.
+#include "custom_ops/cuda/share.h"
 #include "tests/native/cuda_batch.h"
+#include "tests/native/trainer.h"
 
 namespace liquid::testing {
-
-Bytes ImageOf(const Case& c) { return Encoded(c.format, c.shape, c.pixels); }
-
 namespace {
 
-void ABatchTakesOneLaunchAndOneMoreToResize() {
+void APartTakesOneLaunchAndOneMoreToResizeForEachSlice() {
   Random random(12);
   const Shape shape{70, 70, 3, 1};
   const Bytes pixels = MakePixels(shape, kPhoto, random);
   Batch batch(shape);
   const auto launches = [&] {
-    emulation::device.launches = 0;
+    const int64_t before = CountStandIn().launches;
     batch.RunAndCompare(random);
-    return emulation::device.launches;
+    return CountStandIn().launches - before;
   };
   CHECK(launches() == 0);
   batch.AddReady(pixels);
@@ -29,10 +27,12 @@ void ABatchTakesOneLaunchAndOneMoreToResize() {
     batch.AddImage({Format::kDense, shape, kPhoto, pixels}, {Whole(shape), {0, 0, side, side}, 0});
   }
   CHECK(launches() == 2);
+  batch.most_scratch = cuda::ScratchBytes(batch.placements.back(), batch.canvas);
+  CHECK(launches() == 4);
 }
 
 void PixelsTooLargeForSharedMemoryTakeSeveralPasses() {
-  emulation::device.shared_bytes = emulation::kTuringSharedBytes;
+  UseStandIn(1);
   ForEachCase([](const Case& c, Random& random) {
     if (c.shape.planes() < 7 || c.format == Format::kRaw) return;
     const Window from = RandomWindow(c.shape.height, c.shape.width, random);
@@ -41,57 +41,88 @@ void PixelsTooLargeForSharedMemoryTakeSeveralPasses() {
     batch.AddImage(c, {from, from, 1});
     batch.RunAndCompare(random);
   });
-  emulation::device.shared_bytes = emulation::kHopperSharedBytes;
+  UseStandIn(0);
 }
 
-void AWrongCallGetsAMessage() {
-  alignas(16) uint8_t memory[64];
-  LiquidBatch sound{};
-  sound.height = sound.width = sound.channels = sound.depth = 2;
-  const LiquidScratch room{memory, 16, memory + 16, 16};
-  const auto refused = [&](auto change, const char* words) {
-    LiquidBatch batch = sound;
-    LiquidScratch scratch = room;
-    change(batch, scratch);
-    const char* message = liquid_cuda_assemble(&batch, &scratch, nullptr);
-    return message && std::strstr(message, words);
-  };
-  CHECK(liquid_cuda_assemble(&sound, &room, nullptr) == nullptr);
-  CHECK(refused([](auto& b, auto&) { b.channels = 17; }, "shape"));
-  CHECK(refused([](auto& b, auto&) { b.height = b.width = kMaxSide; }, "shape"));
-  CHECK(refused([](auto& b, auto&) { b.filter = 3; }, "filter"));
-  CHECK(refused([&](auto& b, auto&) { b.class_map = memory; }, "class map"));
-  CHECK(refused([&](auto& b, auto&) { b.out = memory + 1; }, "misaligned"));
-  CHECK(refused([&](auto&, auto& s) { s.device = memory + 24; }, "misaligned"));
-  CHECK(refused([](auto&, auto& s) { s.host_size = 15; }, "too small"));
-  CHECK(refused([](auto&, auto& s) { s.device_size = 15; }, "too small"));
+// The share of the images that the GPU decodes, once the split has had time to settle.
+double SettledShare(double seconds_a_block, double bytes_a_second) {
+  SetStandInSpeed(seconds_a_block, bytes_a_second);
+  StoredDataset dataset(8);
+  AddMadeUp(&dataset, 8, 12);
+  Settings settings;
+  settings.batch_size = 8;
+  settings.images_only = true;
+  const Engine engine = Open(dataset, settings);
+  Trainer trainer;
+  LiquidTotals early{};
+  for (int64_t epoch = 0; epoch < 50; ++epoch) {
+    if (epoch == 30) early = TotalsOf(engine);
+    Trainer::Batch batch;
+    CHECK_OK(trainer.Take(engine, {0, 0, epoch, 0, 0, -1, 0}, &batch));
+  }
+  const LiquidTotals late = TotalsOf(engine);
+  return double(late.images_on_gpu - early.images_on_gpu) / (late.images_for_gpus - early.images_for_gpus);
 }
 
-// A GPU's figures would mislead if the benchmark's images were easier than real ones.
-void TheBenchmarksEncoderWritesSoundImagesOfAboutOurSize() {
-  double plain[4] = {}, ours[4] = {};
-  ForEachCase([&](const Case& c, Random&) {
-    const Bytes image = EncodePlainly(c.format, c.shape, c.pixels.data());
-    Header header;
-    Bytes pixels(c.pixels.size());
-    CHECK(ParseImage(image.data(), image.size(), &header) == Status::kOk);
-    CHECK(header.format == c.format);
-    CHECK(DecodeReference(header, pixels.data()) == Status::kOk && pixels == c.pixels);
-    plain[int(c.format)] += image.size();
-    ours[int(c.format)] += ImageOf(c).size();
-  });
-  for (int format = 1; format < 4; ++format)
-    CHECK(std::abs(plain[format] / ours[format] - 1) < 0.03);
+void WorkMovesToWhicheverSideIsFaster() {
+  CHECK(SettledShare(10, 50e9) < 0.1);
+  CHECK(SettledShare(1e-12, 1e15) > 0.9);
+  CHECK(SettledShare(1e-12, 1) > 0.9);  // Finished pixels would load a slow link even more.
+}
+
+// One side halves its speed midway. The times are simulated.
+void TheSplitFindsTheBestShareAndFollowsIt() {
+  for (const double first_ratio : {0.125, 0.5, 1.0, 3.0, 8.0}) {
+    cuda::Share share;
+    for (const double gpu_cost : {first_ratio, 2 * first_ratio}) {
+      double seconds = 0;
+      for (int batch = 0; batch < 100; ++batch) {
+        const size_t on_gpu = share.Take(256);
+        const cuda::Costs costs{256. - on_gpu, 0, on_gpu * gpu_cost, 1, on_gpu, 2 * on_gpu};
+        share.Update(costs);
+        if (batch >= 20) seconds += std::max(costs.cpu_seconds, costs.kernel_seconds) / 80;
+      }
+      context = Text("a GPU that takes ", gpu_cost, " times as long");
+      CHECK(seconds < 1.15 * 256 * gpu_cost / (1 + gpu_cost));
+    }
+  }
+}
+
+// The windows of one batch come to 100 MB.
+void GpuMemoryDoesNotGrowWithTheImages() {
+  const Shape shape{2900, 2900, 3, 1}, flat{2900, 2900, 1, 1};
+  const Bytes image = Encoded(Format::kPacked, shape, Bytes(shape.bytes(), 7));
+  const Bytes mask = Encoded(Format::kPacked, flat, Bytes(flat.bytes()));
+  StoredDataset large(8), small(8);
+  while (large.rows.size() < 4) large.Add(image, mask);
+  large.WriteIndex(large.rows);
+  AddMadeUp(&small, 4, 12);
+  Settings settings;
+  settings.images_only = true;
+  Trainer trainers[2];
+  for (const bool is_large : {false, true}) {
+    Trainer::Batch batch;
+    const Engine engine = Open(is_large ? large : small, settings);
+    CHECK_OK(trainers[is_large].Take(engine, {0, 0, 0, 0, 0, -1, 0}, &batch));
+    CHECK(!is_large || trainers[1].Read(batch)[0] == Bytes(4 * 20 * 30 * 3, 7));
+  }
+  CHECK(trainers[0].lent_bytes == trainers[1].lent_bytes && trainers[1].lent_bytes < 48 << 20);
 }
 
 }  // namespace
 }  // namespace liquid::testing
 
-int main() {
+int main(int count, char**) {
   using namespace liquid::testing;
-  RunCudaChecks();
-  RUN(ABatchTakesOneLaunchAndOneMoreToResize);
-  RUN(PixelsTooLargeForSharedMemoryTakeSeveralPasses);
-  RUN(AWrongCallGetsAMessage);
-  RUN(TheBenchmarksEncoderWritesSoundImagesOfAboutOurSize);
+  UseStandIn(0);
+  RunQueueChecks();
+  if (count == 1) {
+    RunCudaChecks();
+    RUN(APartTakesOneLaunchAndOneMoreToResizeForEachSlice);
+    RUN(PixelsTooLargeForSharedMemoryTakeSeveralPasses);
+    RUN(GpuMemoryDoesNotGrowWithTheImages);
+    RUN(WorkMovesToWhicheverSideIsFaster);
+    RUN(TheSplitFindsTheBestShareAndFollowsIt);
+  }
+  RUN(AllThreadsEndByThemselves);
 }

@@ -1,9 +1,9 @@
 # The native tests, which need no TensorFlow but its copy of Highway's headers.
 
-HEADERS = $(shell $(PYTHON) -c "import importlib.util as u; \
-	print(u.find_spec('tensorflow').submodule_search_locations[0])")/include
-NATIVE_FLAGS = -std=c++17 -Wall -Wextra -Werror -I. -isystem $(HEADERS)/external/highway -MD -MP
-SANITIZE = -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+HEADERS := $$(echo .venv/lib/python*/site-packages/tensorflow/include)
+NATIVE_FLAGS = -std=c++17 -ffp-contract=off -Wall -Wextra -Werror -I. \
+	-isystem $(HEADERS)/external/highway -MD -MP
+SANITIZE = -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 ARM_CXX ?= aarch64-linux-gnu-g++
 
 # Code that this CPU cannot run takes half of a build's time, so test builds leave it out.
@@ -12,27 +12,49 @@ RUNNABLE = '-DHWY_BROKEN_TARGETS=(HWY_AVX3|HWY_AVX3_DL)' -DN_AVX3=N_AVX2 -DN_AVX
 endif
 
 CORE = $(wildcard custom_ops/codec/*.cc custom_ops/geometry/*.cc)
-CODEC_TEST = $(CORE) tests/native/codec_test.cc
+ENGINE = $(filter-out custom_ops/ops/%,$(wildcard custom_ops/*/*.cc))
+ENGINE_LIBRARIES = -pthread -ljpeg -lpng -ldl
+# Only loops over pixels are worth the time that optimizing takes.
+HOT = $(CORE) tests/native/codec_test.cc tests/native/cuda_checks.cc tests/fuzz/codec.cc
+LEVEL = $(if $(filter $(HOT),$<),-O1,-O0)
 
-build/sanitized/%.o: %.cc | $(INSTALLED)
+sanitized = $(patsubst %.cc,build/sanitized/%.o,$1)
+
+build/sanitized/%.o: %.cc | $(DEPENDENCIES)
 	@mkdir -p $(@D)
-	$(CXX) $(NATIVE_FLAGS) $(SANITIZE) $(RUNNABLE) -c $< -o $@
+	$(CXX) $(NATIVE_FLAGS) $(LEVEL) $(SANITIZE) $(RUNNABLE) -c $< -o $@
 
-build/neon/%.o: %.cc | $(INSTALLED)
+build/threads/%.o: %.cc | $(DEPENDENCIES)
+	@mkdir -p $(@D)
+	$(CXX) $(NATIVE_FLAGS) $(LEVEL) -g1 -fsanitize=thread $(RUNNABLE) -c $< -o $@
+
+build/neon/%.o: %.cc | $(DEPENDENCIES)
 	@mkdir -p $(@D)
 	$(ARM_CXX) $(NATIVE_FLAGS) -O2 -c $< -o $@
 
-build/sanitized/codec_test: $(CODEC_TEST:%.cc=build/sanitized/%.o)
+build/sanitized/codec_test: $(call sanitized,$(CORE) tests/native/codec_test.cc)
 	$(CXX) $(SANITIZE) $^ -o $@
 
-build/neon/codec_test: $(CODEC_TEST:%.cc=build/neon/%.o)
+build/sanitized/engine_test: $(call sanitized,$(ENGINE) tests/native/engine_test.cc)
+	$(CXX) $(SANITIZE) $^ $(ENGINE_LIBRARIES) -o $@
+
+build/threads/engine_test: $(patsubst %.cc,build/threads/%.o,$(ENGINE) tests/native/engine_test.cc)
+	$(CXX) -fsanitize=thread $^ $(ENGINE_LIBRARIES) -o $@
+
+build/neon/codec_test: $(patsubst %.cc,build/neon/%.o,$(CORE) tests/native/codec_test.cc)
 	$(ARM_CXX) -static $^ -o $@
 
-.PHONY: test-native test-neon
-test-native: build/sanitized/codec_test
+.PHONY: test-codec test-engine test-threads test-neon
+test-codec test-engine: test-%: build/sanitized/%_test
 	$<
+
+test-threads: build/threads/engine_test
+	TSAN_OPTIONS=halt_on_error=1 $<
 
 test-neon: build/neon/codec_test
 	qemu-aarch64 $<
 
--include $(shell find build/sanitized build/neon -name '*.d' 2>/dev/null)
+# Keeps make from looking for a way to build the dependency files.
+build/%.d: ;
+-include $(shell find build/sanitized build/threads build/neon build/gpu build/stand-in build/fuzz \
+	-name '*.d' 2>/dev/null)

@@ -1,4 +1,4 @@
-#include "tests/native/cuda_emulation/threads.h"
+#include "tests/stand_in_gpu/threads.h"
 
 #include <sanitizer/asan_interface.h>
 #include <ucontext.h>
@@ -114,7 +114,6 @@ void Launch(uint32_t blocks, uint32_t threads, size_t shared_bytes,
   auto& shared = liquid::cuda::shared_memory;
   ASAN_POISON_MEMORY_REGION(shared, sizeof shared);
   ASAN_UNPOISON_MEMORY_REGION(shared, shared_bytes);
-  ++device.launches;
   running = &kernel;
   blockDim.x = threads;
   for (const uint32_t block : SomeOrder(blocks)) {

@@ -1,9 +1,9 @@
 // The emulation stops kernels that would go wrong on a GPU.
-#include <cuda_runtime.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/native/check.h"
+#include "tests/stand_in_gpu/intrinsics.h"
 
 namespace liquid::cuda {
 extern uint4 shared_memory[];

@@ -8,7 +8,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <map>
 
 struct alignas(16) uint4 {
   uint32_t x, y, z, w;
@@ -25,12 +24,6 @@ namespace emulation {
 
 // The most shared memory that a block may have, on the smallest and the largest GPUs.
 constexpr size_t kTuringSharedBytes = 64 << 10, kHopperSharedBytes = 227 << 10;
-
-inline struct Device {
-  size_t shared_bytes = kHopperSharedBytes;
-  std::map<void*, size_t> granted;  // What each kernel has opted in to.
-  int launches = 0;
-} device;
 
 void Launch(uint32_t blocks, uint32_t threads, size_t shared_bytes,
             const std::function<void()>& kernel);
