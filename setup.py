@@ -51,7 +51,8 @@ def sources(*parts: str) -> list[str]:
 
 
 def check_libraries(flags: list[str]) -> None:
-    program = "#include <cstdio>\n#include <jpeglib.h>\n#include <png.h>\nint n = LIBJPEG_TURBO_VERSION_NUMBER;"
+    program = "".join(f"#include <{header}>\n" for header in ("cstdio", "jpeglib.h", "png.h"))
+    program += "int turbo = LIBJPEG_TURBO_VERSION_NUMBER;"
     command = [*COMPILER, *flags, "-fsyntax-only", "-x", "c++", "-"]
     if subprocess.run(command, input=program, text=True).returncode != 0:
         sys.exit(

@@ -116,7 +116,7 @@ def against_tensors(flags: argparse.Namespace, scratch: Path) -> None:
             shards.SHARD_PIXEL_BYTES = images.nbytes // count
             with liquid_tf.Writer(data := scratch / f"{mix}-{count}", mix=mix) as writer:
                 for image, label in zip(images, labels, strict=True):
-                    writer.write(image, label=label)
+                    writer.write(image, label=int(label))
             name = f"{mix}, {len(list(data.glob('*.tfrecord')))} shards"
             rivals[name] = endless(data, batch_size=_TINY_BATCH)
     rates: dict[str, list[float]] = {name: [] for name in rivals}

@@ -1,4 +1,8 @@
-"""Checks the CUDA decoder on a real GPU, and times it. Needs only nvcc, NumPy and Pillow."""
+"""All that needs a real GPU: racecheck, the checks of the kernels and the queue, and their speed.
+
+It needs no TensorFlow: only NumPy, Pillow, NVRTC, compute-sanitizer, and the program that
+`make build/gpu/driver` builds on any machine.
+"""
 
 import argparse
 import collections
@@ -14,27 +18,20 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from figures import verdict
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[1]
-SOURCES = (
-    "benchmarks/gpu_driver.cc",
-    "benchmarks/gpu_encode.cc",
-    "custom_ops/codec/container.cc",
-    "custom_ops/codec/crc32c.cc",
-    "custom_ops/codec/reference.cc",
-    "custom_ops/cuda/assemble.cu",
-    "custom_ops/cuda/plan.cc",
-    "tests/native/cuda_checks.cc",
-)
-SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck")
-# The plain encoder is slow, so a larger batch repeats frames, each in bytes of its own.
-MAX_FRAMES = 8
+DRIVER = ROOT / "build/gpu/driver"
+MAX_FRAMES = 8  # A larger batch repeats them, each in bytes of its own.
+LINK_SHARE_TARGET = 0.7
+
+Command = list[str | Path]
 
 
 def run(step: str, command: Sequence[str | Path], data: bytes = b"") -> str:
@@ -44,46 +41,26 @@ def run(step: str, command: Sequence[str | Path], data: bytes = b"") -> str:
     return done.stdout.decode()
 
 
-def has_gpu() -> bool:
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return False
-    count = ctypes.c_int()
-    driver.cuInit(0)
-    return driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+def first_gpu() -> tuple[str, int]:
+    """Its name, and its architecture, such as 90."""
+    device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+    with suppress(OSError):
+        cuda, name = ctypes.CDLL("libcuda.so.1"), ctypes.create_string_buffer(256)
+        if cuda.cuInit(0) == 0 and cuda.cuDeviceGet(ctypes.byref(device), 0) == 0:
+            cuda.cuDeviceGetName(name, len(name), device)
+            cuda.cuDeviceGetAttribute(ctypes.byref(major), 75, device)
+            cuda.cuDeviceGetAttribute(ctypes.byref(minor), 76, device)
+            return name.value.decode(), 10 * major.value + minor.value
+    sys.exit("No CUDA GPU was found, so nothing was checked or timed.")
 
 
-def find_nvcc() -> Path:
-    nvcc = runpy.run_path(str(ROOT / "liquid_tf/gpu/build.py"))["find_nvcc"]()
-    return nvcc or sys.exit("No CUDA compiler was found. Put nvcc on PATH, or set CUDA_HOME.")
-
-
-def build(driver: Path, nvcc: Path, architecture: str = "native") -> None:
-    flags = ["-std=c++17", "-O3", "-I.", "--expt-relaxed-constexpr", "-lineinfo"]
-    run("Building", [nvcc, *flags, f"-arch={architecture}", *SOURCES, "-o", driver])
-
-
-def build_emulated(driver: Path) -> None:
-    emulation = "tests/native/cuda_emulation"
-    flags = ["-std=c++17", "-O1", "-I.", f"-I{emulation}", "-fno-strict-aliasing", "-x", "c++"]
-    run("Building", ["g++", *flags, *SOURCES, f"{emulation}/threads.cc", "-o", driver])
-
-
-def sanitize(driver: Path, nvcc: Path) -> bool:
-    """Returns whether there is a compute-sanitizer, and exits if that finds a fault."""
-    path = os.pathsep.join([str(nvcc.resolve().parent), *os.get_exec_path(), "/usr/local/cuda/bin"])
+def sanitize(driver: Command, tool: str, checks: str) -> None:
+    path = os.pathsep.join([*os.get_exec_path(), "/usr/local/cuda/bin"])
     sanitizer = shutil.which("compute-sanitizer", path=path)
     if sanitizer is None:
-        return False
-
-    def check(tool: str) -> None:
-        run(tool, [sanitizer, "--tool", tool, "--error-exitcode", "1", driver, "check"])
-        print(f"ok compute-sanitizer {tool}", flush=True)
-
-    with ThreadPoolExecutor() as pool:  # They take minutes, mostly on the host.
-        list(pool.map(check, SANITIZER_TOOLS))
-    return True
+        sys.exit("compute-sanitizer was not found. Put it on PATH, or pass --no-sanitizer.")
+    run(tool, [sanitizer, "--tool", tool, "--error-exitcode", "1", *driver, checks])
+    print(f"ok compute-sanitizer {tool}", flush=True)
 
 
 def made_up_frames() -> np.ndarray:
@@ -140,9 +117,9 @@ def time_nvjpeg(frames: np.ndarray, batch: int, repeats: int) -> dict[str, Any]:
     }
 
 
-def benchmark(driver: Path, frames: np.ndarray, batch: int, repeats: int) -> None:
+def benchmark(driver: Command, frames: np.ndarray, batch: int, repeats: int) -> None:
     _, height, width, _ = frames.shape
-    command = [str(part) for part in (driver, "time", height, width, batch, repeats)]
+    command = [str(part) for part in (*driver, "time", height, width, batch, repeats)]
     rows = [json.loads(line) for line in run("Timing", command, frames.tobytes()).splitlines()]
     try:
         rows.append(time_nvjpeg(frames, batch, repeats))
@@ -158,6 +135,10 @@ def benchmark(driver: Path, frames: np.ndarray, batch: int, repeats: int) -> Non
             f"{row['name']:36}{row['read'] / 1e6:10.1f}{written / 1e6:10.1f}{seconds * 1e3:10.3f}"
             f"{written / seconds / 1e9:10.1f}{batch / seconds:10.0f}"
         )
+    times = {row["name"]: row["seconds"] for row in rows}
+    share = times["upload of those bytes"] / times["engine"]
+    text = f"the engine runs at {share:.0%} of the link's rate, target {LINK_SHARE_TARGET:.0%}"
+    print(verdict(share >= LINK_SHARE_TARGET, text), flush=True)
 
 
 def main() -> None:
@@ -165,28 +146,27 @@ def main() -> None:
     parser.add_argument("folder", nargs="?", type=Path, help="images to time; default: made up")
     parser.add_argument("--batch", type=int, default=32, help="default: too large for the L2 cache")
     parser.add_argument("--repeats", type=int, default=51)
-    parser.add_argument("--emulate", action="store_true", help="try this command without a GPU")
+    parser.add_argument("--no-sanitizer", action="store_true", help="leave out compute-sanitizer")
     options = parser.parse_args()
     if options.batch < 1 or options.repeats < 1:
         parser.error("--batch and --repeats must be at least 1")
-    if not options.emulate and not has_gpu():
-        sys.exit("No CUDA GPU was found, so nothing was checked or timed.")
+    name, architecture = first_gpu()
+    if not DRIVER.exists():
+        sys.exit(f"{DRIVER} is missing. Run `make build/gpu/driver`, on any machine.")
     frames = read_frames(options.folder) if options.folder else made_up_frames()
+    print(f"Device: {name}, sm_{architecture}", flush=True)
 
-    with tempfile.TemporaryDirectory() as folder:
-        driver = Path(folder, "driver")
-        nvcc = None if options.emulate else find_nvcc()
-        if nvcc:
-            build(driver, nvcc)
-        else:
-            build_emulated(driver)
-        print("Device:", run("Opening the GPU", [driver, "device"]), end="", flush=True)
-        print(run("The check against the reference", [driver, "check"]), end="", flush=True)
+    compile_for = runpy.run_path(str(ROOT / "liquid_tf/gpu/kernels.py"))["compile_for"]
+    with tempfile.NamedTemporaryFile() as kernels:
+        Path(kernels.name).write_bytes(compile_for(architecture, "--generate-line-info"))
+        driver: Command = [DRIVER, kernels.name]
+        if not options.no_sanitizer:
+            sanitize(driver, "racecheck", "race")
+        print(run("The check against the reference", [*driver, "check"]), end="", flush=True)
         benchmark(driver, frames, options.batch, options.repeats)
-        if nvcc is None:
-            print("These times are the emulation's, and say nothing of a GPU.")
-        elif not sanitize(driver, nvcc):
-            sys.exit("The pixels are right, but compute-sanitizer was not found and did not run.")
+        if not options.no_sanitizer:  # Last, since they take minutes.
+            sanitize(driver, "synccheck", "race")
+            sanitize(driver, "memcheck", "check")
 
 
 if __name__ == "__main__":

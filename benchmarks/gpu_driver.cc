@@ -2,7 +2,8 @@
 //
 //   driver KERNELS check                               the checks of tests/native
 //   driver KERNELS race                                a few that reach every barrier
-//   driver KERNELS time HEIGHT WIDTH BATCH REPEATS     times the RGB frames on its input, as JSON lines
+//   driver KERNELS time HEIGHT WIDTH BATCH REPEATS     times the RGB frames on its input, as JSON
+//   lines
 #include <thread>
 
 #include "custom_ops/base/process.h"
@@ -67,7 +68,8 @@ void TimeKernels(Format format, const std::string& name, const Frames& frames) {
     }
     context = name + ", " + workload;
     double seconds;
-    CHECK(batch.RunWith(random, false, [&](auto queue) { seconds = MedianSeconds(frames.repeats, queue); }) == -1);
+    CHECK(batch.RunWith(random, false,
+                        [&](auto queue) { seconds = MedianSeconds(frames.repeats, queue); }) == -1);
     for (size_t slot = 0; slot < batch.slots.size(); ++slot) CHECK(batch.SlotIsRight(slot));
     Report(context, batch.input.size(), batch.out.size(), seconds);
   };
@@ -122,7 +124,8 @@ void TimeEngine(const Frames& frames) {
   void* pinned;
   const size_t size = std::min(stored / kSteps, written);
   driver().allocate_pinned(&pinned, size, 0);
-  const double copy = MedianSeconds(frames.repeats, [&] { driver().copy_to_device(out.data(), pinned, size, nullptr); });
+  const double copy = MedianSeconds(
+      frames.repeats, [&] { driver().copy_to_device(out.data(), pinned, size, nullptr); });
   Report("upload of those bytes", stored / kSteps, written, copy * (stored / kSteps) / size);
   driver().free_pinned(pinned);
 }

@@ -20,8 +20,8 @@ from memory import resident_megabytes
 from timing import machine
 
 import liquid_tf
+from liquid_tf.loading.order import Blocks, Order
 from liquid_tf.locations import locate
-from liquid_tf.native import ops
 from liquid_tf.remote import RemotePath
 from liquid_tf.storage.index import row_type, write_index
 from liquid_tf.storage.manifest import MANIFEST, read_manifest
@@ -93,7 +93,7 @@ def peak_memory(data: Path, shuffle: bool | str, cache_bytes: float) -> float:
     before, peak = resident_megabytes(), 0.0
     # With a cap, however high, batches are read ahead even from the page cache.
     options = liquid_tf.Options(cache_bytes=cache_bytes, max_read_rate=1e12)
-    # Tiny outputs, since tf.data decides how many decoded batches it prefetches.
+    # Tiny outputs, so that decoded batches take next to nothing.
     recipe = {**RECIPE, "image_size": 16}
     dataset = liquid_tf.dataset(data, shuffle=shuffle, options=options, device="cpu", **recipe)
     for number, _ in enumerate(dataset):
@@ -117,10 +117,14 @@ def classes() -> None:
     length, count, block = 1_280_000, 1000, 15
     positions = np.arange(length)
     for batch in (32, 256, 1024):
-        blocks = ops.liquid_blocks(0, 0, positions, [0, length], together=batch, block=block)[:, 0]
+        blocks = Blocks(block, np.array([0, length]), positions, np.arange(length + 1))
         means = []
-        for order in (blocks, ops.liquid_shuffle(0, 0, positions, length)):
-            labels = np.sort(order.numpy().reshape(-1, batch) * count // length)
+        for order in (
+            Order(length, batch, shuffle="blocks", blocks=blocks),
+            Order(length, batch, shuffle=True),
+        ):
+            examples = order.draw_epoch(seed=0, epoch=0)[:, 0]
+            labels = np.sort(examples.reshape(-1, batch) * count // length)
             means.append((np.diff(labels) != 0).sum(axis=1).mean() + 1)
         print(f"  classes in a batch of {batch}: {means[0]:.1f}, against {means[1]:.1f} if global")
 

@@ -1,6 +1,6 @@
 """A fit that notes each batch's labels, and can fail after any.
 
-As a program, DATA FOLDER KILL_AT_BATCH logs them to a file and kills itself. With DATA FOLDER alone,
+As a program, DATA FOLDER KILL_AT_BATCH logs them to a file and then dies. With DATA FOLDER alone,
 it prints what runs with several failures trained on.
 """
 

@@ -118,7 +118,7 @@ def test_billions_of_records_that_are_not_there_cost_nothing(whole):
     assert f"record 3 to {2**32 - 2} cannot be found" in last
     for arguments in ({"shuffle": "blocks"}, {"sampling": "weighted"}):
         with pytest.raises(tf.errors.DataLossError, match="where the manifest says"):
-            liquid_tf.dataset(whole, **arguments)
+            liquid_tf.dataset(whole, image_size=8, **arguments)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_a_row_that_we_could_not_have_written_is_damage(whole, field, value):
     (fault,) = edit_row(whole, field, value)
     assert fault.endswith("index: row 1 is damaged.")
     with pytest.raises(tf.errors.DataLossError, match="index is damaged"):
-        liquid_tf.dataset(whole, sampling="weighted")
+        liquid_tf.dataset(whole, image_size=8, sampling="weighted")
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_a_row_that_we_could_not_have_written_is_damage(whole, field, value):
     [
         ("label", 3, {"sampling": "balanced"}, "the label 3, but no such class"),
         ("record", 0, {"shuffle": "blocks"}, "index is damaged"),
-        ("name", (2**31, 2**32 - 1, 0), {"features": ("name", "image")}, "row 1 does not fit"),
+        ("name", (2**31, 2**32 - 1, 0), {"features": ("name", "image")}, "row 1 describes no"),
     ],
 )
 def test_a_row_that_points_nowhere_is_an_error(whole, field, value, arguments, message):

@@ -24,7 +24,8 @@ def test_interleave_equals_dataset(annotated, remainder):
 
 def test_records_that_protobuf_has_written_again_give_every_feature():
     folder = GOLDEN / "whole"
-    parsed = map(tf.train.Example.FromString, records_of(folder).as_numpy_iterator())
+    stored = tf.data.TFRecordDataset(list(map(str, folder.glob("train-*.tfrecord"))))
+    parsed = map(tf.train.Example.FromString, stored.as_numpy_iterator())
     in_order = sorted(parsed, key=lambda each: each.features.feature["number"].int64_list.value[0])
     records = tf.data.Dataset.from_tensor_slices([each.SerializeToString() for each in in_order])
     arguments = {"features": liquid_tf.info(folder).features, "image_size": 9, "batch_size": 3}

@@ -181,7 +181,7 @@ def test_the_cache_holds_what_saves_the_scarce_resource(jpegs, binds):
         slow = {"options": Options(cache_bytes=1e8, threads=1), "map_fn": slow_step}
     dataset = liquid_tf.dataset(jpegs, epochs=4, **arguments, **slow)
     assert_same(dataset.as_numpy_iterator(), batches(jpegs, epochs=4, **arguments))
-    # `packed` takes twice the room: there are fewer hits in a small cache, and more bytes in a large.
+    # `packed` takes twice the room: a small cache has fewer hits, and a large one more bytes.
     assert totals(dataset).cache_hits > (0.45 * 3 * 40 if binds == "storage" else 100)
     assert binds == "storage" or totals(dataset).cached_bytes > 1.5 * stored
 

@@ -1,4 +1,4 @@
-"""The engine's JPEG and PNG decoders against TensorFlow's, which older datasets were checked with."""
+"""The engine's JPEG and PNG decoders against TensorFlow's, which checked older datasets."""
 
 import io
 import itertools

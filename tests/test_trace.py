@@ -23,7 +23,7 @@ def test_each_stage_shows_once_for_each_image_and_only_while_capturing(mixed, tm
 def test_spans_keep_the_time_of_the_op_that_waits_for_them(mixed, tmp_path):
     options = liquid_tf.Options(threads=1)
     events = capture(tmp_path, liquid_tf.dataset(mixed, image_size=32, options=options))
-    (load,) = (event for event in events if "LiquidLoad" in event["name"])
+    load = min((e for e in events if "IteratorGetNextOp" in e["name"]), key=lambda e: e["ts"])
     resizes = sorted((e for e in events if e["name"] == "liquid resize"), key=lambda e: e["ts"])
     for span in resizes[:23]:  # In microseconds. The two clocks are read in different ways.
         assert span["dur"] > 0

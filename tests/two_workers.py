@@ -17,7 +17,8 @@ def two_epochs(**arguments):
     if index == 0:
         next(iter(dataset))
     distributed = strategy.experimental_distribute_dataset(dataset)
-    return [[int(label) for batch in distributed for label in batch] for _ in range(2)]
+    local = strategy.experimental_local_results
+    return [[int(label) for batch in distributed for label in local(batch)[0]] for _ in range(2)]
 
 
 with pytest.raises(ValueError, match=r"one of several workers\. Pass seed="):

@@ -32,7 +32,8 @@ class Pool {
         return data;
       }
     }
-    void* data = mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void* data =
+        mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (data == MAP_FAILED) throw std::bad_alloc();
     madvise(data, capacity, MADV_HUGEPAGE);  // A tile's 64 rows lie on as many small pages.
     return static_cast<uint8_t*>(data);

@@ -16,7 +16,8 @@ inline int64_t NanosecondsSince(Clock::time_point start) {
 }
 
 // The process's one T. It is never destroyed, since threads and tensors outlive static objects.
-// A forked child starts with a new one: it has none of the threads that may hold the old one's lock.
+// A forked child starts with a new one: it has none of the threads that may hold the old one's
+// lock.
 template <class T>
 T& PerProcess() {
   static T* instance = [] {

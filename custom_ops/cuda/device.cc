@@ -18,7 +18,7 @@ struct Loaded {
 Loaded& loaded = *new Loaded;  // Never destroyed: threads can outlive static objects.
 
 void LaunchKernel(Function kernel, void* argument, uint32_t blocks, uint32_t threads,
-            uint32_t shared_bytes, Stream stream) {
+                  uint32_t shared_bytes, Stream stream) {
   if (blocks == 0) return;
   driver().launch(kernel, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, &argument, nullptr);
 }
@@ -46,7 +46,8 @@ Device::Device(Context context) : context_(context) {
   driver().device_attribute(&minor, kComputeMinor, device);
   driver().device_attribute(&shared_bytes_, kMostSharedBytes, device);
   const auto image = loaded.images.find(10 * major + minor);
-  if (image == loaded.images.end() || uint32_t(shared_bytes_) < kMinPassPlanes * kSharedBytesAPlane) {
+  if (image == loaded.images.end() ||
+      uint32_t(shared_bytes_) < kMinPassPlanes * kSharedBytesAPlane) {
     throw Error{Code::kFailedPrecondition,
                 Text("liquid_tf has no kernels for this GPU, which is sm_", major, minor, ".")};
   }
@@ -66,18 +67,24 @@ void Device::Assemble(const Part& part, const std::vector<Slice>& slices, const 
   const uint32_t planes =
       std::min(shape.planes(), shared_bytes_ / kSharedBytesAPlane / shape.depth * shape.depth);
   for (const Slice& slice : slices) {
-    Work work{jobs + slice.first, slice.count, slice.first, planes,
-              status,             part.input,  part.canvas, part.out + slice.first * shape.bytes()};
+    Work work{jobs + slice.first,
+              slice.count,
+              slice.first,
+              planes,
+              status,
+              part.input,
+              part.canvas,
+              part.out + slice.first * shape.bytes()};
     LaunchKernel(decode_[shape.depth - 1], &work, slice.blocks[kDecode],
-           std::min(planes * kWarp, kMaxThreads), planes * kSharedBytesAPlane, stream);
+                 std::min(planes * kWarp, kMaxThreads), planes * kSharedBytesAPlane, stream);
     LaunchKernel(resize_[shape.depth - 1], &work, slice.blocks[kResize], kMaxThreads,
-           kWriteSamplesSharedBytes, stream);
+                 kWriteSamplesSharedBytes, stream);
   }
 }
 
 void Device::Weigh(Weighing weighing, uint32_t depth, size_t slots, Stream stream) const {
-  LaunchKernel(weigh_[depth - 1], &weighing, slots * DivideUp(weighing.pixels, kWeighPixels), kMaxThreads,
-         0, stream);
+  LaunchKernel(weigh_[depth - 1], &weighing, slots * DivideUp(weighing.pixels, kWeighPixels),
+               kMaxThreads, 0, stream);
 }
 
 }  // namespace liquid::cuda

@@ -19,8 +19,8 @@ class Device {
 
   Context context() const { return context_; }
 
-  // `jobs` and `status` are the copies on the device of what PlanPart wrote. A malformed tile lowers
-  // `status` to its slot's number, and harms no other slot.
+  // `jobs` and `status` are the copies on the device of what PlanPart wrote. A malformed tile
+  // lowers `status` to its slot's number, and harms no other slot.
   void Assemble(const Part& part, const std::vector<Slice>& slices, const Job* jobs,
                 uint32_t* status, Stream stream) const;
   // `depth` is that of the masks.

@@ -1,5 +1,5 @@
-// The little that we use of CUDA's driver API. It is loaded when it is first needed, so that neither
-// building nor running needs a CUDA toolkit.
+// The little that we use of CUDA's driver API. It is loaded when it is first needed, so that
+// neither building nor running needs a CUDA toolkit.
 #pragma once
 
 #include <cstddef>

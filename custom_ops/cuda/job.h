@@ -11,15 +11,15 @@ constexpr uint32_t kWarp = 32;
 constexpr uint32_t kMaxThreads = 8 * kWarp;
 
 // A plane's values in shared memory lie column by column, four rows to a word. The padding gives a
-// warp 32 different banks, both when it takes one word from each of 32 columns and when it takes all
-// of columns x and x + 32.
+// warp 32 different banks, both when it takes one word from each of 32 columns and when it takes
+// all of columns x and x + 32.
 constexpr uint32_t kQuads = kTile / 4;  // The words of a column.
 constexpr uint32_t kColumnWords = kQuads + 1;
 constexpr uint32_t kPlaneWords = kTile * kColumnWords + kQuads;
 constexpr uint32_t kPlaneBytes = 4 * kPlaneWords;
 
-// The decode launch's shared memory has the values of a pass's planes, and then as much again: first
-// for the warps' stages, and later for the interleaved pixels.
+// The decode launch's shared memory has the values of a pass's planes, and then as much again:
+// first for the warps' stages, and later for the interleaved pixels.
 constexpr uint32_t kSharedBytesAPlane = 2 * kPlaneBytes;
 // The first pass holds both channels that may need green, and green.
 constexpr uint32_t kMinPassPlanes = 3 * sizeof(uint16_t);

@@ -1,5 +1,5 @@
-// The kernels, which NVRTC compiles on the user's machine. Each block finds its slot, and then which
-// part of that slot's work it has.
+// The kernels, which NVRTC compiles on the user's machine. Each block finds its slot, and then
+// which part of that slot's work it has.
 #include "custom_ops/cuda/excerpt.cuh"
 #include "custom_ops/cuda/resize.cuh"
 
@@ -51,8 +51,8 @@ LIQUID_DEVICE void Decode(const Work& work) {
   uint8_t* out = work.out + slot * work.canvas.shape.bytes();
   if (index < job.tiles) {
     if (!PlaceTile<Sample>(work, job, index) && threadIdx.x == 0) {
-atomicMin(work.status, work.first_slot + slot);
-}
+      atomicMin(work.status, work.first_slot + slot);
+    }
   } else if (index < job.copies) {
     CopyReady(job.bytes, index, out);
   } else if (index < job.tiles + job.fills) {

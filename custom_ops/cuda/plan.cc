@@ -15,7 +15,8 @@ Shape WindowShape(const Placement& placement, const Canvas& canvas) {
 }
 
 uint32_t TilesUnder(const Window& from) {
-  return (from.end_band() - from.first_band()) * (DivideUp(from.right(), kTile) - from.left / kTile);
+  return (from.end_band() - from.first_band()) *
+         (DivideUp(from.right(), kTile) - from.left / kTile);
 }
 
 uint32_t TableStride(uint32_t in, uint32_t out, Filter filter) {

@@ -35,7 +35,8 @@ struct Slice {
 size_t ScratchBytes(const Placement& placement, const Canvas& canvas);
 
 // Writes a job for each slot. `scratch` is on the device, and aligned to 16 bytes. A slot that is
-// malformed, or needs more scratch than there is, gets no blocks, and lowers `status` to its number.
+// malformed, or needs more scratch than there is, gets no blocks, and lowers `status` to its
+// number.
 std::vector<Slice> PlanPart(const Part& part, uint8_t* scratch, size_t scratch_bytes, Job* jobs,
                             uint32_t* status);
 

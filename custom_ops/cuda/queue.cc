@@ -154,7 +154,8 @@ std::shared_ptr<uint8_t> Queue::TakePinned() {
 
 std::shared_ptr<Upload> Queue::NewUpload(std::vector<Target> targets, size_t count) {
   Layout layout(targets, count);
-  if (layout.upload_bytes > capacity_.upload_bytes || layout.output_bytes > capacity_.output_bytes) {
+  if (layout.upload_bytes > capacity_.upload_bytes ||
+      layout.output_bytes > capacity_.output_bytes) {
     return nullptr;
   }
   std::unique_lock lock(mutex_);
@@ -278,8 +279,8 @@ Costs Queue::Decode(Entry& entry) {
     if (upload.targets_[i].class_weights == nullptr) continue;
     const Shape& shape = part.canvas.shape;
     device_.Weigh({part.out, reinterpret_cast<float*>(input + at.class_weights),
-                   reinterpret_cast<float*>(input + layout.slot_weights), shape.height * shape.width,
-                   reinterpret_cast<float*>(output + at.pixel_weights)},
+                   reinterpret_cast<float*>(input + layout.slot_weights),
+                   shape.height * shape.width, reinterpret_cast<float*>(output + at.pixel_weights)},
                   shape.depth, upload.count_, stream_);
   }
   driver().copy_to_host(status, input, sizeof *status, stream_);
@@ -302,7 +303,8 @@ uint32_t Queue::Await(Ticket& ticket) {
   return entry.malformed;
 }
 
-void Queue::Deliver(Ticket& ticket, size_t offset, size_t size, void* to, const Consumer& consumer) {
+void Queue::Deliver(Ticket& ticket, size_t offset, size_t size, void* to,
+                    const Consumer& consumer) {
   const TraceSpan span("liquid copy to device");
   const RingSlot& slot = *ticket.entry->slot;
   CopyFor(consumer, [&](Stream on) {

@@ -48,7 +48,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   struct Settings {
     std::vector<Target> targets;  // Of the largest batch that is expected.
     size_t count, value_bytes;
-    double cpu_threads;                      // That serve this queue.
+    double cpu_threads;                        // That serve this queue.
     std::function<void(const Costs&)> report;  // Called for each batch.
   };
 

@@ -31,7 +31,8 @@ class Share {
       // What the CPU decodes must still be uploaded, and is larger. If the link is what holds the
       // GPU up, the GPU gains by taking more.
       const double growth = double(costs.excerpt_pixel_bytes) - double(costs.excerpt_bytes);
-      const bool relieves = costs.kernel_seconds * costs.upload_bytes > growth * costs.upload_seconds;
+      const bool relieves =
+          costs.kernel_seconds * costs.upload_bytes > growth * costs.upload_seconds;
       steps_ = std::clamp<size_t>(relieves ? steps_ - 1 : steps_ + 1, 1, kSteps);
     }
   }

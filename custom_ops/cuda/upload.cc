@@ -30,11 +30,10 @@ Layout::Layout(const std::vector<Target>& targets, size_t count)
   for (const Target& target : targets) {
     const Shape& shape = target.canvas.shape;
     const size_t weights = target.class_weights ? count * shape.height * shape.width : 0;
-    parts.push_back({Take(&table_bytes, count * sizeof(Job)),
-                     Take(&table_bytes, ClassMapBytes(target)),
-                     Take(&table_bytes, ClassWeightBytes(target)),
-                     Take(&output_bytes, count * shape.bytes()),
-                     Take(&output_bytes, weights * sizeof(float))});
+    parts.push_back(
+        {Take(&table_bytes, count * sizeof(Job)), Take(&table_bytes, ClassMapBytes(target)),
+         Take(&table_bytes, ClassWeightBytes(target)), Take(&output_bytes, count * shape.bytes()),
+         Take(&output_bytes, weights * sizeof(float))});
     upload_bytes += count * Aligned(shape.bytes());
   }
   upload_bytes += table_bytes;
@@ -59,8 +58,11 @@ Upload::Upload(std::vector<Target> targets, Layout layout, const Capacity& capac
     if (const void* table = target.class_weights) {
       std::memcpy(at(offsets.class_weights), table, ClassWeightBytes(target));
     }
-    parts_.push_back({target.canvas, std::vector<Slot>(count, {Slot::kReady, 0, 0}),
-                      std::vector<Placement>(count), {}, nullptr});
+    parts_.push_back({target.canvas,
+                      std::vector<Slot>(count, {Slot::kReady, 0, 0}),
+                      std::vector<Placement>(count),
+                      {},
+                      nullptr});
   }
 }
 

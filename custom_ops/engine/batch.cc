@@ -147,7 +147,8 @@ void Batch::ChooseSizes() {
 void Batch::Place(Example& example) const {
   const Draws draws = GeometryDraws(step_, example.draw.index);
   for (size_t i = 0; i < sizes_.size(); ++i) {
-    example.placements[i] = DrawPlacement(request_.geometries[i].crop, example.size, sizes_[i], draws);
+    example.placements[i] =
+        DrawPlacement(request_.geometries[i].crop, example.size, sizes_[i], draws);
   }
 }
 
@@ -158,9 +159,8 @@ void Batch::Read(size_t i, size_t) {
   Locate(*dataset_, example);
   if (example.range == nullptr) return ReadExample(i);
   const std::shared_ptr<Range> range = example.range;
-  range->Then(dataset_->storage, [self = shared_from_this(), i] {
-    self->Try([&] { self->ReadExample(i); });
-  });
+  range->Then(dataset_->storage,
+              [self = shared_from_this(), i] { self->Try([&] { self->ReadExample(i); }); });
 }
 
 void Batch::FetchAll(Example& example) {
@@ -300,7 +300,8 @@ void Batch::DecodePart(size_t i, size_t part, size_t target) {
   if (upload_ && upload_->has_excerpt(target, i)) return;
 
   const size_t bytes = canvas.shape.bytes();
-  uint8_t* const slot = upload_ ? upload_->ClaimPixels(target, i) : pixels_[target].get() + i * bytes;
+  uint8_t* const slot =
+      upload_ ? upload_->ClaimPixels(target, i) : pixels_[target].get() + i * bytes;
   const Clock::time_point start = movable ? Clock::now() : Clock::time_point();
   PlacePixels(*dataset_, example, part, canvas, slot, ShouldStream(canvas.shape, examples_.size()));
   room.Trim();
@@ -333,7 +334,8 @@ void Batch::EndDecoding() {
     } else {
       tensor = MakeValue(*dataset_, output, examples_, sizes_);
       if (upload_ && !output.on_host) {
-        if (const std::optional<size_t> offset = upload_->AddValue(tensor.data.get(), tensor.bytes)) {
+        if (const std::optional<size_t> offset =
+                upload_->AddValue(tensor.data.get(), tensor.bytes)) {
           tensor.gpu_offset = *offset;
           tensor.data = nullptr;
         }

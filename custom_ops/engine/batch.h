@@ -1,5 +1,6 @@
-// Makes one batch on the dataset's threads: plans it, reads ahead if storage is slow, and then, once
-// it is admitted, decodes it. In each of the last two, a task is one example or a few tiny ones.
+// Makes one batch on the dataset's threads: plans it, reads ahead if storage is slow, and then,
+// once it is admitted, decodes it. In each of the last two, a task is one example or a few tiny
+// ones.
 #pragma once
 
 #include <condition_variable>
@@ -81,7 +82,7 @@ class Batch : public std::enable_shared_from_this<Batch> {
   Records records_;
 
   std::vector<Example> examples_;
-  std::vector<uint8_t> rows_;          // These three hold what the examples point to.
+  std::vector<uint8_t> rows_;  // These three hold what the examples point to.
   std::vector<Placement> placements_;
   std::vector<Payload> payloads_;
   std::vector<Size> sizes_;            // Of a slot, for each geometry.

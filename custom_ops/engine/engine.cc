@@ -29,15 +29,14 @@ std::mutex& mutex = *new std::mutex;
 class Engine {
  public:
   Engine(std::string_view request, bool is_original)
-      : request_(request),
-        fields_(request_),
-        is_original_(is_original),
-        running_(std::make_unique<Running>(fields_)) {
-    if (is_original || !running_->dataset->storage.remote()) return;
-    throw Error{Code::kFailedPrecondition,
-                Text(running_->dataset->storage.path(0), " is remote, and is read by Python in ",
-                     "the process that made the dataset. So it cannot serve the tf.data service: ",
-                     "mount or copy it.")};
+      : request_(request), fields_(request_), is_original_(is_original) {
+    if (const Storage storage(fields_.Group("storage")); !is_original && storage.remote()) {
+      throw Error{
+          Code::kFailedPrecondition,
+          Text(storage.path(0), " is remote, and is read by Python in the process that ",
+               "made the dataset. So it cannot serve the tf.data service: mount or copy it.")};
+    }
+    running_ = std::make_unique<Running>(fields_);
   }
   ~Engine() { LeaveParentsThreads(); }
 
@@ -105,8 +104,8 @@ class Engine {
 
 auto& engines = *new std::map<int64_t, std::weak_ptr<Engine>>;
 
-const int watching_forks =
-    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { ++generation, mutex.unlock(); });
+const int watching_forks = pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); },
+                                          [] { ++generation, mutex.unlock(); });
 
 std::shared_ptr<Engine> Find(int64_t id) {
   const auto found = engines.find(id);

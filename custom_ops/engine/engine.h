@@ -1,8 +1,8 @@
 // The engine's C interface. It knows neither TensorFlow nor Python: custom_ops/ops and
 // liquid_tf/loading/engine.py bind it. docs/engine.md has the design.
 //
-// A function that returns an int gives 0, or else a Code of base/error.h, and liquid_error() then has
-// the message. All are safe on many threads.
+// A function that returns an int gives 0, or else a Code of base/error.h, and liquid_error() then
+// has the message. All are safe on many threads.
 #pragma once
 
 #include <stddef.h>
@@ -96,7 +96,8 @@ LIQUID_EXPORT void liquid_describe_output(const LiquidBatch* batch, size_t i, Li
 // For an output on the host. The loan may outlive the batch.
 LIQUID_EXPORT void liquid_borrow_output(const LiquidBatch* batch, size_t i, LiquidLoan* loan);
 // For any other: queues a copy of it to `to`, on the GPU's stream.
-LIQUID_EXPORT int liquid_deliver_output(LiquidBatch* batch, size_t i, const LiquidGpu* gpu, void* to);
+LIQUID_EXPORT int liquid_deliver_output(LiquidBatch* batch, size_t i, const LiquidGpu* gpu,
+                                        void* to);
 LIQUID_EXPORT void liquid_release_batch(LiquidBatch* batch);
 
 // Those of engine/dataset.h, since the engine was opened.
@@ -151,8 +152,8 @@ LIQUID_EXPORT int liquid_decode_source(const uint8_t* file, size_t size, const L
 // `geometry` is a request's, and `filter` one of geometry/placement.h. It changes the shape's size.
 LIQUID_EXPORT int liquid_preprocess(const char* geometry, size_t size, int filter,
                                     const uint8_t* pixels, LiquidShape* shape, LiquidLoan* placed);
-// For the first `count` draws of an epoch, whose images have the heights and widths in `sizes`. Each
-// placement is nine numbers.
+// For the first `count` draws of an epoch, whose images have the heights and widths in `sizes`.
+// Each placement is nine numbers.
 LIQUID_EXPORT int liquid_draw_placements(const char* geometry, size_t size, int64_t seed,
                                          int64_t epoch, size_t count, const uint32_t* sizes,
                                          uint32_t* placements);

@@ -214,7 +214,8 @@ size_t NeededBytes(const Request& request, const Example& example) {
       continue;
     }
     const Window& window = example.placements[part.geometry].from;
-    bytes += size * (window.end_band() - window.first_band()) / DivideUp(example.size.height, kTile);
+    bytes +=
+        size * (window.end_band() - window.first_band()) / DivideUp(example.size.height, kTile);
   }
   return bytes;
 }
@@ -225,8 +226,8 @@ void Locate(Dataset& dataset, Example& example) {
   const int first = parts.front().column.number, last = parts.back().column.number;
   const bool cached = FindCached(dataset, example), admitted = dataset.cache.Admits(row, last);
   (cached ? dataset.cache_hits : dataset.cache_misses) += 1;
-  example.repack = admitted && example.is_source && !dataset.waits_for_storage &&
-                   dataset.cache.repacks();
+  example.repack =
+      admitted && example.is_source && !dataset.waits_for_storage && dataset.cache.repacks();
   if (cached) example.range = nullptr;
   if (cached || example.range) return;
   const size_t size = row.end(last) - row.begin(first);
@@ -255,8 +256,9 @@ void Fetch(Dataset& dataset, Example& example, size_t part, const Allocate& allo
 }
 
 Error Malformed(Dataset& dataset, const Example& example, const std::string& reason) {
-  return {Code::kDataLoss, Text(NameOf(dataset, example), " is malformed, though its checksums hold",
-                                reason.empty() ? "" : ": ", reason, ".")};
+  return {Code::kDataLoss,
+          Text(NameOf(dataset, example), " is malformed, though its checksums hold",
+               reason.empty() ? "" : ": ", reason, ".")};
 }
 
 }  // namespace liquid

@@ -7,8 +7,8 @@
 namespace liquid {
 namespace {
 
-// Stored bytes, for one iterator. It is a few seconds of a slow link, and covers the blocks that open
-// together at the start of an epoch.
+// Stored bytes, for one iterator. It is a few seconds of a slow link, and covers the blocks that
+// open together at the start of an epoch.
 constexpr size_t kReadAheadBytes = 256 << 20;
 constexpr int64_t kMostReadAhead = 1024;
 // Decoded bytes, for one iterator. It has two batches on their way however large they are.
@@ -60,16 +60,19 @@ void Feed::OpenQueue(const cuda::Consumer& consumer) {
   const size_t count = dataset_->order.batch_size();
   std::vector<Size> sizes;
   for (const Geometry& each : request.geometries) {
-    sizes.push_back(each.size.height ? each.size
-                                     : each.stored_size.height ? each.stored_size : kUnknownSize);
+    sizes.push_back(each.size.height          ? each.size
+                    : each.stored_size.height ? each.stored_size
+                                              : kUnknownSize);
   }
   size_t value_bytes = kVaryingValueBytes;
-  for (const Output& each : request.outputs) value_bytes += count * each.row_items() * each.item_bytes;
+  for (const Output& each : request.outputs)
+    value_bytes += count * each.row_items() * each.item_bytes;
   const auto report = [dataset = dataset_](const cuda::Costs& costs) {
     dataset->gpu_nanoseconds += costs.kernel_seconds * 1e9;
   };
   const double threads = double(dataset_->decoders.size()) / dataset_->local_workers;
-  queue_ = cuda::Queue::Open({TargetsOf(request, sizes), count, value_bytes, threads, report}, consumer);
+  queue_ =
+      cuda::Queue::Open({TargetsOf(request, sizes), count, value_bytes, threads, report}, consumer);
   if (queue_ == nullptr) {
     std::fputs("liquid_tf decodes on the CPU. The GPU has no memory left for it.\n", stderr);
   }
@@ -104,15 +107,16 @@ size_t Feed::MostDecodedAhead() const {
   return std::clamp(bytes == 0 ? 0 : kDecodeAheadBytes / bytes, kLeastDepth, kMostDepth);
 }
 
-// More batches ahead help only a caller that takes them in bursts: it finds all of them ready at one
-// time, and none at another.
+// More batches ahead help only a caller that takes them in bursts: it finds all of them ready at
+// one time, and none at another.
 void Feed::TuneDepth(Batch& wanted) {
   const auto is_ready = [](Batch& batch) { return batch.WaitFor(Batch::kDecoded, {}); };
   if (!is_ready(wanted)) {
     if (std::exchange(was_full_, false) && depth_ < MostDecodedAhead()) ++depth_;
   } else if (!was_full_) {
-    const auto ready = std::count_if(pending_.begin(), pending_.end(),
-                                     [&](const auto& each) { return is_ready(*each.second.batch); });
+    const auto ready = std::count_if(pending_.begin(), pending_.end(), [&](const auto& each) {
+      return is_ready(*each.second.batch);
+    });
     was_full_ = size_t(ready) >= depth_;
   }
 }
@@ -223,8 +227,8 @@ void Feed::NoteReadWait(Clock::duration wait) {
   read_wait_nanoseconds_ += std::chrono::nanoseconds(wait).count();
   const Clock::time_point now = Clock::now();
   // A pause, as for validation or tracing, says nothing of the bottleneck.
-  const auto busy = std::clamp<Clock::duration>(now - wait - last_taken_, {},
-                                                std::chrono::milliseconds(200));
+  const auto busy =
+      std::clamp<Clock::duration>(now - wait - last_taken_, {}, std::chrono::milliseconds(200));
   recent_wait_ = kKept * recent_wait_ + wait.count();
   recent_time_ = kKept * recent_time_ + (wait + busy).count();
   last_taken_ = now;

@@ -1,5 +1,5 @@
-// The batches that are made before one worker asks for them. A feed guesses that the next steps will
-// follow, and a wrong guess costs only time. The batches belong to the dataset and not to an
+// The batches that are made before one worker asks for them. A feed guesses that the next steps
+// will follow, and a wrong guess costs only time. The batches belong to the dataset and not to an
 // iterator, so the next epoch's iterator finds its first ones ready.
 #pragma once
 
@@ -28,8 +28,8 @@ class Feed {
 
   // Starts on records that will be taken soon.
   void Submit(const BatchKey& key, Records records);
-  // Waits a moment for the batch's bytes. Returns 0 once they are read, and otherwise the `since` to
-  // call again with. Between calls, the caller can give up.
+  // Waits a moment for the batch's bytes. Returns 0 once they are read, and otherwise the `since`
+  // to call again with. Between calls, the caller can give up.
   int64_t AwaitRead(const BatchKey& key, int64_t since);
   // Returns the finished batch, or throws its error. A feed for a GPU needs the `consumer`.
   std::shared_ptr<Batch> Take(const BatchKey& key, Records records, const cuda::Consumer* consumer);

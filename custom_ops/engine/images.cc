@@ -23,7 +23,8 @@ Shape CheckedShape(const LiquidShape& given) {
 }
 
 void Check(Status status) {
-  if (status != Status::kOk) throw Error{Code::kDataLoss, Text("The image ", Describe(status), ".")};
+  if (status != Status::kOk)
+    throw Error{Code::kDataLoss, Text("The image ", Describe(status), ".")};
 }
 
 Size SlotOf(const Geometry& geometry, Size image) {
@@ -115,7 +116,8 @@ int liquid_draw_placements(const char* fields, size_t size, int64_t seed, int64_
   });
 }
 
-int liquid_draw_epoch(const char* fields, size_t size, int64_t seed, int64_t epoch, int64_t* draws) {
+int liquid_draw_epoch(const char* fields, size_t size, int64_t seed, int64_t epoch,
+                      int64_t* draws) {
   return Guarded([&] {
     const Order order(Fields({fields, size}));
     for (Step step{0, seed, epoch, 0, 0}; step.number < order.steps_per_epoch(); ++step.number) {

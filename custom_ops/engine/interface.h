@@ -23,7 +23,8 @@ int Guarded(Work work) {
 }
 
 inline LiquidLoan Lend(const Buffer& buffer) {
-  return {buffer.get(), new Buffer(buffer), [](void* owner) { delete static_cast<Buffer*>(owner); }};
+  return {buffer.get(), new Buffer(buffer),
+          [](void* owner) { delete static_cast<Buffer*>(owner); }};
 }
 
 }  // namespace liquid

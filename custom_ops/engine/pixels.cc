@@ -38,7 +38,8 @@ Pixels<const uint8_t> DecodeUpright(const Example& example, std::string_view byt
 
 void KeepAsPacked(Cache& cache, const Example& example, const Shape& image, const uint8_t* pixels) {
   const Buffer packed = NewBuffer(EncodedBound(Format::kPacked, image));
-  const size_t size = Encode(Format::kPacked, image, pixels, packed.get(), ThreadPlacer().scratch());
+  const size_t size =
+      Encode(Format::kPacked, image, pixels, packed.get(), ThreadPlacer().scratch());
   cache.KeepRepacked(example.number, packed.get(), size);
 }
 

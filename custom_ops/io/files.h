@@ -8,9 +8,9 @@
 
 namespace liquid {
 
-// A file stays open from its first read on, until all Files together hold a quarter of the process's
-// limit. The rest are opened for each read: under a shuffle, closing one for another gains nothing.
-// Safe on many threads.
+// A file stays open from its first read on, until all Files together hold a quarter of the
+// process's limit. The rest are opened for each read: under a shuffle, closing one for another
+// gains nothing. Safe on many threads.
 class Files {
  public:
   explicit Files(std::vector<std::string> paths);

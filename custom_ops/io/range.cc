@@ -31,8 +31,7 @@ Held Range::Slice(Row row, int column) {
   Require(row.begin(column) >= begin_ && row.end(column) <= begin_ + size_,
           "A record is outside its block.");
   const size_t at = std::min<uint64_t>(row.begin(column) - begin_, read_);
-  return {{buffer_, buffer_.get() + at},
-          std::min<size_t>(row.span(column).size, read_ - at)};
+  return {{buffer_, buffer_.get() + at}, std::min<size_t>(row.span(column).size, read_ - at)};
 }
 
 }  // namespace liquid

@@ -1,7 +1,7 @@
 // The ops over the engine. liquid_tf/tfdata/pipeline.py joins them.
 //
-// A ticket names one batch. It is a string, which TensorFlow keeps on the host: so it reaches a GPU's
-// kernel with no copy, and with no wait for the stream that training uses.
+// A ticket names one batch. It is a string, which TensorFlow keeps on the host: so it reaches a
+// GPU's kernel with no copy, and with no wait for the stream that training uses.
 #include <dlfcn.h>
 
 #include <cstring>
@@ -106,7 +106,8 @@ class Taken {
     const std::unique_ptr<void, void (*)(void*)> owner(loan.owner, loan.release);
     const Tensor strings = call.Output(index, shape);
     for (int64_t n = 0, begin = 0; n < strings.count(); begin = output.string_ends[n++]) {
-      strings.Assign(n, {static_cast<char*>(loan.data) + begin, size_t(output.string_ends[n] - begin)});
+      strings.Assign(
+          n, {static_cast<char*>(loan.data) + begin, size_t(output.string_ends[n] - begin)});
     }
   }
 
@@ -127,8 +128,9 @@ struct HoldKernel {
     Tensor request = call.Input(0, {kAny});
     const Engine engine = Open(request);
     auto* holder = new Holder{std::move(request), engine};
-    call.Output(0, {holder->request.count()},
-                {holder->request.data<void>(), holder, [](void* own) { delete static_cast<Holder*>(own); }});
+    call.Output(0, {holder->request.count()}, {holder->request.data<void>(), holder, [](void* own) {
+                                                 delete static_cast<Holder*>(own);
+                                               }});
   }
 };
 
@@ -248,8 +250,9 @@ struct EigenStream {
 };
 
 LiquidGpu GpuOf(TF_OpKernelContext* context) {
-  static const auto device_of = reinterpret_cast<EigenStream* const* (*)(TF_OpKernelContext*)>(dlsym(
-      RTLD_DEFAULT, "_ZNK10tensorflow15OpKernelContext12eigen_deviceIN5Eigen9GpuDeviceEEERKT_v"));
+  static const auto device_of = reinterpret_cast<EigenStream* const* (*)(TF_OpKernelContext*)>(
+      dlsym(RTLD_DEFAULT,
+            "_ZNK10tensorflow15OpKernelContext12eigen_deviceIN5Eigen9GpuDeviceEEERKT_v"));
   // TensorFlow takes nearly all of a GPU's memory, so ours comes from its allocator.
   const auto allocate = [](void* own, size_t size) -> LiquidLoan {
     const std::unique_ptr<TF_Status, void (*)(TF_Status*)> status(TF_NewStatus(), TF_DeleteStatus);
@@ -317,8 +320,12 @@ const bool registered[] = {
                           {"types: list(type)"},
                           TF_ShapeInferenceContextSetUnknownShape,
                           kStateful}),
-    Register<FinishKernel>(
-        {"LiquidFinish", {"request: uint8", "ticket: string"}, {}, {}, [](auto*, auto*) {}, kStateful}),
+    Register<FinishKernel>({"LiquidFinish",
+                            {"request: uint8", "ticket: string"},
+                            {},
+                            {},
+                            [](auto*, auto*) {},
+                            kStateful}),
     // LiquidLoad and LiquidFinish, for a GPU. `engine` is the eight bytes of its id.
     Register<DeliverKernel>({"LiquidDeliver",
                              {"engine: string", "ticket: string", "records: string"},

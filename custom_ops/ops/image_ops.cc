@@ -76,8 +76,11 @@ void ImageShape(TF_ShapeInferenceContext* context, TF_Status* status) {
 }
 
 const bool registered[] = {
-    Register<EncodeKernel>(
-        {"LiquidEncode", {"image: T"}, {"data: string"}, {"T: {uint8, uint16}", "format: int"}, ScalarShape}),
+    Register<EncodeKernel>({"LiquidEncode",
+                            {"image: T"},
+                            {"data: string"},
+                            {"T: {uint8, uint16}", "format: int"},
+                            ScalarShape}),
     Register<DecodeKernel>({"LiquidDecode",
                             {"data: string", "window: int32"},
                             {"image: T"},

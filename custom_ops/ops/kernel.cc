@@ -61,8 +61,8 @@ Tensor Call::Input(int index, const Dims& shape) const {
     return wanted == kAny || wanted == size;
   };
   if (!std::equal(shape.begin(), shape.end(), actual.begin(), actual.end(), matches)) {
-    throw Error{Code::kInvalidArgument, Text("Input ", index, " must have the shape ", Describe(shape),
-                                          ", but has ", Describe(actual), ".")};
+    throw Error{Code::kInvalidArgument, Text("Input ", index, " must have the shape ",
+                                             Describe(shape), ", but has ", Describe(actual), ".")};
   }
   return tensor;
 }
@@ -84,8 +84,8 @@ void Call::Output(int index, const Dims& shape, const LiquidLoan& loan) const {
     const std::unique_ptr<LiquidLoan> own(static_cast<LiquidLoan*>(copy));
     own->release(own->owner);
   };
-  const Tensor tensor(TF_NewTensor(type, shape.data(), shape.size(), loan.data, BytesOf(type, shape),
-                                   release, new LiquidLoan(loan)));
+  const Tensor tensor(TF_NewTensor(type, shape.data(), shape.size(), loan.data,
+                                   BytesOf(type, shape), release, new LiquidLoan(loan)));
   TF_SetOutput(context_, index, tensor.get(), status);
   status.Check();
 }
@@ -151,7 +151,8 @@ bool Register(const Signature& signature, Create create, Compute compute, void (
   TF_OpDefinitionBuilderSetIsStateful(op, signature.stateful);
   TF_RegisterOpDefinition(op, status);
   if (TF_GetCode(status) == TF_OK) {
-    TF_KernelBuilder* kernel = TF_NewKernelBuilder(signature.name, signature.device, create, compute, destroy);
+    TF_KernelBuilder* kernel =
+        TF_NewKernelBuilder(signature.name, signature.device, create, compute, destroy);
     for (const char* name : signature.on_host) TF_KernelBuilder_HostMemory(kernel, name);
     TF_RegisterKernelBuilder(signature.name, kernel, status);
   }

@@ -1,7 +1,7 @@
 // Reads a range of a file of any of TensorFlow's file systems, with one request.
 //
-// Python's way takes two, since its seek reads a byte, and the C API has none. So this calls exported
-// C++ functions by name, and gives up if they are missing or do not behave as expected.
+// Python's way takes two, since its seek reads a byte, and the C API has none. So this calls
+// exported C++ functions by name, and gives up if they are missing or do not behave as expected.
 #include <dlfcn.h>
 
 #include <cstring>

@@ -45,7 +45,8 @@ class Capture {
     const std::lock_guard lock(mutex_);
     start_ = TraceSpan::Now();
     capturing_ = true;
-    liquid_set_tracer([](const char* name, int64_t start, int64_t end) { Get().Add(name, start, end); });
+    liquid_set_tracer(
+        [](const char* name, int64_t start, int64_t end) { Get().Add(name, start, end); });
   }
 
   void Stop() {
@@ -94,7 +95,7 @@ class Capture {
   int64_t start_ = 0;
   std::map<int64_t, Line> lines_;
   std::map<std::string_view, int64_t> names_;
-  std::string space_;                  // The last capture, as an XSpace.
+  std::string space_;  // The last capture, as an XSpace.
 };
 
 }  // namespace

@@ -43,7 +43,8 @@ int64_t Order::steps_per_epoch() const {
   return (length_ + (remainder_ == Remainder::kDrop ? 0 : together() - 1)) / together();
 }
 
-// An example keeps its slot of the joint batch, and so its worker, however the slots are shared out.
+// An example keeps its slot of the joint batch, and so its worker, however the slots are shared
+// out.
 int64_t Order::Retried(const Step& step, int64_t position) const {
   const int64_t full_steps = length_ / together(), slot = position % together();
   if (step.retry <= 0 || shuffle_ == Shuffle::kNone || step.number >= full_steps) return position;
@@ -82,7 +83,8 @@ std::vector<Draw> Order::DrawsOf(const Step& step) const {
       const int64_t place = (run.first + run.offset) % length_, start = place - run.offset;
       const auto shard_end = std::upper_bound(shard_edges_.begin(), shard_edges_.end(), place);
       draw.index = example_at_[place];
-      draw.block = {std::max(start, shard_end[-1]), std::min<int64_t>(start + run.count, *shard_end)};
+      draw.block = {std::max(start, shard_end[-1]),
+                    std::min<int64_t>(start + run.count, *shard_end)};
     }
     draws.push_back(draw);
   }

@@ -1,5 +1,5 @@
-// Which examples a step takes. It is a pure function of the seed, the epoch and the step, and users'
-// seeds depend on all of it.
+// Which examples a step takes. It is a pure function of the seed, the epoch and the step, and
+// users' seeds depend on all of it.
 #pragma once
 
 #include <vector>

@@ -26,7 +26,8 @@ _HEADERS = {
         namespace std {
         template <bool, class A, class B> struct conditional { using type = A; };
         template <class A, class B> struct conditional<false, A, B> { using type = B; };
-        template <bool C, class A, class B> using conditional_t = typename conditional<C, A, B>::type;
+        template <bool C, class A, class B>
+        using conditional_t = typename conditional<C, A, B>::type;
         }""",
 }
 
@@ -72,7 +73,7 @@ def _nvrtc() -> ctypes.CDLL:
                     ctypes.CDLL(str(builtins))  # It looks for this one by name.
                 return ctypes.CDLL(str(path))
     raise CompileError(
-        "NVRTC, which compiles its kernels, was not found. Run `pip install nvidia-cuda-nvrtc-cu12`."
+        "NVRTC, which compiles its kernels, is missing. Run `pip install nvidia-cuda-nvrtc-cu12`."
     )
 
 
@@ -114,7 +115,7 @@ def compile_for(architecture: int, *more_flags: str) -> bytes:
 
 
 def compiled(architecture: int) -> bytes:
-    """For a GPU such as 90 for sm_90. It takes seconds, so the result is kept in the user's cache."""
+    """For a GPU such as 90 for sm_90. It takes seconds, so the user's cache keeps the result."""
     if architecture < OLDEST_ARCHITECTURE:
         raise CompileError(
             f"It needs an NVIDIA GPU of sm_{OLDEST_ARCHITECTURE} or later, not sm_{architecture}."

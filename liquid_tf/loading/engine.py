@@ -33,7 +33,7 @@ class Totals(NamedTuple):
     read_wait_nanoseconds: int  # For batches that were still being read.
     skipped: int
     images_for_gpus: int
-    # Of those, the ones in our formats that each side decoded, and its time on them and their masks.
+    # Of those, the ones in our formats that each side decoded, and its time on them and on masks.
     images_on_gpu: int
     gpu_nanoseconds: int
     images_on_cpu: int

@@ -1,4 +1,4 @@
-"""Opens a split: checks the arguments and the shards, makes the index local, and starts an engine."""
+"""Opens a split: checks the arguments and shards, makes the index local, and starts an engine."""
 
 import os
 import random
@@ -122,6 +122,11 @@ def _copy_index(folder: Location, schema: Schema, split: Split, target: Path) ->
         ) from None
 
 
+def _remove_own_folder(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child leaves it to its parent.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def _local_index(
     folder: Location, schema: Schema, split: Split, target: Path | None, held: ExitStack
 ) -> Path:
@@ -132,7 +137,7 @@ def _local_index(
         return folder
     if target is None:
         target, owner = Path(tempfile.mkdtemp(prefix="liquid_tf-")), os.getpid()
-        held.callback(lambda: os.getpid() == owner and shutil.rmtree(target, ignore_errors=True))
+        held.callback(_remove_own_folder, target, owner)
     _copy_index(folder, schema, split, target)
     return target
 

@@ -17,7 +17,7 @@ FeaturesLike = Sequence[Any] | Mapping[Any, Any] | str | None
 REMAINDERS = ("keep", "drop", "pad")
 
 
-def map_names(function: Callable[[str], Any], nest: Any) -> Any:
+def map_names(function: Callable[[Any], Any], nest: Any) -> Any:
     """The same nest, of each name's result. Lists become tuples, as tf.data needs."""
     if isinstance(nest, Mapping):
         return {key: map_names(function, each) for key, each in nest.items()}

@@ -1,4 +1,4 @@
-"""Turns a recipe into the parts and outputs of custom_ops/engine/request.h, and back into a batch."""
+"""Turns a recipe into the request of custom_ops/engine/request.h, and its outputs into a batch."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -117,7 +117,7 @@ def _time_host(trials: dict[str, _Trial], deadline: float) -> dict[str, float]:
 
 
 def _time_device(trial: _Trial, device: str, seconds: float) -> tuple[float, float]:
-    """What decoding costs the host and the GPU, as the engine timed it while they shared the work."""
+    """What decoding costs the host and the GPU, as the engine timed it while they shared it."""
     batches, epochs = trial.batches(seconds, device)
     trial.cost(batches, epochs)
     totals = batches._source.opened.engine.totals()

@@ -105,7 +105,9 @@ class Batches(tf.data.Dataset):
         else:
             tickets = self._for_iterators(pipeline.gpu)
             if self._delivery is None:
-                self._delivery = Delivery(pipeline.deliverer(), tickets.element_spec, self.element_spec)
+                self._delivery = Delivery(
+                    pipeline.deliverer(), tickets.element_spec, self.element_spec
+                )
             with tf.device("/CPU:0"):
                 iterator = GpuIterator(self._delivery, HostIterator(tickets))
         # So that after a restored iterator ends, the next one has the next epoch.
@@ -127,7 +129,7 @@ class Batches(tf.data.Dataset):
         if call.name == "shard" and tf.get_static_value(call.arguments["num_shards"]) != 1:
             if opened.reshuffles and opened.arguments.seed is None:
                 raise InputError(
-                    "Pass seed= to a dataset that is sharded, so that every process has the same order."
+                    "Pass seed= to a sharded dataset, so that every process has the same order."
                 )
             pipeline = replace(pipeline, shared=True)
         if call.name in _STORING:
@@ -153,7 +155,7 @@ class Batches(tf.data.Dataset):
 
 
 def traced_once(value: Any) -> Any:
-    """A call may be made again for each branch, when the variables that a function sees have moved."""
+    """Each branch makes a call again, when the variables that a function sees may have changed."""
     return tf.function(value) if callable(value) else value
 
 
@@ -187,7 +189,7 @@ def batches_of(source: Source, *, shared: bool, gpu: int | None) -> Batches:
 
 def check_eager(name: str) -> None:
     if not tf.executing_eagerly():
-        raise InputError(
+        raise ValueError(  # AutoGraph would turn a subclass into a StagingError.
             f"liquid_tf.{name} opens files, so it cannot be called in a tf.function, or in a "
             "function given to map, flat_map or interleave. Call it outside, and use its result."
         )

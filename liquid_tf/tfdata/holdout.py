@@ -14,7 +14,7 @@ class Holdouts:
         self._cuts: dict[tuple[str, ...], set[tuple[float, float]]] = defaultdict(set)
 
     def note(self, calls: Iterable[tuple[str, int | None]]) -> None:
-        """`calls` lead from the dataset to a new cut: each one's name, and its count if it has one."""
+        """`calls` lead from the dataset to a new cut: each one's name, and its count if any."""
         units: list[str] = []  # Cuts are compared only if they count the same elements.
         begin, end = 0.0, math.inf
         for name, count in calls:

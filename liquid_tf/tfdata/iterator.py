@@ -93,7 +93,7 @@ class _OptionalSpec(_Spec):
 
 
 class GpuIterator(tf.data.Iterator):
-    """tf.data has no dataset on a GPU that survives a transformation, so only tickets go through it.
+    """No tf.data dataset on a GPU survives a transformation, so only tickets go through tf.data.
 
     Attributes:
         state: The iterator of those.

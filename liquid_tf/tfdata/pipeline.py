@@ -1,22 +1,23 @@
 """How a dataset is put together: tickets, then the engine's batches, then the user's own steps.
 
-`take`, `skip` and `repeat` apply to the tickets, and `map` and `prefetch` to the batches, in whatever
-order they were called: the result is the same. So a GPU's iterator can run the same maps on batches
-that are delivered there.
+`take`, `skip` and `repeat` apply to the tickets, and `map` and `prefetch` to the batches, in
+whatever order they were called: the result is the same. So a GPU's iterator can run the same maps
+on batches that are delivered there.
 """
 
 import functools
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
+import numpy as np
 import tensorflow as tf
 
 from liquid_tf.tfdata import compat
 from liquid_tf.tfdata.source import Source
 
-Dataset = tf.data.Dataset
+Dataset: TypeAlias = tf.data.Dataset
 # Our functions hold no control flow for AutoGraph to rewrite, and it would be slow to try.
 _as_written = tf.autograph.experimental.do_not_convert
 
@@ -68,8 +69,13 @@ def _endless_nothing(like: Dataset) -> Dataset:
     return Dataset.from_tensors(element).repeat().skip(-1)
 
 
+def _int64(value: int | list[int]) -> tf.Tensor:
+    """With TensorFlow's NumPy behaviour on, a Python integer would pass through int32."""
+    return tf.constant(np.array(value, np.int64))
+
+
 def _numbers(first: Any, count: int | None) -> Dataset:
-    return Dataset.range(first, tf.int64.max if count is None else count)
+    return Dataset.range(first, _int64(tf.int64.max if count is None else count))
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,14 +193,14 @@ class Pipeline:
         """
         if self.fixed_epoch is not None:
             start = [self.source.cursor.next.seed, self.fixed_epoch, 0, 0]
-            return Dataset.from_tensors(tf.constant(start, tf.int64))
+            return Dataset.from_tensors(_int64(start))
         epochs = self._epochs_of(self.selection)
         begin = functools.partial(
             self.source.begin,
             epochs=(self.epochs or 1) if epochs is None else epochs,
             shared=self.shared and self._counts_epochs,
         )
-        return compat.map_inline(Dataset.from_tensors(tf.constant(branch, tf.int64)), begin)
+        return compat.map_inline(Dataset.from_tensors(_int64(branch)), begin)
 
     def tickets(self, start: Dataset | tf.Tensor, gpu: int | None = None) -> Dataset:
         """From `starts`, or from one start that is known."""

@@ -33,7 +33,8 @@ Settings SettingsOf(uint8_t flags, size_t rows) {
 bool NamesAStoredImage(const Bytes& bytes) {
   const auto facts = [](const Bytes& own) {
     const Row row(own.data());
-    return std::tuple(row.span(kImageColumn).checksum, row.head().image.height, row.head().image.width);
+    return std::tuple(row.span(kImageColumn).checksum, row.head().image.height,
+                      row.head().image.width);
   };
   return std::any_of(Dataset().rows.begin(), Dataset().rows.end(),
                      [&](const Bytes& stored) { return facts(stored) == facts(bytes); });
@@ -66,10 +67,12 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const Engine engine = Open(Dataset(), SettingsOf(data[0], rows.size()));
   for (int64_t epoch = 0; epoch < 2; ++epoch) {  // The second finds the cache filled.
     std::vector<Bytes> outputs;
-    const Code code = Code(Take(engine, {0, Get<uint32_t>(data + 1), epoch, 0, 0, -1, 0}, &outputs));
+    const Code code =
+        Code(Take(engine, {0, Get<uint32_t>(data + 1), epoch, 0, 0, -1, 0}, &outputs));
     context = liquid_error();
     CHECK(code == Code{} || code == Code::kDataLoss || code == Code::kInvalidArgument);
-    CHECK(code != Code{} || data[0] & kSkip || std::all_of(rows.begin(), rows.end(), NamesAStoredImage));
+    CHECK(code != Code{} || data[0] & kSkip ||
+          std::all_of(rows.begin(), rows.end(), NamesAStoredImage));
     if (epoch == 0) ++verdicts[code == Code{}];
   }
   return 0;

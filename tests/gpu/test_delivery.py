@@ -54,8 +54,9 @@ def test_a_batch_takes_two_pinned_copies_and_no_wait_for_training(annotated, dri
         time.sleep(0.5)  # For the batches ahead.
         counts.append(driver.counts())
     since = {name: counts[1][name] - counts[0][name] for name in counts[0]}
-    assert since["downloads"] == 12  # The kernels' status, once for each batch.
-    assert (since["pinned_uploads"], since["pageable_uploads"]) == (24, 0)
+    batches = since["downloads"]  # The kernels' status, once for each batch, those ahead too.
+    assert batches >= 12
+    assert (since["pinned_uploads"], since["pageable_uploads"]) == (2 * batches, 0)
     assert since["waits_for_training"] == 0
 
 

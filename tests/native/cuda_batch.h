@@ -8,8 +8,8 @@ namespace liquid::testing {
 
 using cuda::Slot;
 
-// These run what holds on a GPU and on the stand-in alike, and exit at the first failure. The second
-// is short enough for a race checker.
+// These run what holds on a GPU and on the stand-in alike, and exit at the first failure. The
+// second is short enough for a race checker.
 void RunCudaChecks();
 void RunBarrierChecks();
 
@@ -57,8 +57,11 @@ struct Batch {
     const DeviceBytes input_bytes(input, skew());
     const DeviceBytes out_bytes(Bytes(slots.size() * shape.bytes(), random()),
                                 skew() / shape.depth * shape.depth);
-    const cuda::Part part{{shape, canvas.filter, canvas.fill, class_map.data()}, slots, placements,
-                          {input_bytes.data(), input.size()}, out_bytes.data()};
+    const cuda::Part part{{shape, canvas.filter, canvas.fill, class_map.data()},
+                          slots,
+                          placements,
+                          {input_bytes.data(), input.size()},
+                          out_bytes.data()};
     const size_t scratch_bytes = std::min(needed_scratch_, most_scratch);
     const DeviceBytes scratch(Bytes(scratch_bytes, random()), 0);
     Bytes jobs(slots.size() * sizeof(cuda::Job)), status(sizeof(uint32_t), 0xFF);

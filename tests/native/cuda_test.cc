@@ -61,7 +61,8 @@ double SettledShare(double seconds_a_block, double bytes_a_second) {
     CHECK_OK(trainer.Take(engine, {0, 0, epoch, 0, 0, -1, 0}, &batch));
   }
   const LiquidTotals late = TotalsOf(engine);
-  return double(late.images_on_gpu - early.images_on_gpu) / (late.images_for_gpus - early.images_for_gpus);
+  return double(late.images_on_gpu - early.images_on_gpu) /
+         (late.images_for_gpus - early.images_for_gpus);
 }
 
 void WorkMovesToWhicheverSideIsFaster() {

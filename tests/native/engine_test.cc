@@ -40,7 +40,8 @@ void IterateTogether(Settings settings) {
     Together(4, [&](int thread) {
       for (int64_t number = 0; number < 10 + 8 * thread; ++number) {
         const LiquidKey key = KeyOf(thread % 3, number);
-        for (int64_t since = 0; thread % 2 && !liquid_await_read(engine.get(), &key, &since) && since;) {
+        for (int64_t since = 0;
+             thread % 2 && !liquid_await_read(engine.get(), &key, &since) && since;) {
         }
         std::vector<Bytes> ours, theirs;
         CHECK_OK(Take(engine, key, &ours));
@@ -84,10 +85,12 @@ void BatchesAreRightFromAServerUntilItCloses() {
   IterateTogether(settings);
   const Engine engine = Open(dataset, settings);
   Together(3, [&](int thread) {
-    if (thread == 0) return std::this_thread::sleep_for(milliseconds(50)), liquid_close_remote_reads();
+    if (thread == 0)
+      return std::this_thread::sleep_for(milliseconds(50)), liquid_close_remote_reads();
     std::vector<Bytes> outputs;
     int code = 0;
-    for (int64_t number = 0; code == 0; ++number) code = Take(engine, KeyOf(thread, number), &outputs);
+    for (int64_t number = 0; code == 0; ++number)
+      code = Take(engine, KeyOf(thread, number), &outputs);
     CHECK(Code(code) == Code::kCancelled);
   });
   servers.join();
@@ -102,7 +105,8 @@ void AShardThatIsLostFailsOnlyItsBatches() {
   std::atomic<int> outcomes[int(Code::kDataLoss) + 1] = {};
   Together(4, [&](int seed) {
     std::vector<Bytes> outputs;
-    for (int64_t number = 0; number < kSteps; ++number) ++outcomes[Take(engine, KeyOf(seed, number), &outputs)];
+    for (int64_t number = 0; number < kSteps; ++number)
+      ++outcomes[Take(engine, KeyOf(seed, number), &outputs)];
   });
   // Eight examples are lost, and each epoch has each of them once.
   CHECK(outcomes[0] >= 4 * (kSteps - 8));

@@ -15,7 +15,8 @@ const StoredDataset& Dataset() {
 LiquidKey KeyOf(int64_t number) { return {0, 3, number / kSteps, number % kSteps, 0, -1, 0}; }
 
 // The batches are read only at the end, so the engine gets as far ahead of the stream as it may.
-LiquidTotals CompareSteps(Trainer& trainer, const Settings& settings, const std::vector<int64_t>& numbers) {
+LiquidTotals CompareSteps(Trainer& trainer, const Settings& settings,
+                          const std::vector<int64_t>& numbers) {
   const Engine engine = Open(Dataset(), settings), on_cpu = Open(Dataset(), settings);
   std::deque<Trainer::Batch> batches;
   for (const int64_t number : numbers) {
@@ -74,7 +75,8 @@ void AMalformedTileIsReportedBeforeItsBatchIsDelivered() {
   image[shape.header_bytes() + 4] = 0x80;  // A flag that no plane may have.
   SealImage(Format::kPacked, shape, image.data());
   StoredDataset dataset(8);
-  while (dataset.rows.size() < 2) dataset.Add(image, Encoded(Format::kRaw, flat, Bytes(flat.bytes())));
+  while (dataset.rows.size() < 2)
+    dataset.Add(image, Encoded(Format::kRaw, flat, Bytes(flat.bytes())));
   dataset.WriteIndex(dataset.rows);
   Settings settings;
   settings.batch_size = 1;

@@ -12,11 +12,11 @@
 #include "custom_ops/engine/request.h"
 #include "tests/native/cases.h"
 
-#define CHECK_OK(call)                                       \
-  do {                                                       \
-    const int code = (call);                                 \
+#define CHECK_OK(call)                                          \
+  do {                                                          \
+    const int code = (call);                                    \
     if (code != 0) ::liquid::testing::context = liquid_error(); \
-    CHECK(code == 0);                                        \
+    CHECK(code == 0);                                           \
   } while (false)
 
 namespace liquid::testing {
@@ -58,14 +58,16 @@ class StoredDataset {
     CHECK(ParseImage(image.data(), image.size(), &header) == Status::kOk);
     const Size size{header.shape.height, header.shape.width};
     Bytes& row = rows.emplace_back(Row::Bytes(kColumns));
-    Put(Row::Head{shard, uint32_t(label % per_shard_), start, 0, size, label, 1, uint32_t(header.format), 1},
+    Put(Row::Head{shard, uint32_t(label % per_shard_), start, 0, size, label, 1,
+                  uint32_t(header.format), 1},
         row.data());
     record_starts.push_back(record_starts.back());
     std::ofstream file(ShardPath(shard), std::ios::binary | std::ios::app);
     uint8_t* span = &row[sizeof(Row::Head)];
     for (const Bytes& part : {Bytes(name.begin(), name.end()), image, mask}) {
       const bool encoded = span != &row[sizeof(Row::Head)];
-      const uint32_t checksum = Crc32c(part.data(), encoded ? header.shape.header_bytes() - 4 : part.size());
+      const uint32_t checksum =
+          Crc32c(part.data(), encoded ? header.shape.header_bytes() - 4 : part.size());
       Put(Row::Span{uint32_t(shard_sizes.back() - start), uint32_t(part.size()), checksum}, span);
       span += sizeof(Row::Span);
       file.write(reinterpret_cast<const char*>(part.data()), part.size());
@@ -101,10 +103,15 @@ struct Settings {
   std::string Fields(const StoredDataset& dataset) const {
     static std::atomic<int64_t> id = 0;
     const int64_t length = rows > 0 ? rows : dataset.rows.size();
-    const auto sides = [](Size own) { return Integer("height", own.height) + Integer("width", own.width); };
-    const auto range = [](double low, double high) { return Real("low", low) + Real("high", high); };
+    const auto sides = [](Size own) {
+      return Integer("height", own.height) + Integer("width", own.width);
+    };
+    const auto range = [](double low, double high) {
+      return Real("low", low) + Real("high", high);
+    };
     const auto pixels = [](int column, int channels) {
-      return Integer("column", column) + Integer("pixels", 1) + Integer("channels", channels) + Integer("depth", 1);
+      return Integer("column", column) + Integer("pixels", 1) + Integer("channels", channels) +
+             Integer("depth", 1);
     };
     const auto output = [](liquid::Output::Kind kind, const std::string& more) {
       return Field("outputs", Integer("kind", kind) + more);
@@ -112,10 +119,12 @@ struct Settings {
     std::string storage = Integer("remote", remote) + Real("max_rate", max_rate);
     std::vector<int64_t> edges{0}, numbers;
     for (size_t shard = 0; shard < dataset.shard_sizes.size(); ++shard) {
-      storage += Field("shards", Field("path", dataset.ShardPath(shard)) + Integer("size", dataset.shard_sizes[shard]));
+      storage += Field("shards", Field("path", dataset.ShardPath(shard)) +
+                                     Integer("size", dataset.shard_sizes[shard]));
     }
     for (int64_t number = 0; number < length; ++number) {
-      if (number > 0 && Row(dataset.rows[number].data()).head().record == 0) edges.push_back(number);
+      if (number > 0 && Row(dataset.rows[number].data()).head().record == 0)
+        edges.push_back(number);
       numbers.push_back(number);
     }
     edges.push_back(length);
@@ -125,17 +134,19 @@ struct Settings {
     std::string fields =
         Integer("id", ++id) + Integer("threads", threads) + Integer("read_threads", threads) +
         Integer("skips_damage", skips_damage) + Field("storage", storage) +
-        Field("order", Integer("length", length) + Integer("batch_size", batch_size) + Integer("workers", 1) +
-                           Integer("shuffle", blocks ? 2 : 1) + Integer("block_size", 4) +
-                           ArrayField("shard_edges", edges) + ArrayField("example_at", numbers)) +
+        Field("order", Integer("length", length) + Integer("batch_size", batch_size) +
+                           Integer("workers", 1) + Integer("shuffle", blocks ? 2 : 1) +
+                           Integer("block_size", 4) + ArrayField("shard_edges", edges) +
+                           ArrayField("example_at", numbers)) +
         ArrayField("record_starts", dataset.record_starts) +
         Field("index", Field("path", dataset.folder + "/index") + Integer("rows", length) +
                            Integer("columns", StoredDataset::kColumns)) +
-        Field("geometries",
-              Field("size", sides(size)) + Field("stored_size", sides(stored_size)) +
-                  Field("crop", Integer("kind", size.height ? Crop::kRandomResized : Crop::kWhole) +
-                                    Integer("flip", size.height > 0) + Field("area", range(0.1, 1)) +
-                                    Field("aspect", range(0.5, 2)))) +
+        Field(
+            "geometries",
+            Field("size", sides(size)) + Field("stored_size", sides(stored_size)) +
+                Field("crop", Integer("kind", size.height ? Crop::kRandomResized : Crop::kWhole) +
+                                  Integer("flip", size.height > 0) + Field("area", range(0.1, 1)) +
+                                  Field("aspect", range(0.5, 2)))) +
         ArrayField("class_ids", std::vector<int32_t>(numbers.begin(), numbers.end())) +
         Field("parts", pixels(1, 3)) + output(liquid::Output::kPixels, "");
     if (cache_bytes > 0 || !cache_folder.empty()) {
@@ -144,10 +155,12 @@ struct Settings {
     }
     if (images_only) return fields;
     return fields +
-           Field("parts", pixels(2, 1) + Integer("filter", int(Filter::kNearest)) + ArrayField("class_weights", class_weights)) +
+           Field("parts", pixels(2, 1) + Integer("filter", int(Filter::kNearest)) +
+                              ArrayField("class_weights", class_weights)) +
            output(liquid::Output::kPixels, Integer("part", 1)) +
            output(liquid::Output::kPixelWeights, Integer("part", 1)) +
-           output(liquid::Output::kOneHot, Integer("item_bytes", 4) + ArrayField("shape", std::vector{length})) +
+           output(liquid::Output::kOneHot,
+                  Integer("item_bytes", 4) + ArrayField("shape", std::vector{length})) +
            output(liquid::Output::kLabels, Integer("item_bytes", 4) + Integer("on_host", 1));
   }
 
@@ -179,7 +192,8 @@ inline Bytes HostOutput(const LiquidBatch* batch, size_t i) {
   LiquidLoan loan;
   liquid_describe_output(batch, i, &output);
   liquid_borrow_output(batch, i, &loan);
-  const Bytes bytes(static_cast<uint8_t*>(loan.data), static_cast<uint8_t*>(loan.data) + output.bytes);
+  const Bytes bytes(static_cast<uint8_t*>(loan.data),
+                    static_cast<uint8_t*>(loan.data) + output.bytes);
   loan.release(loan.owner);
   return bytes;
 }
@@ -189,7 +203,8 @@ inline int Take(const Engine& engine, const LiquidKey& key, std::vector<Bytes>* 
   LiquidBatch* batch;
   if (const int code = liquid_take(engine.get(), &key, nullptr, nullptr, &batch)) return code;
   outputs->clear();
-  while (outputs->size() < liquid_output_count(batch)) outputs->push_back(HostOutput(batch, outputs->size()));
+  while (outputs->size() < liquid_output_count(batch))
+    outputs->push_back(HostOutput(batch, outputs->size()));
   liquid_release_batch(batch);
   return 0;
 }

@@ -22,9 +22,8 @@ class Trainer {
 
   explicit Trainer(bool shows_stream = true) {
     cuda::driver().create_stream(&stream, cuda::kNonBlockingStream, 0);
-    gpu = {shows_stream, stream, this, [](void* self, size_t size) {
-             return static_cast<Trainer*>(self)->Lend(size);
-           }};
+    gpu = {shows_stream, stream, this,
+           [](void* self, size_t size) { return static_cast<Trainer*>(self)->Lend(size); }};
   }
   Trainer(const Trainer&) = delete;
   ~Trainer() { cuda::driver().destroy_stream(stream); }

@@ -1,8 +1,9 @@
-// A libcuda.so.1 with two GPUs, whose memory is the host's. It runs our kernels through the emulation,
-// and skips all others.
+// A libcuda.so.1 with two GPUs, whose memory is the host's. It runs our kernels through the
+// emulation, and skips all others.
 //
-// A stream's work is put off until something waits for it, and only as much is done as the wait needs.
-// So a wait that is missing gives wrong bytes every time, and not just when the timing is bad.
+// A stream's work is put off until something waits for it, and only as much is done as the wait
+// needs. So a wait that is missing gives wrong bytes every time, and not just when the timing is
+// bad.
 #include <elf.h>
 
 #include <condition_variable>
@@ -169,7 +170,9 @@ int cuInit(unsigned) { return kOk; }
 int cuGetExportTable(void**, const void*) { return kNotFound; }  // NVRTC asks for its cache.
 int cuDriverGetVersion(int* version) { return *version = 12090, kOk; }
 int cuDeviceGetCount(int* count) { return *count = std::size(devices), kOk; }
-int cuDeviceGet(int* device, int number) { return *device = number, number < 2 ? kOk : kInvalidValue; }
+int cuDeviceGet(int* device, int number) {
+  return *device = number, number < 2 ? kOk : kInvalidValue;
+}
 int cuDeviceGetName(char* name, int size, int) { return snprintf(name, size, "Stand-in"), kOk; }
 int cuDeviceGetPCIBusId(char* id, int size, int device) {
   return snprintf(id, size, "0000:0%d:00.0", device), kOk;
@@ -184,12 +187,20 @@ int cuDeviceCanAccessPeer(int* can, int, int) { return *can = 0, kOk; }
 int cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = kMemoryBytes, kOk; }
 int cuMemGetInfo_v2(size_t* free, size_t* total) { return *free = *total = kMemoryBytes, kOk; }
 int cuDevicePrimaryCtxGetState(int, unsigned* flags, int* active) { return *flags = *active = 0; }
-int cuDevicePrimaryCtxRetain(Device** context, int device) { return *context = &devices[device], kOk; }
+int cuDevicePrimaryCtxRetain(Device** context, int device) {
+  return *context = &devices[device], kOk;
+}
 int cuCtxGetCurrent(Device** context) { return *context = current, kOk; }
 int cuCtxSetCurrent(Device* context) { return current = context, kOk; }
-int cuCtxPushCurrent_v2(Device* context) { return pushed[pushes++] = current, current = context, kOk; }
-int cuCtxPopCurrent_v2(Device** context) { return *context = current, current = pushed[--pushes], kOk; }
-int cuCtxGetDevice(int* device) { return current ? *device = current->number, kOk : kInvalidContext; }
+int cuCtxPushCurrent_v2(Device* context) {
+  return pushed[pushes++] = current, current = context, kOk;
+}
+int cuCtxPopCurrent_v2(Device** context) {
+  return *context = current, current = pushed[--pushes], kOk;
+}
+int cuCtxGetDevice(int* device) {
+  return current ? *device = current->number, kOk : kInvalidContext;
+}
 int cuCtxGetStreamPriorityRange(int* lowest, int* highest) {
   return *lowest = 0, *highest = kHighestPriority, kOk;
 }
@@ -208,9 +219,12 @@ int cudaSetDevice(int device) { return cuCtxSetCurrent(&devices[device]); }
 // Its kernels are sized by these, so none may be 0. The places are those of CUDA 12's structs.
 int cudaGetDeviceProperties_v2(int* words, int device) {
   std::fill_n(words, 1032 / 4, 1024);
-  return words[308 / 4] = 32, words[360 / 4] = devices[device].major, words[364 / 4] = devices[device].minor, kOk;
+  return words[308 / 4] = 32, words[360 / 4] = devices[device].major,
+                     words[364 / 4] = devices[device].minor, kOk;
 }
-int cudaGetDeviceProperties(int* words, int device) { return cudaGetDeviceProperties_v2(words, device); }
+int cudaGetDeviceProperties(int* words, int device) {
+  return cudaGetDeviceProperties_v2(words, device);
+}
 int cudaDeviceGetAttribute(int* value, int attribute, int device) {
   return cuDeviceGetAttribute(value, attribute, device);
 }
@@ -319,7 +333,8 @@ int cuMemcpyHtoDAsync_v2(void* to, const char* from, size_t size, Stream* given)
     QueueCopy(stream, size, true, [=] { std::memcpy(to, from, size); });
   } else {  // The driver takes pageable bytes before it returns.
     ++state.counts.pageable_uploads;
-    QueueCopy(stream, size, true, [=, bytes = std::string(from, size)] { bytes.copy((char*)to, size); });
+    QueueCopy(stream, size, true,
+              [=, bytes = std::string(from, size)] { bytes.copy((char*)to, size); });
   }
   return kOk;
 }
@@ -368,8 +383,9 @@ int cuFuncSetAttribute(Function* function, int attribute, int value) {
   if (size_t(value) > function->device->shared_bytes) return kInvalidValue;
   return function->granted_bytes = value, kOk;
 }
-int cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned,
-                   unsigned, unsigned shared_bytes, Stream* given, void** arguments, void**) {
+int cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, unsigned threads,
+                   unsigned, unsigned, unsigned shared_bytes, Stream* given, void** arguments,
+                   void**) {
   LOCK;
   if (function == nullptr) return kOk;
   Stream& stream = StreamOf(given);

@@ -1,5 +1,5 @@
-// CUDA's built-in functions, so that a C++ compiler builds the kernels unchanged for the CPU. It has
-// only what this project uses.
+// CUDA's built-in functions, so that a C++ compiler builds the kernels unchanged for the CPU. It
+// has only what this project uses.
 #pragma once
 
 #include <cstdint>
@@ -83,4 +83,3 @@ inline void __syncthreads(int line = __builtin_LINE()) { emulation::MeetBlock(fa
 inline bool __syncthreads_or(bool vote, int line = __builtin_LINE()) {
   return emulation::MeetBlock(vote, line);
 }
-

@@ -11,7 +11,6 @@ import tifffile
 from PIL import Image
 
 import liquid_tf
-from liquid_tf.gpu import build, library
 
 assert Path(liquid_tf.__file__).is_relative_to(sys.prefix), liquid_tf.__file__
 
@@ -41,12 +40,11 @@ names = {}
 exec(re.search(r"(?s)```python\n(.*?)```", readme)[1], names)
 assert np.isfinite(names["model"].history.history["loss"]).all()
 
-# The wheel has the sources for `liquid-tf build-gpu` and, if nvcc was there, a library for one
-# TensorFlow, which no other may load.
-assert library.PATH.with_name("custom_ops").joinpath("cuda/assemble.cu").is_file()
-if build.find_nvcc():
-    record = library.PATH.with_name(build.RECORD).read_text()
-    fault = library.load()
-    assert fault is None if f'"{tf.__version__}"' in record else "is for TensorFlow" in fault, fault
+# Through TensorFlow's own file systems, whose C API the binding looks up.
+for file in Path("mixed").iterdir():
+    tf.io.gfile.copy(file, f"ram://mixed/{file.name}")
+remote = liquid_tf.dataset("ram://mixed", batch_size=None, shuffle=False)
+for (image, _), file in zip(remote, files, strict=True):
+    np.testing.assert_array_equal(image, Image.open(file))
 
 print(f"The main job ran on TensorFlow {tf.__version__} and NumPy {np.__version__}.")
