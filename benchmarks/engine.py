@@ -6,6 +6,7 @@ tiny: 32x32 images in batches of 256 from one shard and from 1,000, beside `from
 
 import argparse
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -53,9 +54,7 @@ def serve(data: Path, workload: str, seconds: float) -> None:
     """Gives a rate for each line of input, with whichever liquid_tf is on the path."""
     batches = endless(data, **WORKLOADS[workload])
     for _ in sys.stdin:
-        rate = steady_rate(batches, seconds)
-        time.sleep(0.5)  # For the prefetching to end.
-        print(rate, flush=True)
+        print(steady_rate(batches, seconds), flush=True)
 
 
 def server(checkout: Path, arguments: list[str], stack: ExitStack) -> Callable[[], float]:
@@ -69,10 +68,16 @@ def server(checkout: Path, arguments: list[str], stack: ExitStack) -> Callable[[
         )
     )
 
+    stack.callback(process.kill)
+
     def rate() -> float:
+        """It is frozen between its turns, or it would prefetch with its rival's cores."""
         assert process.stdin and process.stdout
+        process.send_signal(signal.SIGCONT)
         print(file=process.stdin, flush=True)
-        return float(process.stdout.readline())
+        answer = process.stdout.readline()
+        process.send_signal(signal.SIGSTOP)
+        return float(answer)
 
     return rate
 

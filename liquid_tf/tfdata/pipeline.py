@@ -205,7 +205,7 @@ class Pipeline:
     def tickets(self, start: Dataset | tf.Tensor, gpu: int | None = None) -> Dataset:
         """From `starts`, or from one start that is known."""
         inner = self.selection if self._counts_epochs else ()
-        if isinstance(start, Dataset):
+        if not isinstance(start, tf.Tensor):
             tickets = start.flat_map(_as_written(lambda own: self._tickets_from(own, inner, gpu)))
             # The cardinality must be known to whatever the user maps over us, though a resumed pass
             # is shorter. tf.data knows the length of the first `count` of an endless dataset.
