@@ -29,9 +29,9 @@ ADAM7 = [
 ]
 
 
-def png(colour_type, bits, interlaced, keyed):
-    """Of random samples."""
-    random = np.random.RandomState(0)
+def png(colour_type, bits, interlaced, keyed, seed=0, piece=1000):
+    """Of random samples under random filters, with `piece` bytes to a chunk."""
+    random = np.random.RandomState(seed)
 
     def chunk(kind, data):
         return (
@@ -39,7 +39,8 @@ def png(colour_type, bits, interlaced, keyed):
         )
 
     rows = [
-        b"\0" + random.bytes(-(-len(range(left, WIDTH, across)) * SAMPLES[colour_type] * bits // 8))
+        bytes([random.randint(5)])
+        + random.bytes(-(-len(range(left, WIDTH, across)) * SAMPLES[colour_type] * bits // 8))
         for top, left, down, across in (ADAM7 if interlaced else [(0, 0, 1, 1)])
         for _ in range(top, HEIGHT, down)
     ]
@@ -50,7 +51,9 @@ def png(colour_type, bits, interlaced, keyed):
         chunks.append(chunk(b"PLTE", random.bytes(3 << bits)))
     if keyed and colour_type < 4:
         chunks.append(chunk(b"tRNS", b"\0\1" * SAMPLES[colour_type]))
-    chunks += [chunk(b"IDAT", zlib.compress(b"".join(rows))), chunk(b"IEND", b"")]
+    data = zlib.compress(b"".join(rows))
+    chunks += [chunk(b"IDAT", data[at : at + piece]) for at in range(0, len(data), piece)]
+    chunks.append(chunk(b"IEND", b""))
     return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
 
 
@@ -93,6 +96,18 @@ def test_a_window_of_a_turned_file_equals_that_of_its_pixels(tmp_path):
         assert_same(
             batches(tmp_path / "source", **arguments), batches(tmp_path / "raw", **arguments)
         )
+
+
+@pytest.mark.parametrize("colour_type", [2, 6])
+def test_every_filter_of_a_plain_png_gives_libpngs_pixels_in_any_window(tmp_path, colour_type):
+    for mix in ("source", "raw"):
+        with liquid_tf.Writer(tmp_path / mix, mix=mix) as writer:
+            for seed in range(1, 60):
+                writer.write(png(colour_type, 8, False, False, seed, piece=seed))
+    assert liquid_tf.info(tmp_path / "source").mix == {"source": 1}
+    for size in (1, 4, (HEIGHT, WIDTH)):
+        arguments = {"image_size": size, "crop": "random", "seed": 0, "epochs": 5}
+        assert_same(*(batches(tmp_path / mix, **arguments) for mix in ("source", "raw")))
 
 
 def test_a_jpeg_of_196_megapixels_loads(tmp_path):

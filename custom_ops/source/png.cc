@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "custom_ops/base/error.h"
-#include "custom_ops/source/source.h"
+#include "custom_ops/source/png_rows.h"
 
 namespace liquid {
 namespace {
@@ -25,7 +25,8 @@ class Decoder {
     if (info_ == nullptr) throw std::bad_alloc();
     if (setjmp(png_jmpbuf(png_))) throw Error{Code::kDataLoss, reason_};
     Start();
-    return Read(window, room);
+    // libpng has read up to the length and the name of the first IDAT.
+    return plain_ ? DecodePngRows(file_, read_ - 8, window, room) : Read(window, room);
   }
 
  private:
@@ -56,6 +57,8 @@ class Decoder {
     const int type = png_get_color_type(png_, info_), bits = png_get_bit_depth(png_, info_);
     const bool keyed = png_get_valid(png_, info_, PNG_INFO_tRNS);
     const bool alpha = type & PNG_COLOR_MASK_ALPHA, colour = type & PNG_COLOR_MASK_COLOR;
+    const bool as_stored = bits == 8 && shape.depth == 1 && shape.channels >= 3 &&
+                           shape.channels == png_get_channels(png_, info_);
     if (shape.channels % 2 == 1) {
       if (alpha || keyed) png_set_strip_alpha(png_);
     } else if (!alpha && keyed) {
@@ -71,6 +74,7 @@ class Decoder {
     if (!colour && shape.channels >= 3) png_set_gray_to_rgb(png_);
     widen_ = bits < 16 && shape.depth == 2;
     passes_ = png_set_interlace_handling(png_);
+    plain_ = file_.trusted && as_stored && passes_ == 1;
     png_read_update_info(png_, info_);
     if (png_get_image_height(png_, info_) != shape.height ||
         png_get_image_width(png_, info_) != shape.width ||
@@ -103,6 +107,7 @@ class Decoder {
   png_infop info_;
   size_t read_ = 0;
   int passes_ = 1;
+  bool plain_ = false;  // It needs none of libpng's conversions or checks.
   bool widen_ = false;  // From 8 bits to 16.
   char reason_[200];
 };

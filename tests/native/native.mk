@@ -13,7 +13,7 @@ endif
 
 CORE = $(wildcard custom_ops/codec/*.cc custom_ops/geometry/*.cc)
 ENGINE = $(filter-out custom_ops/ops/%,$(wildcard custom_ops/*/*.cc))
-ENGINE_LIBRARIES = -pthread -ljpeg -lpng -ldl
+ENGINE_LIBRARIES = -pthread -ljpeg -lpng -lz -ldl
 # Only loops over pixels are worth the time that optimizing takes.
 HOT = $(CORE) tests/native/codec_test.cc tests/native/cuda_checks.cc tests/fuzz/codec.cc
 LEVEL = $(if $(filter $(HOT),$<),-O1,-O0)
