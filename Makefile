@@ -39,7 +39,7 @@ test-release: test-wheel test-bazel test-io test-neon test-threads test-waits ch
 
 # Against the libraries that .venv's TensorFlow built.
 test-io: $(INSTALLED) $(IO_ENV)/.installed
-	PYTHONPATH="$(CURDIR)" $(IO_ENV)/bin/python -m pytest tests/test_remote.py
+	PYTHONPATH="$(CURDIR)" $(IO_ENV)/bin/python -m pytest tests/base/test_remote.py
 
 sdist: dist/.sdist
 
@@ -55,13 +55,14 @@ test-bazel: $(INSTALLED)
 	rm -rf build/with-bazel && mkdir build/with-bazel
 	tar c --exclude=__pycache__ liquid_tf tests | tar x -C build/with-bazel
 	cp -f build/bazel-bin/_engine.so build/bazel-bin/_ops.so build/with-bazel/liquid_tf
-	cd build/with-bazel && "$(CURDIR)/$(PYTHON)" -m pytest --quiet -c /dev/null --rootdir=. \
-		tests/test_golden.py
+	cd build/with-bazel && "$(CURDIR)/$(PYTHON)" -m pytest --quiet -c "$(CURDIR)/pyproject.toml" --rootdir=. \
+		tests/storage/test_golden.py
 
 lint: $(DEPENDENCIES)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
+	.venv/bin/lint-imports --no-cache
 	find custom_ops tests benchmarks -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh' \
 		| xargs .venv/bin/clang-format --dry-run -Werror
 

@@ -12,15 +12,15 @@ from typing import Any
 import tensorflow as tf
 from job import CROP, RESIZED, Job, Loading, size_of
 
-from liquid_tf.example import Example, Picture
-from liquid_tf.sources.listing import Reading
+from liquid_tf.sources.listing import InputOptions
 from liquid_tf.sources.read import read_input
+from liquid_tf.storage.schema import Example, ImageLike
 from liquid_tf.writing.encoding import content
 
 
 def examples_in(images: Path, masks: Path | None) -> list[Example]:
     with tempfile.TemporaryDirectory() as scratch:
-        return read_input(images, Reading(masks=masks), Path(scratch, "input")).examples
+        return read_input(images, InputOptions(masks=masks), Path(scratch, "input")).examples
 
 
 def _whole(file: tf.Tensor, channels: int = 3) -> tf.Tensor:
@@ -73,7 +73,7 @@ def _batched(examples: tf.data.Dataset, step: Callable[..., Any], size: int) -> 
     return dataset.batch(size, drop_remainder=True).prefetch(tf.data.AUTOTUNE)
 
 
-def _files(columns: Iterable[Iterable[Picture]]) -> tf.data.Dataset:
+def _files(columns: Iterable[Iterable[ImageLike]]) -> tf.data.Dataset:
     return tf.data.Dataset.from_tensor_slices(tuple(list(map(content, c)) for c in columns))
 
 

@@ -18,12 +18,12 @@ import tensorflow as tf
 from baseline import examples_in
 from codec_plot import save_plot
 from figures import Ratio, at_least, verdict
-from other_codecs import CODECS, TF_PNG, Codec, Decode, Picture, with_tensorflow
+from other_codecs import CODECS, TF_PNG, Codec, Decode, ImageLike, with_tensorflow
 from timing import race, report
 
 import liquid_tf
-from liquid_tf import pictures
-from liquid_tf.machine import cores
+from liquid_tf.base.threads import cores
+from liquid_tf.images.files import probe, read_image, read_mask
 
 AGAINST_PNG = {"packed": 28, "dense": 14}
 _MOST_PIXELS = 30e6  # Bytes of a set, since some peers encode at about 1 MB a second.
@@ -36,7 +36,7 @@ class Result(NamedTuple):
 
 
 def _ours(format: str) -> Codec:
-    def decoder(data: bytes, picture: Picture) -> Decode:
+    def decoder(data: bytes, picture: ImageLike) -> Decode:
         return partial(liquid_tf.decode, tf.constant(data), dtype=tf.as_dtype(picture.pixels.dtype))
 
     return Codec(lambda picture: liquid_tf.encode(picture.pixels, format).numpy(), decoder)
@@ -45,14 +45,14 @@ def _ours(format: str) -> Codec:
 _OURS = {format: _ours(format) for format in AGAINST_PNG}
 
 
-def _read(folder: Path) -> list[Picture]:
+def _read(folder: Path) -> list[ImageLike]:
     outs: dict[object, np.ndarray] = {}
     result = []
     for example in examples_in(folder, None):
         file, name = Path(str(example.image)).read_bytes(), example.name
-        pixels = pictures.read_image(file, pictures.probe(file, name).channels, name).upright()
+        pixels = read_image(file, probe(file, name).channels, name).upright()
         out = outs.setdefault((pixels.shape, pixels.dtype), np.empty(pixels.shape, pixels.dtype))
-        result.append(Picture(file, np.ascontiguousarray(pixels), out))
+        result.append(ImageLike(file, np.ascontiguousarray(pixels), out))
     return result
 
 
@@ -65,7 +65,7 @@ def _one_core() -> Iterator[None]:
     os.sched_setaffinity(0, allowed)
 
 
-def _turns(calls: list[Callable[[], Any]], images: list[Picture]) -> Callable[[], float]:
+def _turns(calls: list[Callable[[], Any]], images: list[ImageLike]) -> Callable[[], float]:
     """Each turn goes on through the images from where the last one ended."""
     endless = cycle(zip(calls, (image.pixels.nbytes / 1e9 for image in images), strict=True))
 
@@ -80,14 +80,14 @@ def _turns(calls: list[Callable[[], Any]], images: list[Picture]) -> Callable[[]
     return turn
 
 
-def _checked(codec: Codec, data: bytes, image: Picture) -> Decode:
+def _checked(codec: Codec, data: bytes, image: ImageLike) -> Decode:
     decode = codec.decoder(data, image)
     image.out.fill(0)
     assert np.array(decode()).tobytes() == image.pixels.tobytes(), "The round trip fails."
     return decode
 
 
-def _measure(codecs: dict[str, Codec], images: list[Picture], rounds: int) -> dict[str, Result]:
+def _measure(codecs: dict[str, Codec], images: list[ImageLike], rounds: int) -> dict[str, Result]:
     with ThreadPoolExecutor(cores()) as pool:
         encoders = {codec.encode for codec in codecs.values()}
         encoded = {encode: list(pool.map(encode, images)) for encode in encoders}
@@ -114,7 +114,7 @@ def on_frames(folder: Path, masks: Path | None, rounds: int) -> list[str]:
     results = _measure(codecs, images, 4 * rounds)
     if masks:
         files = [Path(str(example.mask)) for example in examples_in(folder, masks)]
-        ids = [pictures.read_mask(file.read_bytes(), file.name) for file in files]
+        ids = [read_mask(file.read_bytes(), file.name) for file in files]
         size = sum(len(liquid_tf.encode(mask).numpy()) for mask in ids)
         share = size / sum(image.pixels.nbytes for image in images)
         print(f"  masks take {share:.3f} of their images' raw bytes")

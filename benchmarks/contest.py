@@ -13,7 +13,7 @@ from figures import Ratio, at_least, verdict
 from job import Job
 from worker import Rival, Worker
 
-from liquid_tf.machine import cores
+from liquid_tf.base.threads import cores
 
 PACKED, SMOOTH, TF_DATA = "liquid_tf, packed", "liquid_tf, packed, antialias", "tf.data, source"
 ONE_CORE, FFCV_RAW = "liquid_tf, packed, one core", "FFCV, raw"

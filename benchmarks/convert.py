@@ -26,7 +26,7 @@ from PIL import Image
 from timing import machine, report
 
 import liquid_tf
-from liquid_tf.machine import cores
+from liquid_tf.base.threads import cores
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["liquid_tf"])

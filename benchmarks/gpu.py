@@ -156,7 +156,7 @@ def main() -> None:
     frames = read_frames(options.folder) if options.folder else made_up_frames()
     print(f"Device: {name}, sm_{architecture}", flush=True)
 
-    compile_for = runpy.run_path(str(ROOT / "liquid_tf/gpu/kernels.py"))["compile_for"]
+    compile_for = runpy.run_path(str(ROOT / "liquid_tf/loading/kernels.py"))["compile_for"]
     with tempfile.NamedTemporaryFile() as kernels:
         Path(kernels.name).write_bytes(compile_for(architecture, "--generate-line-info"))
         driver: Command = [DRIVER, kernels.name]

@@ -103,7 +103,7 @@ class Proxy(socketserver.ThreadingTCPServer):
         super().__init__((HOST, 0), _Connection)
         self.target, self.rate, self.delay = target, rate, delay
         self.port: int = self.server_address[1]
-        self.faults: list[str] = []
+        self.bad_files: list[str] = []
         self.down = False
         self.prefix = "/"
         self._lock, self._busy_until = threading.Lock(), 0.0
@@ -113,7 +113,7 @@ class Proxy(socketserver.ThreadingTCPServer):
             if self.down:
                 return "503"
             chosen = request.startswith(f"GET {self.prefix}".encode())
-            return self.faults.pop(0) if self.faults and chosen else None
+            return self.bad_files.pop(0) if self.bad_files and chosen else None
 
     def transmit(self, size: int) -> None:
         """Waits until the link has carried that much. Its idle time is lost, as on a wire."""

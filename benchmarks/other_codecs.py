@@ -11,7 +11,7 @@ import tensorflow as tf
 from PIL import Image
 
 
-class Picture(NamedTuple):
+class ImageLike(NamedTuple):
     file: bytes
     pixels: np.ndarray  # [height, width, channels]
     out: np.ndarray  # Like `pixels`, and shared by all pictures of that shape.
@@ -21,23 +21,23 @@ Decode = Callable[[], Any]
 
 
 class Codec(NamedTuple):
-    encode: Callable[[Picture], bytes]
-    decoder: Callable[[bytes, Picture], Decode]  # Does all that need not be timed.
+    encode: Callable[[ImageLike], bytes]
+    decoder: Callable[[bytes, ImageLike], Decode]  # Does all that need not be timed.
     holds: Callable[[np.ndarray], bool] = lambda pixels: True
 
 
-def png(picture: Picture) -> bytes:
+def png(picture: ImageLike) -> bytes:
     """The file itself, unless it is no PNG of these pixels, or libpng makes a smaller one."""
     file, pixels, _ = picture
     own = ic.png_check(file) and np.array_equal(np.atleast_3d(ic.png_decode(file)), pixels)
     return min([file] * bool(own) + [bytes(ic.png_encode(pixels.squeeze()))], key=len)
 
 
-def with_tensorflow(data: bytes, picture: Picture) -> Decode:
+def with_tensorflow(data: bytes, picture: ImageLike) -> Decode:
     return partial(tf.io.decode_png, tf.constant(data), dtype=tf.as_dtype(picture.pixels.dtype))
 
 
-def _with_pillow(data: bytes, picture: Picture) -> Decode:
+def _with_pillow(data: bytes, picture: ImageLike) -> Decode:
     def decode() -> Image.Image:
         image = Image.open(io.BytesIO(data))
         image.load()
@@ -46,7 +46,7 @@ def _with_pillow(data: bytes, picture: Picture) -> Decode:
     return decode
 
 
-def _into_array(decode: Any, **options: Any) -> Callable[[bytes, Picture], Decode]:
+def _into_array(decode: Any, **options: Any) -> Callable[[bytes, ImageLike], Decode]:
     return lambda data, picture: partial(decode, data, out=picture.out.squeeze(), **options)
 
 

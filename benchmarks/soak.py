@@ -17,7 +17,7 @@ from timing import machine
 
 import liquid_tf
 from liquid_tf import Options
-from liquid_tf.locations import locate
+from liquid_tf.base.paths import locate
 
 EXAMPLES, BATCH = 96, 8
 ROUND_SECONDS = 60

@@ -20,9 +20,9 @@ from memory import resident_megabytes
 from timing import machine
 
 import liquid_tf
+from liquid_tf.base.paths import locate
+from liquid_tf.base.remote import RemotePath
 from liquid_tf.loading.order import Blocks, Order
-from liquid_tf.locations import locate
-from liquid_tf.remote import RemotePath
 from liquid_tf.storage.index import row_type, write_index
 from liquid_tf.storage.manifest import MANIFEST, read_manifest
 

@@ -26,7 +26,7 @@ from matplotlib.figure import Figure
 from timing import machine
 
 import liquid_tf
-from liquid_tf.native import FORMATS
+from liquid_tf.images.formats import FORMATS
 from liquid_tf.planning.model import Model
 from liquid_tf.planning.result import Profile
 from liquid_tf.planning.search import best_plan, rule_at
@@ -67,12 +67,12 @@ class Case:
 
     def predict(self, timed: Profile) -> None:
         """Adds the predictions that follow from another timing of the decoders."""
-        sample = self.profile._model.sample
-        model = Model(sample, timed._model.conditions.with_figures(storage_rate=self.rate))
-        chosen = rule_at(*best_plan(self.profile._model)).pick(sample.pixels, sample.sizes)
+        sample = self.profile.model.sample
+        model = Model(sample, timed.model.conditions.with_figures(storage_rate=self.rate))
+        chosen = rule_at(*best_plan(self.profile.model)).pick(sample.pixels, sample.sizes)
         self.predicted["auto"].append(model.predict(model.total(chosen)).rate)
         for mix in self.mixes:
-            self.predicted[mix].append(model.predict(model.dealt(parse_mix(mix))).rate)
+            self.predicted[mix].append(model.predict(model.under_shares(parse_mix(mix))).rate)
 
     def best(self, mixes: Sequence[str]) -> str:
         return max(mixes, key=lambda mix: statistics.mean(self.measured[mix]))
@@ -141,7 +141,7 @@ def sweep(
             for mix in np.random.RandomState(number).permutation([*mixes, "auto"]).tolist():
                 case.measured[mix].append(turn(name, mix, number))
     for name, case in cases.items():
-        rivals = list(dict.fromkeys([case.best(mixes), "auto", case.best(FORMATS)]))
+        rivals = list(dict.fromkeys([case.best(mixes), "auto", case.best(list(FORMATS))]))
         for number in range(2 * rounds):
             for mix in rivals[:: (-1) ** number]:
                 case.duels[mix].append(turn(name, mix, rounds + number))
@@ -158,7 +158,10 @@ def report(title: str, case: Case) -> None:
             f"  {mix:<24}{np.mean(own):>9.0f}{f'{min(own):.0f} to {max(own):.0f}':>16}"
             f"{np.mean(case.predicted[mix]):>11.0f}{case.error(mix):>+7.0%}"
         )
-    for what, best in (("point", case.best(case.mixes)), ("single format", case.best(FORMATS))):
+    for what, best in (
+        ("point", case.best(case.mixes)),
+        ("single format", case.best(list(FORMATS))),
+    ):
         ratios = np.divide(case.duels["auto"], case.duels[best])
         print(
             f"  auto against the best {what}, {best}: {np.median(ratios):.2f}x "

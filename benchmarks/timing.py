@@ -10,7 +10,7 @@ from pathlib import Path
 import tensorflow as tf
 from figures import Ratio
 
-from liquid_tf.machine import cores
+from liquid_tf.base.threads import cores
 
 
 def machine() -> str:

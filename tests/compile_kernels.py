@@ -3,7 +3,7 @@
 import runpy
 from pathlib import Path
 
-kernels = runpy.run_path(str(Path(__file__).parents[1] / "liquid_tf/gpu/kernels.py"))
+kernels = runpy.run_path(str(Path(__file__).parents[1] / "liquid_tf/loading/kernels.py"))
 known = [n for n in kernels["known_architectures"]() if n >= kernels["OLDEST_ARCHITECTURE"]]
 assert max(known) >= 120, "Blackwell needs a later NVRTC."
 checks = ("warn-on-spills", "warn-on-local-memory-usage", "warning-as-error")

@@ -31,7 +31,7 @@ def pytest_sessionfinish(exitstatus):
 @pytest.fixture
 def call(monkeypatch, capsys):
     """Runs a subcommand in this process. Returns its output, and its error message or None."""
-    monkeypatch.setattr(main.tf.config, "set_visible_devices", lambda *_: None)
+    monkeypatch.setattr(tf.config, "set_visible_devices", lambda *_: None)
 
     def call(*arguments):
         try:

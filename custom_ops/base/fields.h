@@ -1,4 +1,4 @@
-// Reads the named fields that liquid_tf/loading/fields.py writes: for each, its name, a zero byte,
+// Reads the named fields that liquid_tf/base/native.py writes: for each, its name, a zero byte,
 // the size of its value as eight bytes, and the value. A name may come many times, as a list.
 #pragma once
 

@@ -173,7 +173,7 @@ std::shared_ptr<Queue::Ticket> Queue::Submit(std::shared_ptr<Upload> upload, uin
 }
 
 void Queue::Forget(Entry* entry) {
-  if (entry->slot) entry->slot->owner = nullptr;
+  if (entry->slot) entry->slot->owner = nullptr, entry->slot->freed_at = ++slots_freed_;
   entries_.remove_if([&](const Entry& each) { return &each == entry; });
 }
 
@@ -186,7 +186,11 @@ Queue::Entry* Queue::AssignSlot() {
   }
   if (next == nullptr) return nullptr;
   RingSlot* const end = ring_ + kRingSize;
-  RingSlot* slot = std::find_if(ring_, end, [](const RingSlot& each) { return !each.owner; });
+  // The slot that has been free the longest is the likeliest to have been copied from already.
+  RingSlot* slot = end;
+  for (RingSlot& each : ring_) {
+    if (!each.owner && (slot == end || each.freed_at < slot->freed_at)) slot = &each;
+  }
   if (slot == end && next->awaited) {
     // The ring is full of guesses. One gives way, and is decoded again if it is wanted after all.
     slot = std::find_if(ring_, end, [](const RingSlot& each) { return !each.owner->awaited; });

@@ -76,6 +76,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
     uint8_t* output;
     Event delivered = nullptr;  // After the last copy from it.
     Entry* owner = nullptr;
+    uint64_t freed_at = 0;  // What slots_freed_ was then.
   };
 
   Queue(Settings settings, const Capacity& capacity, std::shared_ptr<uint8_t> memory);
@@ -101,6 +102,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   std::mutex mutex_;
   std::condition_variable decoded_;
   RingSlot ring_[kRingSize];
+  uint64_t slots_freed_ = 0;
   std::list<Entry> entries_;
   Share share_;
   bool draining_ = false;

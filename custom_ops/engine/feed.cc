@@ -22,7 +22,7 @@ constexpr int64_t kStaleCalls = 8;
 constexpr std::chrono::seconds kUntakenLife{3};
 constexpr std::chrono::milliseconds kMoment{50};
 // Storage that is merely busy answers within this, and then Ctrl-C costs the iterator nothing.
-// liquid_tf/interrupts.py has the same.
+// liquid_tf/base/interrupts.py has the same.
 constexpr std::chrono::milliseconds kGrace{250};
 // Storage is the bottleneck while reads are waited for longer than this share of the time.
 constexpr double kLongWait = 0.25;

@@ -5,9 +5,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-from liquid_tf import inspection
-from liquid_tf.errors import InputError
-from liquid_tf.locations import locate
+from liquid_tf.base.errors import InputError
+from liquid_tf.base.paths import locate
+from liquid_tf.jobs import inspection
 from liquid_tf.storage.info import summary
 from liquid_tf.storage.manifest import read_manifest
 from liquid_tf.storage.verify import find_damage

@@ -5,12 +5,11 @@ import sys
 from functools import partial
 from typing import Any
 
-import tensorflow as tf
 from absl import app
 from absl.flags import argparse_flags
 
+from liquid_tf.base.errors import InputError
 from liquid_tf.cli import checking, planning, writing
-from liquid_tf.errors import InputError
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -37,6 +36,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 
 
 def _main(parsed: argparse.Namespace) -> None:
+    import tensorflow as tf
+
     arguments = vars(parsed)
     if arguments.get("device", "cpu") == "cpu":
         tf.config.set_visible_devices([], "GPU")  # Or TensorFlow takes all of their memory.

@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 from typing import Any
 
+from liquid_tf.base.errors import InputError
+from liquid_tf.base.paths import locate
 from liquid_tf.cli.writing import add_mix_flags, add_reading_flags
-from liquid_tf.errors import InputError
-from liquid_tf.locations import locate
-from liquid_tf.planning.profile import profile
-from liquid_tf.planning.remix import remix
-from liquid_tf.planning.result import picture_format
+from liquid_tf.jobs.profile import profile
+from liquid_tf.jobs.remix import remix
+from liquid_tf.planning.result import plot_format
 
 
 def _image_size(text: str) -> int | list[int]:
@@ -25,7 +25,7 @@ def _profile(save: str | None, plot: str | None, **arguments: Any) -> None:
         if isinstance(file, Path) and not file.parent.is_dir():
             raise InputError(f"{file} cannot be written, as its folder does not exist.")
     if plot:
-        picture_format(locate(plot))
+        plot_format(locate(plot))
     result = profile(**arguments)
     print(result)
     if plot:

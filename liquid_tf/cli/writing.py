@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from liquid_tf.jobs.convert import convert
 from liquid_tf.sources.read import LAYOUTS
-from liquid_tf.writing.convert import convert
 
 
 def add_reading_flags(command: Any) -> None:

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from liquid_tf.errors import InputError
-from liquid_tf.loading.fields import Fields
+from liquid_tf.base.errors import InputError
+from liquid_tf.base.native import Fields
+from liquid_tf.base.paths import Location, locate
 from liquid_tf.loading.options import Options
-from liquid_tf.locations import Location, locate
 from liquid_tf.storage.manifest import Split
 
 # What memory takes for a part of an example, beside its bytes. The native cache counts the same.

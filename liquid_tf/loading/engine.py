@@ -1,17 +1,21 @@
 """The binding of custom_ops/engine, which reads and decodes batches on threads of its own."""
 
+import atexit
 import ctypes
+import functools
+import os
 import secrets
+import threading
+import time
 import weakref
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from liquid_tf import native
-from liquid_tf.loading.fields import Fields, pack
-from liquid_tf.native import functions
-
-_Pass = ctypes.c_int64 * 4
+from liquid_tf.base import interrupts, native
+from liquid_tf.base.native import Fields, functions, pack
+from liquid_tf.base.remote import CONNECTIONS, RemotePath
 
 
 class PassStart(NamedTuple):
@@ -21,6 +25,10 @@ class PassStart(NamedTuple):
     epoch: int
     skip: int = 0
     retry: int = 0
+
+
+class _Pass(ctypes.Structure):
+    _fields_ = native.integers(*PassStart._fields)
 
 
 class Totals(NamedTuple):
@@ -58,12 +66,82 @@ class Engine:
 
     def next_pass(self, worker: int) -> PassStart:
         start = _Pass()
-        functions.liquid_next_pass(self._handle, ctypes.c_int64(worker), start)
-        return PassStart(*start)
+        functions.liquid_next_pass(self._handle, ctypes.c_int64(worker), ctypes.byref(start))
+        return PassStart(start.seed, start.epoch, start.skip, start.retry)
 
     def move_cursor(self, worker: int, start: PassStart) -> None:
-        functions.liquid_move_cursor(self._handle, ctypes.c_int64(worker), _Pass(*start))
+        named = _Pass(**start._asdict())
+        functions.liquid_move_cursor(self._handle, ctypes.c_int64(worker), ctypes.byref(named))
 
     def close_pass(self, worker: int) -> None:
         """From now on, no branch joins a pass that has begun."""
         functions.liquid_close_pass(self._handle, ctypes.c_int64(worker))
+
+
+# At exit, reads that are under way get this long, but not after Ctrl-C. A thread that returned
+# from TensorFlow into an interpreter that has ended would abort the process.
+_EXIT_SECONDS = 10
+
+functions.liquid_answer_remote_read.argtypes = (
+    ctypes.c_uint64,
+    ctypes.c_int,
+    ctypes.c_char_p,
+    ctypes.c_size_t,
+)
+
+
+class _Read(ctypes.Structure):
+    _fields_ = (
+        ("number", ctypes.c_uint64),
+        ("offset", ctypes.c_uint64),
+        ("size", ctypes.c_uint64),
+        ("url", ctypes.c_char_p),
+    )
+
+
+def _answer(read: _Read) -> None:
+    try:
+        failed, data = False, RemotePath(os.fsdecode(read.url)).read_range(read.offset, read.size)
+    except Exception as error:  # Whatever it is, the read must not wait for ever.
+        failed, data = True, str(error).encode(errors="backslashreplace")
+    functions.liquid_answer_remote_read(read.number, failed, data, len(data))
+
+
+class _Servers:
+    """Each thread that takes its first read starts the next, so a forked child starts with one."""
+
+    def __init__(self) -> None:
+        self._threads: list[threading.Thread] = []
+
+    def restart(self) -> None:
+        self._threads = []
+        self._add()
+
+    def _add(self) -> None:
+        thread = threading.Thread(target=self._serve, name="liquid_tf remote read", daemon=True)
+        thread.start()
+        self._threads.append(thread)
+
+    def _serve(self) -> None:
+        read, first = _Read(), True
+        while functions.liquid_take_remote_read(ctypes.byref(read)) == 0:
+            if first and len(self._threads) < CONNECTIONS:
+                with suppress(RuntimeError):  # Those that there are do the work.
+                    self._add()
+            first = False
+            _answer(read)
+
+    def stop(self) -> None:
+        functions.liquid_close_remote_reads()
+        interrupted = interrupts.came_within(_EXIT_SECONDS)
+        deadline = time.monotonic() + (interrupts.GRACE_SECONDS if interrupted else _EXIT_SECONDS)
+        for thread in self._threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+
+
+@functools.cache
+def start_remote_reads() -> None:
+    servers = _Servers()
+    servers.restart()
+    os.register_at_fork(after_in_child=servers.restart)
+    atexit.register(servers.stop)

@@ -10,25 +10,23 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import tensorflow as tf
-
-from liquid_tf import interrupts, machine
-from liquid_tf.errors import InputError, check_choice, check_integer, data_loss
-from liquid_tf.loading import cache, remote_reads
-from liquid_tf.loading.crops import CropLike
-from liquid_tf.loading.engine import Engine
-from liquid_tf.loading.fields import Fields
-from liquid_tf.loading.geometry import Geometry, SizeLike
-from liquid_tf.loading.options import Options, check_options
+from liquid_tf.base import interrupts
+from liquid_tf.base.errors import InputError, check_choice, check_integer, damage_error, data_loss
+from liquid_tf.base.native import Fields
+from liquid_tf.base.paths import Location, PathLike, file_sizes, locate
+from liquid_tf.base.remote import CONNECTIONS, RemotePath
+from liquid_tf.base.threads import cores
+from liquid_tf.loading import cache
+from liquid_tf.loading.engine import Engine, start_remote_reads
+from liquid_tf.loading.geometry import CropLike, Geometry, SizeLike
+from liquid_tf.loading.options import Options, Targets, check_options
 from liquid_tf.loading.order import SHUFFLES, Order, read_blocks, read_cumulative_weights
 from liquid_tf.loading.recipe import FeaturesLike, Recipe
 from liquid_tf.loading.request import request_fields
-from liquid_tf.loading.targets import Targets
-from liquid_tf.locations import Location, PathLike, file_sizes, locate
-from liquid_tf.remote import CONNECTIONS, RemotePath
 from liquid_tf.storage.index import read_index, scan_index
-from liquid_tf.storage.manifest import Manifest, Schema, Split, read_manifest
-from liquid_tf.storage.record import RECORD_TAIL
+from liquid_tf.storage.manifest import Manifest, Split, read_manifest
+from liquid_tf.storage.records import RECORD_TAIL
+from liquid_tf.storage.schema import Schema
 
 _HELD_OUT = ("val", "test", "eval", "dev")
 
@@ -101,7 +99,7 @@ def check_shards(folder: Location, schema: Schema, split: Split) -> None:
 
 def _copy_index(folder: Location, schema: Schema, split: Split, target: Path) -> None:
     """Puts the index into the folder `target`, unless a sound copy is there."""
-    with suppress(FileNotFoundError, tf.errors.DataLossError):
+    with suppress(FileNotFoundError, damage_error()):
         for _ in read_index(target, schema, split):
             pass
         return
@@ -191,7 +189,7 @@ def _common_fields(arguments: Arguments, recipe: Recipe, order: Order) -> Fields
         # From `random`, so that keras.utils.set_random_seed governs it.
         "seed": random.getrandbits(62) if arguments.seed is None else arguments.seed,
         "start_step": arguments.start_step,
-        "threads": arguments.options.threads or machine.cores(),
+        "threads": arguments.options.threads or cores(),
         "read_threads": CONNECTIONS,
     }
 
@@ -254,7 +252,7 @@ def open_split(arguments: Arguments, workers: int = 1, local_workers: int = 1) -
         engine = Engine(fields)
         weakref.finalize(engine, held.pop_all().close)
     if remote:
-        remote_reads.start()
+        start_remote_reads()
     # The engine has its own copy of the arrays.
     opened = Opened(engine, recipe, replace(order, cumulative_weights=None, blocks=None), arguments)
     if opened.may_stall:

@@ -1,11 +1,16 @@
-"""Settings that change how a dataset is loaded, never what a sound one yields."""
+"""The loader's settings: `Options` for how it reads, and `Targets` for the form of the labels."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 
-from liquid_tf.errors import InputError, check_choice, check_integer
-from liquid_tf.locations import PathLike, locate
+import numpy as np
+
+from liquid_tf.base.errors import InputError, check_choice, check_integer
+from liquid_tf.base.native import Fields
+from liquid_tf.base.paths import PathLike, locate
 
 
 def _check_bytes(name: str, value: object, least: int) -> None:
@@ -51,3 +56,74 @@ def check_options(options: object) -> None:
             f"options must be a liquid_tf.Options, not a {type(options).__module__}."
             f"{type(options).__name__}. Give tf.data's to with_options()."
         )
+
+
+_ABSOLUTE = ("xyxy", "yxyx", "xywh", "center_xywh", "center_yxhw")
+BOX_FORMATS = (*_ABSOLUTE, "rel_xyxy", "rel_yxyx", "rel_xywh", "rel_center_xywh")
+_HIGHEST_ID = 2**24 - 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Targets:
+    """How targets are given.
+
+    Attributes:
+        label_mode: "int", or "categorical" for one-hot labels.
+        box_format: One of Keras's names, such as "xyxy", "center_xywh" or "rel_yxyx".
+        class_map: New ids for old, in labels, masks and boxes. Ids that it omits stay as they are.
+        class_weight: A weight for each id, after `class_map`. Ids that it omits weigh 1. Batches
+            then end with a sample weight: for each label, or for each pixel of a mask.
+        ignore_value: Pads masks, and weighs 0. By default 255, or 65535 in 16-bit masks.
+    """
+
+    label_mode: str = "int"
+    box_format: str = "xyxy"
+    class_map: Mapping[int, int] | None = None
+    class_weight: Mapping[int, float] | None = None
+    ignore_value: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("label_mode", self.label_mode, ("int", "categorical"))
+        check_choice("box_format", self.box_format, BOX_FORMATS)
+        for name, table in (("class_map", self.class_map), ("class_weight", self.class_weight)):
+            if table is not None and not isinstance(table, Mapping):
+                raise InputError(f"{name} must be a dict with class ids as keys, not {table!r}.")
+            for key in table or ():
+                check_integer(f"A key of {name}", key, 0, _HIGHEST_ID)
+        for new in (self.class_map or {}).values():
+            check_integer("A value of class_map", new, 0, _HIGHEST_ID)
+        for weight in (self.class_weight or {}).values():
+            if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
+                raise InputError(f"A class weight must be a finite number from 0, not {weight!r}.")
+        if self.ignore_value is not None:
+            check_integer("ignore_value", self.ignore_value, 0, 65535)
+
+
+def box_format_fields(format: str) -> Fields:
+    coordinates = format.rpartition("_")[2]
+    return {
+        "relative": format.startswith("rel_"),
+        "centred": "center" in format,
+        "sized": "w" in coordinates,
+        "y_first": coordinates.startswith("y"),
+    }
+
+
+def id_table(targets: Targets, ids: int) -> np.ndarray:
+    """The new id of each old one below `ids`."""
+    table = np.arange(ids, dtype=np.int32)
+    for old, new in (targets.class_map or {}).items():
+        if old < ids:
+            table[old] = new
+    return table
+
+
+def weight_table(targets: Targets, ids: int, ignored: int | None = None) -> np.ndarray:
+    table = np.ones(ids, np.float32)
+    if ignored is not None:
+        table[ignored] = 0
+    for id, weight in (targets.class_weight or {}).items():
+        if id >= ids:
+            raise InputError(f"class_weight names the class {id}, but the ids end at {ids - 1}.")
+        table[id] = weight
+    return table

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liquid_tf import native
-from liquid_tf.errors import InputError, check_integer, data_loss
-from liquid_tf.loading.fields import Fields, pack
+from liquid_tf.base import native
+from liquid_tf.base.errors import InputError, check_integer, data_loss
+from liquid_tf.base.native import Fields, pack
+from liquid_tf.base.paths import Location
 from liquid_tf.loading.recipe import REMAINDERS, Recipe
-from liquid_tf.locations import Location
 from liquid_tf.storage.index import check_index_size, damaged_index, read_column, read_index
-from liquid_tf.storage.manifest import Schema, Split
+from liquid_tf.storage.manifest import Split
+from liquid_tf.storage.schema import Schema
 
 SHUFFLES = (False, True, "blocks")
 # A block is measured in pixels, so that the order does not depend on the mix. This makes requests

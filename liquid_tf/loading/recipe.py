@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from liquid_tf.errors import InputError, check_choice, check_integer
+from liquid_tf.base.errors import InputError, check_choice, check_integer
 from liquid_tf.loading.geometry import Geometry
-from liquid_tf.loading.targets import Targets, id_table
-from liquid_tf.storage.manifest import Manifest, Schema, Split
+from liquid_tf.loading.options import Targets, id_table
+from liquid_tf.storage.manifest import Manifest, Split
+from liquid_tf.storage.schema import Schema
 
 # A name, or tuples, lists and dicts of names, to any depth.
 FeaturesLike = Sequence[Any] | Mapping[Any, Any] | str | None
@@ -94,7 +95,7 @@ class Recipe:
     @cached_property
     def parts(self) -> tuple[str, ...]:
         """Those of the schema's parts that must be fetched."""
-        extra = {each.name: each.part for each in self.schema.further}
+        extra = {each.name: each.part for each in self.schema.extra_features}
         wanted = {extra.get(name, name) for name in self.features}
         if "iscrowd" in wanted:  # The crop decides which boxes are left.
             wanted.add("boxes")

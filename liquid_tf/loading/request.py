@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from liquid_tf import native
-from liquid_tf.loading.fields import Fields
+from liquid_tf.base import native
+from liquid_tf.base.native import Fields
+from liquid_tf.loading.options import box_format_fields, id_table, weight_table
 from liquid_tf.loading.recipe import Recipe, map_names
-from liquid_tf.loading.targets import box_format_fields, id_table, weight_table
-from liquid_tf.storage.record import KEYS
+from liquid_tf.storage.records import KEYS
 
 Kind = IntEnum(
     "Kind",
@@ -60,7 +60,7 @@ def _feature_outputs(recipe: Recipe, name: str) -> Iterator[Output]:
     elif name == "name":
         yield Output(name, Kind.BYTES, "string", (), name)
     else:
-        extra = next(each for each in schema.further if each.name == name)
+        extra = next(each for each in schema.extra_features if each.name == name)
         yield Output(name, Kind.LIST, extra.dtype, extra.shape, extra.part, extra.is_ragged)
         if extra.is_ragged and recipe.batch_size is not None:
             yield Output(name, Kind.ROW_SPLITS, "int64", extra.shape, extra.part, ragged=True)

@@ -1,20 +1,81 @@
-"""All that a plan depends on besides the images. This is what a saved profile holds."""
+"""What a plan depends on besides the images: the costs of decoding, and the machine.
+
+This is what a saved profile holds.
+"""
 
 import json
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
-from liquid_tf.errors import InputError, check_choice, check_integer
-from liquid_tf.locations import PathLike, locate
-from liquid_tf.planning.costs import Timings
-from liquid_tf.planning.units import as_bytes, as_number
+import numpy as np
+
+from liquid_tf.base.errors import InputError, check_choice, check_integer
+from liquid_tf.base.paths import PathLike, locate
+from liquid_tf.base.units import as_bytes, as_number
+from liquid_tf.images.formats import FORMATS, Encodings, Format
+
+# The columns of every table of sizes and costs: each format's decoders.
+_COLUMNS = [(format, decoder) for format in FORMATS.values() for decoder in format.decoders]
+DECODERS = tuple(decoder.name for _, decoder in _COLUMNS)
+FORMAT_OF = {decoder.name: format for format, decoder in _COLUMNS}
+IS_TILED = np.array([format.tiled for format, _ in _COLUMNS])
+ON_GPU = np.array([format.on_gpu for format, _ in _COLUMNS])
+KEEPS_FILE = np.array([format.keeps_file for format, _ in _COLUMNS])
+
+
+def sizes_of(image: Encodings, formats: Iterable[Format] = FORMATS.values()) -> np.ndarray:
+    """Its bytes under each decoder. NaN stands where `formats` do not hold it that way."""
+    sizes = {each.decoder_of(image).name: each.size(image) for each in formats if each.holds(image)}
+    return by_decoder(sizes, np.nan)
+
+
+def typical_seconds(pixels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The CPU time to load each image. `pixels` is in bytes, and `sizes` [images, decoders]."""
+    fixed = np.array([decoder.image_nanoseconds for _, decoder in _COLUMNS])
+    by_pixel = np.array([decoder.pixel_byte_nanoseconds for _, decoder in _COLUMNS])
+    by_size = np.array([decoder.stored_byte_nanoseconds for _, decoder in _COLUMNS])
+    return 1e-9 * (fixed + by_pixel * pixels[:, None] + by_size * sizes)
+
+
+def by_decoder(values: Mapping[str, float], missing: float) -> np.ndarray:
+    return np.array([values.get(decoder, missing) for decoder in DECODERS])
+
+
+@dataclass(frozen=True)
+class Timings:
+    """Measured costs by decoder, as multiples of the typical ones. A missing one counts as typical.
+
+    The typical costs tell images apart. These account for the machine, the crop and the masks.
+
+    Attributes:
+        movable: The part of `cpu` that a GPU can take over.
+    """
+
+    workload: str = "whole images"
+    cpu: dict[str, float] = field(default_factory=dict)
+    movable: dict[str, float] = field(default_factory=dict)
+    gpu: dict[str, float] = field(default_factory=dict)
+    read_share: float = 1.0  # How much a crop reads of an image in one of our formats.
+    requests: float = 1  # How many storage requests an example makes.
+    finished_bytes: float = 0.0  # The size of a decoded image in the batch.
+
+    def __post_init__(self) -> None:
+        for name in ("cpu", "movable", "gpu"):
+            for decoder, cost in getattr(self, name).items():
+                check_choice(f"A decoder in {name}", decoder, DECODERS)
+                as_number(f"The {name} cost of {decoder}", cost, zero=name == "movable")
+        as_number("read_share", self.read_share)
+        as_number("requests", self.requests)
+        as_number("finished_bytes", self.finished_bytes, zero=True)
+
 
 _VERSION = 1
 
 
 @dataclass(frozen=True)
 class Conditions:
-    """None is a figure that sets no limit, or has yet to be measured."""
+    """A figure that is None sets no limit, or has yet to be measured."""
 
     cores: float | None = None
     cache_bytes: float | None = None
@@ -42,7 +103,7 @@ class Conditions:
         return replace(self, **given)
 
     def checked(self) -> "Conditions":
-        """Once all figures are in."""
+        """Checks that the figures fit together, once all are known."""
         as_number("cores", self.cores)
         if (self.gpus or self.pcie_rate) and not self.timings.gpu:
             raise InputError(
@@ -58,9 +119,9 @@ class Conditions:
     @classmethod
     def load(cls, path: PathLike) -> "Conditions":
         file = locate(path)
-        remedy = "Make one with `liquid-tf profile IMAGES --save=FILE`."
+        hint = "Make one with `liquid-tf profile IMAGES --save=FILE`."
         if not file.is_file():
-            raise InputError(f"The profile {file} is not a file. {remedy}")
+            raise InputError(f"The profile {file} is not a file. {hint}")
         try:
             content = json.loads(file.read_bytes())
             if (version := content.pop("profile_version")) != _VERSION:
@@ -68,4 +129,4 @@ class Conditions:
             return cls(timings=Timings(**content.pop("timings"))).with_figures(**content).checked()
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             cause = f"It lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
-            raise InputError(f"{file} is not a sound profile. {cause}. {remedy}") from None
+            raise InputError(f"{file} is not a valid profile. {cause}. {hint}") from None

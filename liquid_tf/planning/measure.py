@@ -1,17 +1,116 @@
-"""Fills in the conditions that the user has not given."""
+"""Measures what the user has not given: storage, free memory, and the link to a GPU."""
 
+import os
 import re
-from collections.abc import Sequence
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
-import tensorflow as tf
+import numpy as np
+import psutil
 
-from liquid_tf import machine
+from liquid_tf.base.paths import Location, read_range
+from liquid_tf.base.remote import CONNECTIONS
+from liquid_tf.base.threads import cores
 from liquid_tf.loading.geometry import Geometry
-from liquid_tf.locations import Location
-from liquid_tf.planning import hardware, trials
+from liquid_tf.planning import trials
 from liquid_tf.planning.conditions import Conditions
-from liquid_tf.planning.images import Images
+from liquid_tf.planning.sample import Images
+
+_MOST_FILES = 256
+_PIECE = 1 << 20
+_TRIAL_BYTES = 64 << 20
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def cache_bytes() -> int:
+    """Half of the free memory. The rest is for training."""
+    free = psutil.virtual_memory().available
+    for limit in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError):  # No container, or "max".
+            free = min(free, int(Path(limit).read_text()) - psutil.Process().memory_info().rss)
+    return max(free, 0) // 2
+
+
+def _evict(file: Location) -> None:
+    if isinstance(file, Path):
+        with file.open("rb") as opened:
+            with suppress(OSError):  # Pages that are yet to be written would stay.
+                os.fdatasync(opened)
+            os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _latency(files: dict[Location, int], deadline: float) -> float:
+    random, times = np.random.RandomState(0), list[float]()
+    while not times or (len(times) < 64 and time.monotonic() < deadline):
+        file = list(files)[len(times) % len(files)]
+        _evict(file)
+        start = time.perf_counter()
+        read_range(file, int(random.randint(max(files[file], 1))), 4096)
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def _bandwidth(files: dict[Location, int], seconds: float) -> float:
+    """Reads pieces in a random order, as many at once as the loader does, and none twice."""
+    pieces = [(file, at) for file, size in files.items() for at in range(0, size, _PIECE)]
+    np.random.RandomState(0).shuffle(pieces)  # type: ignore[arg-type]
+    for file in files:
+        _evict(file)
+    waiting, start = iter(pieces), time.perf_counter()
+
+    def read(_: int) -> int:
+        total = 0
+        for file, offset in waiting:
+            total += len(read_range(file, offset, _PIECE))
+            if time.perf_counter() - start > seconds:
+                break
+        return total
+
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        return sum(pool.map(read, range(CONNECTIONS))) / (time.perf_counter() - start)
+
+
+def time_storage(files: Sequence[Location], seconds: float) -> dict[str, float]:
+    """The figures of the storage that holds these files, past the page cache."""
+    deadline = time.monotonic() + seconds / 4
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        some = files[:_MOST_FILES]
+        sizes = dict(zip(some, pool.map(lambda file: file.stat().st_size, some), strict=True))
+    return {
+        "storage_latency": _latency(sizes, deadline),
+        "storage_rate": _bandwidth(sizes, seconds / 2),
+    }
+
+
+@contextmanager
+def trial_file(folder: Location) -> Iterator[Location]:
+    """A file to time, in a folder that has none yet. It is random, as storage may compress."""
+    file = folder / f".liquid_tf-trial-{secrets.token_hex(4)}"
+    try:
+        file.write_bytes(np.random.default_rng().bytes(_TRIAL_BYTES))
+        yield file
+    finally:
+        file.unlink(missing_ok=True)
+
+
+def pcie_rate(device: str) -> float:
+    """Bytes a second from the host to a device."""
+    import tensorflow as tf
+
+    with tf.device("/CPU:0"):
+        data = tf.zeros([_TRIAL_BYTES], tf.uint8)
+    times = []
+    for _ in range(5):
+        start = time.perf_counter()
+        with tf.device(device):
+            tf.identity(data)[-1].numpy()  # Reading a byte back waits for the copy.
+        times.append(time.perf_counter() - start)
+    return _TRIAL_BYTES / float(np.median(times))
 
 
 def _fill(given: Conditions, **measured: float) -> Conditions:
@@ -20,7 +119,7 @@ def _fill(given: Conditions, **measured: float) -> Conditions:
 
 
 def with_host(given: Conditions) -> Conditions:
-    return _fill(given, cores=machine.cores(), cache_bytes=hardware.cache_bytes())
+    return _fill(given, cores=cores(), cache_bytes=cache_bytes())
 
 
 def with_storage(
@@ -30,9 +129,9 @@ def with_storage(
     if given.storage_rate is not None:
         return given  # It is other storage, whose latency cannot be measured here.
     if isinstance(where, Sequence):
-        return _fill(given, **hardware.time_storage(where, seconds))
-    with hardware.trial_file(where) as file:
-        return _fill(given, **hardware.time_storage([file], seconds))
+        return _fill(given, **time_storage(where, seconds))
+    with trial_file(where) as file:
+        return _fill(given, **time_storage([file], seconds))
 
 
 def _workload(geometry: Geometry) -> str:
@@ -53,11 +152,13 @@ def with_decoders(
 ) -> Conditions:
     cached = not remote and images.total_pixels <= (given.cache_bytes or 0)
     timings, helper = trials.time_decoders(images, geometry, device, cached, seconds)
-    read_share, requests = trials.reading(images, geometry, remote)
+    read_share, requests = trials.read_costs(images, geometry, remote)
     timings = replace(
         timings, workload=_workload(geometry), read_share=read_share, requests=requests
     )
     if helper is not None:
+        import tensorflow as tf
+
         gpus = len(tf.config.list_logical_devices("GPU"))
-        given = _fill(given, gpus=gpus, pcie_rate=hardware.pcie_rate(helper))
+        given = _fill(given, gpus=gpus, pcie_rate=pcie_rate(helper))
     return replace(given, timings=timings)

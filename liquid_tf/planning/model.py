@@ -1,22 +1,30 @@
-"""The throughput model: each resource sets a ceiling, and the lowest one binds."""
+"""The throughput model: each resource sets a ceiling, and the lowest is the bottleneck."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from liquid_tf.native import FORMATS
-from liquid_tf.planning.conditions import Conditions
-from liquid_tf.planning.costs import DECODERS, IS_OURS, by_decoder, format_of, typical_seconds
+from liquid_tf.base.remote import CONNECTIONS
+from liquid_tf.images.formats import FALLBACK_FORMAT, FORMATS
+from liquid_tf.planning.conditions import (
+    DECODERS,
+    FORMAT_OF,
+    IS_TILED,
+    KEEPS_FILE,
+    ON_GPU,
+    Conditions,
+    by_decoder,
+    typical_seconds,
+)
 from liquid_tf.planning.sample import Sample
-from liquid_tf.remote import CONNECTIONS
 
-# An example's USES are a row: the bytes stored and read, the seconds `cpu`, `movable` and `gpu`,
-# the bytes offered, and 1 under its format. Offered are the bytes that cross PCIe if the GPU
-# decodes it, less those that cross if the host does.
+# What an example uses is a row of numbers, called USES: the bytes stored, the bytes read, the
+# seconds `cpu`, `movable` and `gpu`, the extra bytes that cross PCIe if the GPU decodes it and not
+# the host, and then a column for each format, which is 1 for its own.
 
 # The shares of the images in our formats that the loader may give to the GPUs.
 _GPU_SHARES = np.linspace(0, 1, 65)
-_NEAR = 1.05  # A ceiling this close to the lowest binds too.
+_NEAR = 1.05  # A ceiling this close to the lowest is a bottleneck too.
 
 
 @dataclass(frozen=True)
@@ -25,10 +33,10 @@ class Prediction:
 
     mix: dict[str, float]  # Each format's share of the examples.
     rate: float  # Examples a second.
-    binds: tuple[str, ...]  # Of "storage", "latency", "CPU", "GPU" and "PCIe".
+    binds: tuple[str, ...]  # The bottlenecks: any of "storage", "latency", "CPU", "GPU" and "PCIe".
     bytes: int  # On disk.
-    storage_bytes: float  # That an example takes from storage, past the cache.
-    cpu_seconds: float  # That an example takes.
+    storage_bytes: float  # What an example reads from storage, and not from the cache.
+    cpu_seconds: float  # An example's CPU time.
 
 
 class Model:
@@ -36,7 +44,7 @@ class Model:
         self.sample, self.conditions = sample, conditions
         timings = conditions.timings
         typical = typical_seconds(sample.pixels, sample.sizes)
-        self.read_shares = np.where(IS_OURS, timings.read_share, 1)
+        self.read_shares = np.where(IS_TILED, timings.read_share, 1)
         read = sample.sizes * self.read_shares
         masks = sample.masks[:, None]
         columns = [
@@ -45,8 +53,8 @@ class Model:
             typical * by_decoder(timings.cpu, 1),
             typical * by_decoder(timings.movable, 0),
             typical * by_decoder(timings.gpu, 0),
-            (read - timings.finished_bytes) * IS_OURS,
-            *([format_of(decoder) == name for decoder in DECODERS] for name in FORMATS),
+            (read - timings.finished_bytes) * ON_GPU,
+            *([FORMAT_OF[decoder].name == name for decoder in DECODERS] for name in FORMATS),
         ]
         # [images, decoders, USES], weighted so that a sum over images is the dataset's mean.
         self.uses = np.stack(np.broadcast_arrays(*columns), axis=-1) * sample.weights[:, None, None]
@@ -55,14 +63,19 @@ class Model:
         """The mean USES, with each image of the sample under the given decoder."""
         return self.uses[np.arange(len(decoders)), decoders].sum(axis=0)
 
-    def dealt(
+    def under_shares(
         self, shares: dict[str, float], fileless: dict[str, float] | None = None
     ) -> np.ndarray:
-        """The mean USES under shares. Images that cannot be `source` may have their own."""
-        fileless = fileless or {**shares, "dense": shares.get("dense", 0) + shares.get("source", 0)}
+        """The mean USES under a mix. Images that `source` cannot hold may have their own shares."""
         exists = ~np.isnan(self.sample.sizes)
-        own, other = ([each.get(format_of(d), 0) for d in DECODERS] for each in (shares, fileless))
-        parts = np.where(exists[:, ~IS_OURS].any(axis=1, keepdims=True), own, other)
+        own, other = (
+            [each.get(FORMAT_OF[decoder].name, 0) for decoder in DECODERS]
+            for each in (shares, fileless or shares)
+        )
+        parts = np.where(exists[:, KEEPS_FILE].any(axis=1, keepdims=True), own, other) * exists
+        # What a format cannot hold goes to the fallback.
+        parts = parts.astype(float)
+        parts[:, DECODERS.index(FALLBACK_FORMAT.decoders[0].name)] += 1 - parts.sum(axis=1)
         return (self.uses * parts[..., None])[exists].sum(axis=0)
 
     def sizes(self, uses: np.ndarray) -> np.ndarray:
@@ -75,7 +88,7 @@ class Model:
     def _seconds(self, uses: np.ndarray) -> dict[str, np.ndarray]:
         """How long an example takes each resource, under each row of mean USES."""
         given, misses = self.conditions, self._misses(uses)
-        _, read, cpu, movable, gpu, offered = uses.T[:6]
+        _, read, cpu, movable, gpu, extra_link_bytes = uses.T[:6]
         seconds = {
             "storage": read * misses / (given.storage_rate or np.inf),
             "latency": given.timings.requests * misses * (given.storage_latency or 0) / CONNECTIONS,
@@ -85,7 +98,7 @@ class Model:
             return seconds
         # The loader moves work between the host and the GPUs until it finds the best split.
         share = _GPU_SHARES[:, None]
-        crossing = given.timings.finished_bytes + share * offered
+        crossing = given.timings.finished_bytes + share * extra_link_bytes
         splits = {
             "CPU": (cpu - share * movable) / (given.cores or 1),
             "GPU": share * gpu / given.gpus,

@@ -1,38 +1,48 @@
 """Makes the plan that a conversion follows."""
 
 import shutil
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
-from liquid_tf.errors import InputError
-from liquid_tf.example import Example
+from liquid_tf.base.errors import InputError
+from liquid_tf.base.paths import Location
+from liquid_tf.base.units import Amount, show_bytes
+from liquid_tf.images.formats import FORMATS, Encodings, Format
 from liquid_tf.loading.geometry import Geometry
-from liquid_tf.locations import Location
-from liquid_tf.native import FORMATS
-from liquid_tf.planning import measure, report
+from liquid_tf.planning import measure
 from liquid_tf.planning.conditions import Conditions
-from liquid_tf.planning.images import Images, of_examples
 from liquid_tf.planning.model import Model
-from liquid_tf.planning.plan import Plan
-from liquid_tf.planning.result import ProfileLike, conditions_of
-from liquid_tf.planning.sample import MOST_SAMPLED, take_sample
-from liquid_tf.planning.search import best_plan, rule_at
-from liquid_tf.planning.units import Amount, show_bytes
-from liquid_tf.storage.manifest import Schema
-from liquid_tf.writing.mix import AUTO, MixLike, parse_mix
+from liquid_tf.planning.result import ProfileLike, conditions_of, describe_plan
+from liquid_tf.planning.sample import MOST_SAMPLED, Images, take_sample
+from liquid_tf.planning.search import Rule, best_plan, rule_at
+from liquid_tf.writing.mix import AUTO, MixLike, choose_by_shares, parse_mix
 from liquid_tf.writing.shelf import STAGE
-
-__all__ = ["ProfileLike", "blind_plan", "make_plan", "plan_for"]
 
 _STORAGE_SECONDS, _DECODER_SECONDS = 2, 4
 
 
-def blind_plan(mix: MixLike) -> Plan:
-    """The plan for examples that are yet to come."""
-    return Plan(parse_mix(mix))
+@dataclass(frozen=True)
+class Plan:
+    """How a conversion chooses formats. It is saved, so that a resumed run chooses the same."""
+
+    shares: dict[str, float]  # As they were asked for.
+    rule: Rule | None = None  # Under "auto", if there was a sample.
+    description: str = ""
+
+    def choose(self, position: int, image: Encodings) -> Format:
+        if self.rule is not None:
+            return self.rule.format_for(image)
+        return choose_by_shares(self.shares, position, image)
+
+    def to_json(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+    @classmethod
+    def from_json(cls, text: str) -> "Plan":
+        return msgspec.json.decode(text, type=cls)
 
 
 def _sample_size(images: Images, exacting: bool) -> int:
@@ -44,7 +54,7 @@ def _sample_size(images: Images, exacting: bool) -> int:
 
 def _this_machine(images: Images, output: Location) -> Conditions:
     found = measure.with_host(Conditions())
-    # If every mix fits in memory, storage cannot bind, and the typical costs rank the formats.
+    # If every mix fits in memory, storage is no bottleneck, and typical costs rank the formats.
     if images.total_pixels > (found.cache_bytes or 0):
         found = measure.with_storage(found, output / STAGE, _STORAGE_SECONDS)
         whole, remote = Geometry.of(None, None, False, False), not isinstance(output, Path)
@@ -74,8 +84,8 @@ def plan_for(
     disk_budget: Amount | None,
     fileless: dict[str, float] | None = None,
 ) -> Plan:
-    """`fileless` is as for `Model.dealt`. `output` is held by a `Staging`."""
-    plan = blind_plan(mix)
+    """`fileless` is as for `Model.under_shares`. `output` is held by a `Staging`."""
+    plan = Plan(parse_mix(mix))
     given = conditions_of(profile).with_figures(disk_budget=disk_budget)
     free = shutil.disk_usage(output).free if isinstance(output, Path) else np.inf
     formats = FORMATS if AUTO in plan.shares else {*plan.shares, *(fileless or ())}
@@ -88,30 +98,10 @@ def plan_for(
     model = Model(sample, given)
     if AUTO in plan.shares:
         frontier, place = best_plan(model, room=0.9 * free)
-        plan, prediction = (
-            replace(plan, rule=rule_at(frontier, place)),
-            model.predict(frontier.uses[place]),
-        )
+        plan = replace(plan, rule=rule_at(frontier, place))
+        prediction = model.predict(frontier.uses[place])
     else:
-        prediction = model.predict(model.dealt(plan.shares, fileless))
+        prediction = model.predict(model.under_shares(plan.shares, fileless))
     _check_room(prediction.bytes, given.disk_budget, free, output)
-    description = report.describe_plan(prediction, given, remote=not isinstance(output, Path))
-    return replace(plan, size=prediction.bytes, description=description)
-
-
-def make_plan(
-    mix: MixLike,
-    examples: Sequence[Example],
-    sizes: np.ndarray,
-    schema: Schema,
-    output: Location,
-    *,
-    exif: bool = True,
-    profile: ProfileLike = None,
-    disk_budget: Amount | None = None,
-) -> Plan:
-    """`sizes` has each example's height, width and file size."""
-    if not examples:
-        return blind_plan(mix)
-    images = of_examples(examples, sizes, schema, exif)
-    return plan_for(mix, images, output, profile, disk_budget)
+    description = describe_plan(prediction, given, remote=not isinstance(output, Path))
+    return replace(plan, description=description)

@@ -1,15 +1,18 @@
 """Draws throughput against the mix, under a ceiling for each resource."""
 
+import itertools
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from liquid_tf.native import FORMATS
+from liquid_tf.images.formats import FORMATS
 from liquid_tf.planning.model import Model, Prediction
 from liquid_tf.planning.search import Frontier
 from liquid_tf.writing.mix import AUTO
 
-_FORMAT_COLOURS = ("#e69f00", "#56b4e9", "#009e73", "#cc79a7")
+_PALETTE = ("#e69f00", "#56b4e9", "#009e73", "#cc79a7", "#0072b2", "#d55e00")
+_COLOURS = dict(zip(FORMATS, itertools.cycle(_PALETTE)))
 
 
 def draw(model: Model, frontier: Frontier, predictions: dict[str, Prediction]) -> Figure:
@@ -32,7 +35,7 @@ def draw(model: Model, frontier: Frontier, predictions: dict[str, Prediction]) -
         roof.axvline(given.disk_budget, color="grey", linestyle="-.", label="disk budget")
     for name, each in predictions.items():
         point, best = (each.bytes, each.rate), name == AUTO
-        colour = "red" if best else _FORMAT_COLOURS[FORMATS.index(name)]
+        colour = "red" if best else _COLOURS[name]
         roof.plot(*point, "*" if best else "o", color=colour, markersize=15 if best else 7)
         offset = (0, 10 if best else -14)
         roof.annotate(name, point, offset, textcoords="offset points", ha="center")
@@ -41,7 +44,7 @@ def draw(model: Model, frontier: Frontier, predictions: dict[str, Prediction]) -
     roof.legend()
 
     shares = uses[:, -len(FORMATS) :].T
-    strip.stackplot(sizes, shares / shares.sum(axis=0), labels=FORMATS, colors=_FORMAT_COLOURS)
+    strip.stackplot(sizes, shares / shares.sum(axis=0), labels=FORMATS, colors=_COLOURS.values())
     strip.set(ylim=(0, 1), ylabel="the mix", xlabel="size on disk")
     strip.xaxis.set_major_formatter(EngFormatter("B"))
     strip.yaxis.set_major_formatter(PercentFormatter(1))

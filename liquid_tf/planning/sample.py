@@ -1,20 +1,74 @@
-"""A few images, encoded every way, that stand for all of them."""
+"""The images that a plan is for, and a sample of them that is encoded in every format."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
-from liquid_tf import machine
-from liquid_tf.errors import InputError
-from liquid_tf.native import FORMATS
-from liquid_tf.planning.images import Images
-from liquid_tf.storage import record
-from liquid_tf.storage.index import row_type
-from liquid_tf.writing.tasks import in_order
+from liquid_tf.base.errors import InputError
+from liquid_tf.base.paths import Location
+from liquid_tf.base.threads import cores, in_order
+from liquid_tf.images.formats import FORMATS, PACKED, Encodings
+from liquid_tf.planning.conditions import sizes_of
+from liquid_tf.storage.index import row_type, stored_rows
+from liquid_tf.storage.manifest import Manifest
+from liquid_tf.storage.records import Record, read_record, reopened, serialize
+from liquid_tf.storage.schema import Example, Schema
+from liquid_tf.writing.encoding import encode_opened, open_image
+
+# A profile or a plan looks at the headers or index rows of at most about this many examples.
+MOST_LISTED = 10_000
+
+
+@dataclass(frozen=True)
+class Images:
+    schema: Schema
+    count: int  # Of all, while the rest may describe an even selection.
+    sizes: np.ndarray  # For each: its height, its width, and the bytes of its file or payload.
+    read: Callable[[int], tuple[Record, Encodings]]
+    files: Sequence[Location] = ()  # Some that they are in, to time their storage by.
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """The bytes of each one's pixels."""
+        return self.sizes[:, 0] * self.sizes[:, 1] * self.schema.pixel_bytes
+
+    @property
+    def total_pixels(self) -> float:
+        return float(self.pixels.mean() * self.count)
+
+
+def of_examples(
+    examples: Sequence[Example], sizes: np.ndarray, schema: Schema, exif: bool
+) -> Images:
+    def read(number: int) -> tuple[Record, Encodings]:
+        image = open_image(examples[number], schema, exif)
+        encoded = encode_opened(examples[number], image, number, lambda _: PACKED, schema, exif)
+        return encoded.stored, image
+
+    return Images(schema, len(examples), sizes, read)
+
+
+def of_dataset(folder: Location, manifest: Manifest) -> Images:
+    schema, count = manifest.schema, sum(split.length for split in manifest.splits.values())
+    step = -(-count // MOST_LISTED)
+    found = [
+        (folder / split.shards[row["shard"]].name, row)
+        for split in manifest.splits.values()
+        for row in stored_rows(folder, schema, split)[::step].copy()
+    ]
+
+    def read(number: int) -> tuple[Record, Encodings]:
+        stored = read_record(*found[number], schema)
+        return stored, reopened(stored, schema)
+
+    sizes = [(row["height"], row["width"], row["image"]["size"]) for _, row in found]
+    shards = list(dict.fromkeys(shard for shard, _ in found))
+    return Images(schema, count, np.array(sizes, np.int64), read, shards)
+
 
 T = TypeVar("T")
 
@@ -40,13 +94,13 @@ class Sample:
 def read_some(read: Callable[[int], T], numbers: Iterable[int], deadline: float) -> dict[int, T]:
     """Reads on all cores, and past the deadline only until it has one. Bad files are left out."""
     found: dict[int, T] = {}
-    faults = []
+    errors = []
 
     def attempt(number: int) -> None:
         try:
             found[number] = read(number)
         except InputError as error:
-            faults.append(str(error))
+            errors.append(str(error))
 
     def in_time() -> Iterator[int]:
         for number in numbers:
@@ -54,10 +108,10 @@ def read_some(read: Callable[[int], T], numbers: Iterable[int], deadline: float)
                 return
             yield int(number)
 
-    with ThreadPoolExecutor(machine.cores()) as pool:
-        list(in_order(pool, attempt, in_time(), machine.cores()))
+    with ThreadPoolExecutor(cores()) as pool:
+        list(in_order(pool, attempt, in_time(), cores()))
     if not found:
-        raise InputError(faults[0])
+        raise InputError(errors[0])
     return dict(sorted(found.items()))
 
 
@@ -89,9 +143,9 @@ def take_sample(
         stored, image = images.read(number)
         bare = replace(stored, parts={**stored.parts, "image": b""})
         mask = len(stored.parts.get("mask", b""))
-        encoded = set(map(image.nearest, formats)) - {"source", "raw"}
-        others = sum(map(len, record.serialize(bare)[0])) - mask
-        return image.pixels, mask, others, *image.sizes(encoded)
+        sizes = sizes_of(image, {image.nearest(FORMATS[name]) for name in formats})
+        others = sum(map(len, serialize(bare)[0])) - mask
+        return image.pixel_bytes, mask, others, *sizes
 
     # How well its file compresses says the most about an image's best format.
     order = np.argsort(images.sizes[:, 2] / images.pixels, kind="stable")

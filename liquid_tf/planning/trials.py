@@ -9,17 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from liquid_tf import machine
+from liquid_tf.base.threads import cores
+from liquid_tf.images.formats import BAND_ROWS, Encodings
 from liquid_tf.loading.geometry import Geometry
 from liquid_tf.loading.options import Options
-from liquid_tf.planning.candidates import Candidates
-from liquid_tf.planning.costs import DECODERS, IS_OURS, Timings, format_of, typical_seconds
-from liquid_tf.planning.images import Images
-from liquid_tf.planning.sample import read_some, spread
+from liquid_tf.planning.conditions import (
+    DECODERS,
+    FORMAT_OF,
+    ON_GPU,
+    Timings,
+    sizes_of,
+    typical_seconds,
+)
+from liquid_tf.planning.sample import Images, read_some, spread
 from liquid_tf.storage.manifest import Manifest
-from liquid_tf.storage.record import Stored
-from liquid_tf.tfdata.dataset import dataset
-from liquid_tf.tfdata.devices import choose_gpu
+from liquid_tf.storage.records import Record
 from liquid_tf.writing.encoding import Encoded
 from liquid_tf.writing.staging import Staging
 from liquid_tf.writing.store import store
@@ -30,7 +34,6 @@ _TRIAL_BYTES, _BATCH_BYTES = 96 << 20, 32 << 20
 _MOST_IMAGES, _LARGEST_BATCH = 256, 64
 _LEAST_TURNS = 7  # For each decoder, where there is time.
 _LONGEST_TURN = 0.35  # Seconds. After a longer round, the loader would have freed its buffers.
-_BAND = 64
 # The loader takes a whole record from a server, unless a crop spares more than this.
 _REQUEST_BYTES = 512 << 10
 
@@ -44,8 +47,10 @@ class _Trial:
 
     def batches(self, seconds: float, device: str) -> tuple[Any, int]:
         """A dataset that typically keeps all cores busy for `seconds`, and its epochs."""
-        for_all_cores = machine.cores() * self.arguments["batch_size"] / self.examples
-        epochs = max(round(seconds * machine.cores() / self.typical), int(np.ceil(for_all_cores)))
+        from liquid_tf.tfdata.dataset import dataset
+
+        for_all_cores = cores() * self.arguments["batch_size"] / self.examples
+        epochs = max(round(seconds * cores() / self.typical), int(np.ceil(for_all_cores)))
         return dataset(self.folder, epochs=epochs, seed=0, device=device, **self.arguments), epochs
 
     def cost(self, batches: Any, epochs: int) -> float:
@@ -58,11 +63,11 @@ class _Trial:
 
 
 def _write(
-    folder: Path, images: Images, decoder: str, found: list[tuple[Stored, Candidates]]
+    folder: Path, images: Images, decoder: str, found: list[tuple[Record, Encodings]]
 ) -> None:
     def encode(number: int) -> Encoded:
         stored, image = found[number]
-        stored = replace(image.stored_as(format_of(decoder), stored), number=number)
+        stored = replace(stored.with_image(image, FORMAT_OF[decoder]), number=number)
         return Encoded.instead_of(stored, stored)
 
     with Staging(folder, overwrite=False) as staging:
@@ -79,12 +84,12 @@ def _trials(
     places = (np.arange(count) + 0.5) * len(images.pixels) / count
     numbers = spread(np.argsort(images.pixels)[places.astype(int)])
 
-    def read(number: int) -> tuple[tuple[Stored, Candidates], np.ndarray]:
+    def read(number: int) -> tuple[tuple[Record, Encodings], np.ndarray]:
         stored, image = images.read(number)
-        return (stored, image), image.sizes()
+        return (stored, image), sizes_of(image)
 
     found, sizes = zip(*read_some(read, numbers, deadline).values(), strict=True)
-    typical = typical_seconds(np.array([image.pixels for _, image in found]), np.array(sizes))
+    typical = typical_seconds(np.array([image.pixel_bytes for _, image in found]), np.array(sizes))
     arguments = {
         "batch_size": int(np.clip(_BATCH_BYTES / mean, 1, _LARGEST_BATCH)),
         "features": ("image", "mask") if images.schema.mask_dtype else "image",
@@ -120,14 +125,14 @@ def _time_device(trial: _Trial, device: str, seconds: float) -> tuple[float, flo
     """What decoding costs the host and the GPU, as the engine timed it while they shared it."""
     batches, epochs = trial.batches(seconds, device)
     trial.cost(batches, epochs)
-    totals = batches._source.opened.engine.totals()
+    totals = batches.opened.engine.totals()
     scale = 1e-9 * trial.examples / trial.typical
     # A side that got no work cannot be the faster one.
     host = totals.cpu_nanoseconds / totals.images_on_cpu if totals.images_on_cpu else np.inf
     return host * scale, totals.gpu_nanoseconds / max(totals.images_on_gpu, 1) * scale
 
 
-def reading(images: Images, geometry: Geometry, remote: bool) -> tuple[float, int]:
+def read_costs(images: Images, geometry: Geometry, remote: bool) -> tuple[float, int]:
     """The share that the loader reads of an image in our formats, and an example's requests."""
     parts = 1 + bool(images.schema.mask_dtype)
     if geometry.size is None:
@@ -135,8 +140,12 @@ def reading(images: Images, geometry: Geometry, remote: bool) -> tuple[float, in
     requests = 1 if remote else 2 * parts  # Of a local file, a header and then the bands.
     picks = np.resize(np.arange(len(images.sizes)), max(len(images.sizes), 4096))
     sides, pixels = images.sizes[picks, :2], images.pixels[picks]
-    top, height = geometry.draw(0, 0, sides)[:, [0, 2]].T
-    rows = np.minimum(-(-(top + height) // _BAND) * _BAND, sides[:, 0]) - top // _BAND * _BAND
+    windows = geometry.draw(0, 0, sides)["window"]
+    top, height = windows["top"], windows["height"]
+    rows = (
+        np.minimum(-(-(top + height) // BAND_ROWS) * BAND_ROWS, sides[:, 0])
+        - top // BAND_ROWS * BAND_ROWS
+    )
     shares = rows / sides[:, 0]
     if remote:  # Our formats take about half the bytes of the pixels.
         shares = np.where((1 - shares) * pixels / 2 > _REQUEST_BYTES, shares, 1)
@@ -147,6 +156,8 @@ def time_decoders(
     images: Images, geometry: Geometry, device: str, cached: bool, seconds: float
 ) -> tuple[Timings, str | None]:
     """Also gives the name of the device that helps the host to decode, if one does."""
+    from liquid_tf.tfdata.devices import choose_gpu
+
     start = time.monotonic()
     size = geometry.size or np.median(images.sizes[:, :2], axis=0).astype(int).tolist()
     if geometry.size is None and np.ptp(images.sizes[:, :2], axis=0).any():
@@ -157,7 +168,7 @@ def time_decoders(
         helper = None if number is None else f"/device:GPU:{number}"
         cpu = _time_host(trials, start + seconds * (0.7 if helper else 1))
         movable, gpu = {}, {}
-        for decoder in np.array(DECODERS)[IS_OURS].tolist() if helper else ():
+        for decoder in np.array(DECODERS)[ON_GPU].tolist() if helper else ():
             host, gpu[decoder] = _time_device(trials[decoder], device, seconds / 20)
             movable[decoder] = min(host, cpu[decoder])
     finished = float(size[0] * size[1] * images.schema.pixel_bytes)

@@ -14,8 +14,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from liquid_tf.errors import InputError
-from liquid_tf.locations import Location, read_range
+from liquid_tf.base.errors import InputError
+from liquid_tf.base.paths import Location, read_range
 from liquid_tf.sources import names
 from liquid_tf.sources.files import ZIP_MAGIC, File, Span, Spool, ZipMember
 from liquid_tf.sources.listing import Listing
@@ -64,7 +64,7 @@ def uncompressed(path: Location, spool: Spool, listing: Listing) -> Location:
             while data := stream.read1(1 << 20):
                 plain.write(data)
         except _DAMAGE as error:
-            listing.fault(path.name, f"{path} is damaged or cut off: {error}")
+            listing.reject(path.name, f"{path} is damaged or cut off: {error}")
     return copy
 
 
@@ -98,7 +98,7 @@ def _zip_members(path: Location) -> Iterator[tuple[str, File | None]]:
 def _tar_members(
     path: Location, spool: Spool, listing: Listing
 ) -> Iterator[tuple[str, File | None]]:
-    known = len(listing.faults)
+    known = len(listing.bad_files)
     plain, holder = uncompressed(path, spool, listing), f"{path}/"
     spans: dict[str, Span] = {}
     links, end, length = [], 0, plain.stat().st_size
@@ -124,8 +124,8 @@ def _tar_members(
         else:
             listing.passed_over.append(holder + name)
     # tarfile takes a header that is missing or damaged for the end.
-    if read_range(plain, end, _BLOCK) != bytes(_BLOCK) and len(listing.faults) == known:
-        listing.fault(path.name, f"{path} is damaged or cut off near byte {end}.")
+    if read_range(plain, end, _BLOCK) != bytes(_BLOCK) and len(listing.bad_files) == known:
+        listing.reject(path.name, f"{path} is damaged or cut off near byte {end}.")
 
 
 def _archive_tree(path: Location, spool: Spool, listing: Listing) -> Tree:

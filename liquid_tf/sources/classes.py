@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from liquid_tf.errors import InputError
+from liquid_tf.base.errors import InputError
 from liquid_tf.sources import names
 from liquid_tf.sources.listing import Listing
 

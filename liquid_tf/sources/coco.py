@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from liquid_tf.errors import InputError
+from liquid_tf.base.errors import InputError
 from liquid_tf.sources import names
 from liquid_tf.sources.classes import distinct_names
 from liquid_tf.sources.entries import Boxes, Entry
@@ -26,7 +26,7 @@ _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 def find_annotations(tree: Tree) -> list[str]:
     found = [name for name in tree.ending(".json") if name.count("/") <= 2]
     if found:  # One that is named as an image is about that image alone.
-        stems = {names.without(names.base(name)) for name in tree.pictures}
+        stems = {names.without(names.base(name)) for name in tree.images}
         found = [name for name in found if names.without(names.base(name)[:-5]) not in stems]
     # Without its zero bytes, the ASCII of UTF-16 reads as UTF-8's does.
     found = [n for n in found if _SIGN.search(head(tree.files[n], 1 << 16).replace(b"\0", b""))]
@@ -113,7 +113,7 @@ def _boxes(annotations: _Annotations, positions: list[int], labels: dict[int, in
 class _Reader:
     def __init__(self, tree: Tree, listing: Listing, labels: dict[int, int], ids: bool) -> None:
         self._tree, self._listing, self._labels, self._keep_ids = tree, listing, labels, ids
-        self._finder = Finder(tree, tree.pictures)
+        self._finder = Finder(tree, tree.images)
 
     def entries(self, name: str, file: File, content: Any, split: str) -> Iterator[Entry]:
         annotations = _Annotations(file, content.get("annotations") or [])
@@ -122,7 +122,7 @@ class _Reader:
             by_image[_id(annotation["image_id"])].append(position)
         counts = Counter(_id(image["id"]) for image in content["images"])
         for id in sorted(by_image.keys() - counts.keys(), key=str):
-            self._listing.fault(
+            self._listing.reject(
                 str(id), f"{file} has annotations of image {id}, but not the image."
             )
         seen: set[str] = set()
@@ -135,7 +135,7 @@ class _Reader:
                 if counts[id] > 1 or found in seen:
                     raise InputError(f"{given}, or its id, is listed twice.")
             except InputError as error:
-                self._listing.fault(given, f"{file}, image {id}: {error}")
+                self._listing.reject(given, f"{file}, image {id}: {error}")
                 continue
             seen.add(found)
             entry = Entry(found, self._tree.use(found), split)
@@ -145,7 +145,7 @@ class _Reader:
             try:
                 entry.boxes = _boxes(annotations, by_image.pop(id, []), self._labels)
             except InputError as error:
-                self._listing.fault(found, error)
+                self._listing.reject(found, error)
                 continue
             yield entry
 

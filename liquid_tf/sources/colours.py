@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from liquid_tf import pictures
-from liquid_tf.errors import InputError
-from liquid_tf.pictures import arrays
+from liquid_tf.base.errors import InputError
+from liquid_tf.images.files import read_image
+from liquid_tf.images.pixels import array_as_file
 from liquid_tf.sources import names
 from liquid_tf.sources.entries import Entry
 from liquid_tf.sources.files import File
@@ -59,9 +59,7 @@ class ColourMask:
         return size, stamp ^ zlib.crc32(self.map.colours.tobytes() + self.map.ids.tobytes())
 
     def read_bytes(self) -> bytes:
-        rgb = pictures.read_image(
-            self.file.read_bytes(), 3, str(self), self.exif, "uint8"
-        ).upright()
+        rgb = read_image(self.file.read_bytes(), 3, str(self), self.exif, "uint8").upright()
         colours = rgb[..., 0].astype(np.uint32) << 16 | rgb[..., 1].astype(np.uint32) << 8
         colours |= rgb[..., 2]
         places = np.searchsorted(self.map.colours[:-1], colours)
@@ -72,7 +70,7 @@ class ColourMask:
                 f"{self} has {unknown.sum()} pixels in colours that color_map lacks, such as "
                 f"{tuple(rgb[y, x].tolist())} at x={x}, y={y}."
             )
-        return arrays.pack(self.map.ids[places][..., None])
+        return array_as_file(self.map.ids[places][..., None])
 
 
 def _number(colour: Any, where: str) -> int:

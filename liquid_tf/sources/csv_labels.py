@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from liquid_tf.errors import InputError
+from liquid_tf.base.errors import InputError
 from liquid_tf.sources import names
 from liquid_tf.sources.classes import MOST_UNNAMED_CLASSES
 from liquid_tf.sources.entries import Entry
@@ -99,7 +99,7 @@ def _labels(table: Table, column: int, finder: Finder) -> dict[str, int | str]:
 
 
 def read_csv(tree: Tree, name: str, file: File, listing: Listing) -> Iterator[Entry]:
-    finder = Finder(tree, tree.pictures)
+    finder = Finder(tree, tree.images)
     table = read_table(file, finder, str(tree))
     others = _other_columns(table, file)
     split_column = _split_column(table, others)
@@ -143,8 +143,8 @@ def read_csv(tree: Tree, name: str, file: File, listing: Listing) -> Iterator[En
             ):
                 raise InputError(f"{image} is on an earlier line too, with other values.")
         except InputError as error:
-            listing.fault(image, f"{file}, line {line}: {error}")
+            listing.reject(image, f"{file}, line {line}: {error}")
             entries[image] = None
-    if lacking := [image for image in tree.pictures if image not in entries]:
+    if lacking := [image for image in tree.images if image not in entries]:
         listing.notes.append(f"{len(lacking)} images have no row in {file}, such as {lacking[0]}.")
-    return filter(None, (entries.pop(image, None) for image in tree.pictures))
+    return filter(None, (entries.pop(image, None) for image in tree.images))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from liquid_tf.errors import InputError
+from liquid_tf.base.errors import InputError
 from liquid_tf.sources.files import File
 
 # A box may reach this share of the image's side, and a pixel, past an edge. It is then clipped.

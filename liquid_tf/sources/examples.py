@@ -10,26 +10,27 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from liquid_tf import pictures
-from liquid_tf.errors import InputError
-from liquid_tf.example import Example
+from liquid_tf.base.errors import InputError
+from liquid_tf.images.files import probe
+from liquid_tf.images.pixels import ImageHeader
 from liquid_tf.sources.classes import Classes
 from liquid_tf.sources.entries import Entry
 from liquid_tf.sources.files import MOST_FILE_BYTES
-from liquid_tf.sources.listing import Fault, Listing, Reading
+from liquid_tf.sources.listing import BadFile, InputOptions, Listing
 from liquid_tf.sources.tree import mapped
+from liquid_tf.storage.schema import Example
 
 
 class _Measured(NamedTuple):
     entry: Entry
-    kind: pictures.Kind
+    kind: ImageHeader
     mask_dtype: str | None
     stats: tuple[int, ...]  # The image's size comes first.
     corners: np.ndarray | None
     clipped: int
 
 
-def _turn_remark(kind: pictures.Kind, other: tuple[float, float], exif: bool) -> str:
+def _turn_remark(kind: ImageHeader, other: tuple[float, float], exif: bool) -> str:
     if other != kind.size(not exif):
         return ""
     return (
@@ -37,12 +38,12 @@ def _turn_remark(kind: pictures.Kind, other: tuple[float, float], exif: bool) ->
     )
 
 
-def _mask_dtype(entry: Entry, kind: pictures.Kind, exif: bool) -> str:
+def _mask_dtype(entry: Entry, kind: ImageHeader, exif: bool) -> str:
     name = str(entry.mask)
-    mask = pictures.probe(entry.mask, name)
+    mask = probe(entry.mask, name)
     if mask.size(exif) != kind.size(exif):
-        kind = pictures.probe(entry.image, str(entry.image), thorough=True)
-        mask = pictures.probe(entry.mask, name, thorough=True)
+        kind = probe(entry.image, str(entry.image), thorough=True)
+        mask = probe(entry.mask, name, thorough=True)
     own, wanted = mask.size(exif), kind.size(exif)
     if own != wanted:
         raise InputError(
@@ -52,9 +53,9 @@ def _mask_dtype(entry: Entry, kind: pictures.Kind, exif: bool) -> str:
     return mask.dtype
 
 
-def _measure(entry: Entry, reading: Reading) -> _Measured:
+def _measure(entry: Entry, reading: InputOptions) -> _Measured:
     name, exif = str(entry.image), reading.exif
-    kind = pictures.probe(entry.image, name, thorough=exif and entry.boxes is not None)
+    kind = probe(entry.image, name, thorough=exif and entry.boxes is not None)
     stats: tuple[int, ...] = entry.image.stat()
     if stats[0] > MOST_FILE_BYTES:
         raise InputError(f"{name} has {stats[0]} bytes, past the limit of 2 GiB.")
@@ -91,14 +92,14 @@ def _drop_incomplete(listing: Listing) -> None:
         if has.any() and not has.all():
             model = examples[has.argmax()].name
             for lacking in compress(examples, ~has):
-                listing.fault(
+                listing.reject(
                     lacking.name, f"{lacking.image!s} has no {target}, though {model} has."
                 )
             listing.examples, listing.sizes = list(compress(examples, has)), listing.sizes[has]
 
 
 def _choose_samples(
-    listing: Listing, reading: Reading, counts: Counter[int], first: dict[int | str, str]
+    listing: Listing, reading: InputOptions, counts: Counter[int], first: dict[int | str, str]
 ) -> None:
     """`counts` is by channels. `first` has a file for each channel count and each dtype."""
     if "uint8" in first and "uint16" in first and not reading.dtype:
@@ -121,25 +122,25 @@ def _choose_samples(
 
 
 def add_examples(
-    listing: Listing, entries: Iterable[Entry], reading: Reading, remote: bool, verbose: bool
+    listing: Listing, entries: Iterable[Entry], reading: InputOptions, remote: bool, verbose: bool
 ) -> None:
-    def measure(entry: Entry) -> _Measured | Fault:
+    def measure(entry: Entry) -> _Measured | BadFile:
         try:
             return _measure(entry, reading)
         except InputError as error:
-            return Fault(entry.name, str(error))
+            return BadFile(entry.name, str(error))
 
     classes, sizes, clipped = Classes(listing), array("q"), 0
     counts, first = Counter[int](), dict[int | str, str]()
     results = mapped(measure, entries, remote)
     for each in tqdm(results, "reading headers", unit=" images", delay=1, disable=not verbose):
-        if isinstance(each, Fault):
-            listing.faults.append(each)
+        if isinstance(each, BadFile):
+            listing.bad_files.append(each)
             continue
         try:
             listing.examples.append(_example(each, classes))
         except InputError as error:
-            listing.fault(each.entry.name, str(error))
+            listing.reject(each.entry.name, str(error))
             continue
         sizes.extend((*each.kind.size(reading.exif), each.stats[0]))
         counts[each.kind.channels] += 1

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from liquid_tf.errors import InputError
+from liquid_tf.base.errors import InputError
 from liquid_tf.sources.entries import Boxes, Entry
 from liquid_tf.sources.files import File
 from liquid_tf.sources.listing import Listing
-from liquid_tf.storage.features import RESERVED_NAMES, join_features
+from liquid_tf.storage.schema import RESERVED_NAMES, join_features
 
 # Our own keys, then those of TFDS, of the ImageNet and detection scripts, and of WebDataset.
 IMAGE_KEYS = ("image", "image/encoded", "img", "image_raw")

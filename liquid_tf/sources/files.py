@@ -11,9 +11,9 @@ from typing import Any, BinaryIO, Protocol
 
 import google_crc32c
 
-from liquid_tf.errors import InputError
-from liquid_tf.locations import Location, read_range
-from liquid_tf.pictures.headers import naming
+from liquid_tf.base.errors import InputError
+from liquid_tf.base.paths import Location, read_range
+from liquid_tf.images.files import naming
 
 ZIP_MAGIC = b"PK\3\4"
 # No file of an image within the limits is larger.

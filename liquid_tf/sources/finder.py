@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from liquid_tf.errors import InputError
+from liquid_tf.base.errors import InputError
 from liquid_tf.sources import names
 from liquid_tf.sources.tree import Tree
 

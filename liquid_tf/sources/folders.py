@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from liquid_tf.errors import InputError
+from liquid_tf.base.errors import InputError
 from liquid_tf.sources import names
 from liquid_tf.sources.entries import Entry
 from liquid_tf.sources.listing import Listing
@@ -53,17 +53,17 @@ def _class_names(tree: Tree, tops: list[str]) -> list[str]:
 def read_folders(tree: Tree, listing: Listing) -> Iterator[Entry]:
     splits = {folder: names.split_of_folder(folder) or "" for folder in _split_folders(tree)}
     depth = 1 if splits else 0
-    labelled = any(name.count("/") > depth for name in tree.pictures)
+    labelled = any(name.count("/") > depth for name in tree.images)
     if labelled:
         listing.class_names = _class_names(tree, list(splits) or [""])
     labels = {name: label for label, name in enumerate(listing.class_names)}
     if len(labels) == 1:
         listing.notes.append(f"There is only one class, {listing.class_names[0]}.")
-    for name in tree.pictures:
+    for name in tree.images:
         file, folders = tree.use(name), name.split("/")[:-1]
         if len(folders) < depth + labelled:
             kind = "split" if len(folders) < depth else "class"
-            listing.fault(name, f"{file} is outside the {kind} folders. Move it into one.")
+            listing.reject(name, f"{file} is outside the {kind} folders. Move it into one.")
             continue
         label = labels[folders[depth]] if labelled else None
         yield Entry(name, file, splits[folders[0]] if splits else "train", label)

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from liquid_tf import pictures
-from liquid_tf.errors import InputError
-from liquid_tf.locations import Location, file_sizes, locate
+from liquid_tf.base.errors import InputError
+from liquid_tf.base.paths import Location, file_sizes, locate
+from liquid_tf.images.files import FORMAT_NAMES
 from liquid_tf.sources import archives, names, tfrecords, yolo
 from liquid_tf.sources.files import Spool, whole
 from liquid_tf.sources.listing import Listing
@@ -69,7 +69,7 @@ def _with_containers(folder: Location, tree: Tree, spool: Spool, listing: Listin
         elif archives.is_archive(block) and (archives.has_archive_name(name) or len(others) == 1):
             packed[name] = folder / name
         elif archives.has_archive_name(name) or (block and _RECORDS_NAME.search(name)):
-            listing.fault(name, f"{tree.use(name)} is damaged, or is not what its name says.")
+            listing.reject(name, f"{tree.use(name)} is damaged, or is not what its name says.")
     if records and MANIFEST in tree.files and any(tree.ending(".index")):
         raise InputError(f"{tree} is a liquid_tf dataset already. To change its mix, use remix.")
     for name in records or packed:
@@ -94,16 +94,16 @@ def open_input(path: Location, spool: Spool, listing: Listing, sharded: bool = F
         tree = Tree(str(path), files, remote=not isinstance(path, Path))
     # A shard's folder may also hold a preview or two.
     shards = sum(bool(archives.has_archive_name(n) or _RECORDS_NAME.search(n)) for n in tree.others)
-    sharded |= shards > max(1, len(tree.pictures))
+    sharded |= shards > max(1, len(tree.images))
     opened = (
         Input(tree)
-        if tree.pictures and not sharded
+        if tree.images and not sharded
         else _with_containers(folder, tree, spool, listing)
     )
-    if not (opened.records or opened.tree.pictures):
+    if not (opened.records or opened.tree.images):
         raise InputError(
-            "\n".join([*(fault.message for fault in listing.faults[:20]), ""])
-            + f"{path} has no {pictures.FORMAT_NAMES} file at any depth, be it loose, in a zip or "
+            "\n".join([*(fault.message for fault in listing.bad_files[:20]), ""])
+            + f"{path} has no {FORMAT_NAMES} file at any depth, be it loose, in a zip or "
             f"tar archive, or in TFRecords. It has {len(opened.tree.files)} other files."
         )
     return opened

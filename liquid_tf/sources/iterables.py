@@ -9,17 +9,16 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from liquid_tf import pictures
-from liquid_tf.errors import InputError
-from liquid_tf.locations import locate
-from liquid_tf.pictures import arrays
-from liquid_tf.sources import fields, names
+from liquid_tf.base.errors import InputError
+from liquid_tf.base.paths import locate
+from liquid_tf.base.tf_compat import imported_tensorflow
+from liquid_tf.images.files import is_image
+from liquid_tf.images.pixels import array_as_file
+from liquid_tf.sources import arguments, fields, names
 from liquid_tf.sources.entries import Entry
 from liquid_tf.sources.files import File, Spool, whole
 from liquid_tf.sources.listing import Listing
-from liquid_tf.writing import arguments
 
 _LONGEST_PATH = 4096
 
@@ -39,14 +38,14 @@ def _keep(spool: Spool, where: str, value: Any, is_mask: bool) -> File:
         if getattr(value, "ndim", 0) == 4:
             raise InputError(f"{where} is a batch. Give single examples, as unbatch() does.")
         pixels: Any = (arguments.as_mask if is_mask else arguments.as_image)(value, where)[0]
-        value = arrays.pack(pixels)
+        value = array_as_file(pixels)
     return spool.keep(bytes(value), "The mask of " if is_mask else "", where)
 
 
 def _is_picture(value: Any) -> bool:
     if path := _as_path(value):
         return names.suffix(path) in names.IMAGE_SUFFIXES
-    return pictures.is_picture(value) if isinstance(value, bytes) else np.ndim(value) >= 2
+    return is_image(value) if isinstance(value, bytes) else np.ndim(value) >= 2
 
 
 def _fields(element: Any, where: str) -> dict[str, Any]:
@@ -78,7 +77,9 @@ def _entry(element: Any, number: int, spool: Spool) -> Entry:
 
 
 def read_iterable(input: Any, spool: Spool, listing: Listing) -> Iterator[Entry]:
-    if isinstance(input, tf.data.Dataset) and input.cardinality() == tf.data.INFINITE_CARDINALITY:
+    tf = imported_tensorflow()
+    is_dataset = tf and isinstance(input, tf.data.Dataset)
+    if is_dataset and input.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise InputError("The input repeats for ever. Convert it before repeat().")
     if isinstance(input, Mapping) or not (
         hasattr(input, "__iter__") or hasattr(input, "__getitem__")
@@ -91,4 +92,4 @@ def read_iterable(input: Any, spool: Spool, listing: Listing) -> Iterator[Entry]
         try:
             yield _entry(element, number, spool)
         except (InputError, FileNotFoundError) as error:
-            listing.fault(str(number), error)
+            listing.reject(str(number), error)

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
-from liquid_tf.errors import InputError
+from liquid_tf.base.errors import InputError
 from liquid_tf.sources.entries import Entry
 from liquid_tf.sources.files import File
-from liquid_tf.sources.listing import Fault, Listing
+from liquid_tf.sources.listing import BadFile, Listing
 from liquid_tf.sources.pairing import Partners
 from liquid_tf.sources.tree import Tree, mapped
 
@@ -35,19 +35,19 @@ def read_label_files(
             try:
                 found = partners.of(name, entry.image)
             except InputError as error:
-                listing.fault(name, error)
+                listing.reject(name, error)
             else:
                 yield entry, tree.files[found] if found else None
 
-    def read(pair: tuple[Entry, File | None]) -> Entry | Fault:
+    def read(pair: tuple[Entry, File | None]) -> Entry | BadFile:
         try:
             annotate(*pair)
         except InputError as error:
-            return Fault(pair[0].name, str(error))
+            return BadFile(pair[0].name, str(error))
         return pair[0]
 
     for each in mapped(read, pairs(), tree.remote):
-        if isinstance(each, Fault):
-            listing.faults.append(each)
+        if isinstance(each, BadFile):
+            listing.bad_files.append(each)
         else:
             yield each

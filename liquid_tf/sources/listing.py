@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liquid_tf.example import Example
-from liquid_tf.locations import PathLike
+from liquid_tf.base.paths import PathLike
+from liquid_tf.storage.schema import Example, Schema, with_annotations
 
 
 @dataclass(frozen=True)
-class Reading:
+class InputOptions:
     """The arguments of `convert` that say how to read its input, as the user gave them."""
 
     layout: str | None = None
@@ -24,7 +24,7 @@ class Reading:
     most: int | None = None  # Keeps only so many examples, evenly spread, to save their headers.
 
 
-class Fault(NamedTuple):
+class BadFile(NamedTuple):
     name: str  # Of the example that is left out.
     message: str  # Names the file, and the line where there is one.
 
@@ -35,10 +35,10 @@ class Listing:
     class_names: list[str] = field(default_factory=list)
     label_names: dict[int, str] = field(default_factory=dict)  # Where there is no whole list.
     category_ids: list[int] | None = None  # COCO's id for each class.
-    faults: list[Fault] = field(default_factory=list)
+    bad_files: list[BadFile] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # Lines for the summary.
-    total: int = 0  # How many examples there are, also where only `Reading.most` are listed.
+    total: int = 0  # How many examples there are, also where only `InputOptions.most` are listed.
     layout: str | None = None  # None for an iterable.
     # The rest comes from the files' headers.
     channels: int = 3
@@ -48,5 +48,11 @@ class Listing:
     sizes: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.int64))
     stamp: int = 0  # Changes when an image or a mask does.
 
-    def fault(self, name: str, message: object) -> None:
-        self.faults.append(Fault(name, str(message)))
+    def reject(self, name: str, message: object) -> None:
+        self.bad_files.append(BadFile(name, str(message)))
+
+
+def schema_of(listing: Listing) -> Schema:
+    labels = listing.examples[0].label is not None
+    own = Schema(int(listing.channels), listing.dtype, listing.mask_dtype, labels)
+    return with_annotations(own, listing.examples)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from liquid_tf.errors import InputError
+from liquid_tf.base.errors import InputError
 from liquid_tf.sources import names, pairing
 from liquid_tf.sources.entries import Entry
 from liquid_tf.sources.listing import Listing
@@ -18,7 +18,7 @@ def _is_mask(name: str) -> bool:
 
 
 def own_masks(tree: Tree) -> list[str]:
-    return list(filter(_is_mask, tree.pictures))
+    return list(filter(_is_mask, tree.images))
 
 
 def has_masks(tree: Tree) -> bool:
@@ -29,7 +29,7 @@ def has_masks(tree: Tree) -> bool:
         return True
     if any(_SPLIT_MASKS.fullmatch(folder) for folder in tree.subfolders("") if folder in folders):
         return True
-    images = [name for name in tree.pictures if not _is_mask(name)] if masks else []
+    images = [name for name in tree.images if not _is_mask(name)] if masks else []
     partners = pairing.Partners(tree, masks, "mask")
     return 2 * sum(bool(partners.candidates(name)) for name in images) > len(images)
 
@@ -38,7 +38,7 @@ def read_images(tree: Tree, masks: Tree, listing: Listing) -> Iterator[Entry]:
     """The pictures that are not masks. A folder that `masks` has too is one of classes."""
     mirrored = set() if masks is tree else masks.folders | {""}
     images = pairing.voc_images(tree) or [
-        name for name in tree.pictures if names.folder_of(name) in mirrored or not _is_mask(name)
+        name for name in tree.images if names.folder_of(name) in mirrored or not _is_mask(name)
     ]
     for name, split in pairing.with_splits(tree, images, "segmentation", listing):
         yield Entry(name, tree.use(name), split)
@@ -54,10 +54,10 @@ def with_masks(
         try:
             name = partners.of(entry.name, entry.image)
         except InputError as error:
-            listing.fault(entry.name, error)
+            listing.reject(entry.name, error)
             continue
         if name is None:
-            listing.fault(entry.name, f"{entry.image} has no mask of its name in {tree}.")
+            listing.reject(entry.name, f"{entry.image} has no mask of its name in {tree}.")
             continue
         entry.mask = tree.files[name]
         lossy += names.suffix(name) in (".jpg", ".jpeg")

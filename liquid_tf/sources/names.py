@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection
 
-from liquid_tf.errors import InputError
+from liquid_tf.base.errors import InputError
 
 SPLITS = ("train", "training", "val", "valid", "validation", "test", "testing")
 # A file with one of these names is meant as an image, so it is a fault if it cannot be read.

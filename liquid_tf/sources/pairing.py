@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Iterable
 
-from liquid_tf.errors import InputError
+from liquid_tf.base.errors import InputError
 from liquid_tf.sources import names
 from liquid_tf.sources.listing import Listing
 from liquid_tf.sources.text import read_text
@@ -89,7 +89,7 @@ class Partners:
 
 
 def voc_images(tree: Tree) -> list[str]:
-    return [name for name in tree.pictures if "/jpegimages/" in f"/{name.lower()}"]
+    return [name for name in tree.images if "/jpegimages/" in f"/{name.lower()}"]
 
 
 def with_splits(
@@ -108,7 +108,7 @@ def with_splits(
                 continue
             name = by_key.get(key((found[1] or "") + stem))
             if name is None:
-                listing.fault(stem, f"{file}, line {number}: there is no image called {stem}.")
+                listing.reject(stem, f"{file}, line {number}: there is no image called {stem}.")
             elif split != "trainval" or not {(name, "train"), (name, "val")} & splits:
                 splits.add((name, split.replace("trainval", "train")))
     return sorted(splits)

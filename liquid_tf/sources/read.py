@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from liquid_tf.errors import InputError, check_choice, check_integer
-from liquid_tf.locations import Location, PathLike, locate
-from liquid_tf.remote import RemotePath
+from liquid_tf.base.errors import InputError, check_choice, check_integer
+from liquid_tf.base.paths import Location, PathLike, locate
+from liquid_tf.base.remote import RemotePath
 from liquid_tf.sources import coco, colours, masks, names, voc, webdataset, yolo
 from liquid_tf.sources.csv_labels import read_csv
 from liquid_tf.sources.entries import Entry
@@ -20,7 +20,7 @@ from liquid_tf.sources.files import File, Spool, whole
 from liquid_tf.sources.folders import read_folders
 from liquid_tf.sources.inputs import DESCRIPTIONS, Input, open_input
 from liquid_tf.sources.iterables import read_iterable
-from liquid_tf.sources.listing import Listing, Reading
+from liquid_tf.sources.listing import InputOptions, Listing
 from liquid_tf.sources.tfrecords import read_tfrecords
 from liquid_tf.sources.tree import Tree
 
@@ -49,7 +49,7 @@ def _file(tree: Tree | None, given: PathLike | Location) -> tuple[str, File]:
     return path.name, whole(path)
 
 
-def _recognise(opened: Input, reading: Reading) -> str:
+def _recognise(opened: Input, reading: InputOptions) -> str:
     tree = opened.tree
     if description := reading.labels or opened.description:
         return DESCRIPTIONS.get(names.suffix(str(description)), "csv")
@@ -80,7 +80,9 @@ def _only(tree: Tree, files: dict[str, File], noun: str) -> tuple[str, File]:
     return next(iter(files.items()))
 
 
-def _described(opened: Input, layout: str, reading: Reading, listing: Listing) -> Iterator[Entry]:
+def _described(
+    opened: Input, layout: str, reading: InputOptions, listing: Listing
+) -> Iterator[Entry]:
     tree = opened.tree
     if description := reading.labels or opened.description:
         files = dict([_file(tree, description)])
@@ -107,7 +109,9 @@ def _mask_tree(opened: Input, given: PathLike, spool: Spool, listing: Listing) -
     return open_input(path, spool, listing).tree
 
 
-def _entries(opened: Input, reading: Reading, spool: Spool, listing: Listing) -> Iterator[Entry]:
+def _entries(
+    opened: Input, reading: InputOptions, spool: Spool, listing: Listing
+) -> Iterator[Entry]:
     layout = reading.layout or _recognise(opened, reading)
     if layout not in _DESCRIBED and (description := reading.labels or opened.description):
         raise InputError(f"The layout {layout} has no use for {description}.")
@@ -124,7 +128,7 @@ def _entries(opened: Input, reading: Reading, spool: Spool, listing: Listing) ->
             "tfrecord": lambda: read_tfrecords(tree, opened.records, spool, listing),
         }[layout]()
     if mask_tree:
-        entries = masks.with_masks(entries, mask_tree, mask_tree.pictures, listing)
+        entries = masks.with_masks(entries, mask_tree, mask_tree.images, listing)
     elif layout == "masks":
         entries = masks.with_masks(entries, tree, masks.own_masks(tree), listing)
     listing.layout = layout
@@ -142,7 +146,7 @@ def _colour_map(given: Any, tree: Tree | None) -> colours.ColourMap:
     return colours.read_colour_map(_file(tree, given)[1])
 
 
-def _check(reading: Reading) -> None:
+def _check(reading: InputOptions) -> None:
     if reading.layout is not None:
         check_choice("layout", reading.layout, LAYOUTS)
     if reading.channels is not None:
@@ -152,7 +156,7 @@ def _check(reading: Reading) -> None:
     check_choice("exif", reading.exif, (True, False))
 
 
-def read_input(input: Any, reading: Reading, scratch: Path, verbose: bool = False) -> Listing:
+def read_input(input: Any, reading: InputOptions, scratch: Path, verbose: bool = False) -> Listing:
     """Lists a path or an iterable, and reads every header once.
 
     What can only be read in sequence is copied into `scratch`, which the examples then refer to.
@@ -178,7 +182,7 @@ def read_input(input: Any, reading: Reading, scratch: Path, verbose: bool = Fals
         entries = (every[i * len(every) // count] for i in range(count))
     remote = bool(tree and tree.remote) or "://" in str(reading.masks)
     add_examples(listing, entries, reading, remote, verbose)
-    if not listing.examples and not listing.faults:
+    if not listing.examples and not listing.bad_files:
         raise InputError(f"{tree or 'The input'} has no examples.")
     if colour_map:
         listing.class_names = listing.class_names or colour_map.class_names

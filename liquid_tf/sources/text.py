@@ -2,7 +2,7 @@
 
 import charset_normalizer
 
-from liquid_tf.errors import InputError
+from liquid_tf.base.errors import InputError
 from liquid_tf.sources.files import File
 
 # Among more, a short file could pass for one that it is not.

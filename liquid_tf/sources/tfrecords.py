@@ -8,11 +8,10 @@ from typing import Any
 
 import google_crc32c
 import numpy as np
-import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from liquid_tf.errors import InputError
-from liquid_tf.locations import Location
+from liquid_tf.base.errors import InputError
+from liquid_tf.base.paths import Location
 from liquid_tf.sources import fields, names
 from liquid_tf.sources.archives import uncompressed
 from liquid_tf.sources.entries import Entry
@@ -20,7 +19,7 @@ from liquid_tf.sources.files import File, Span, Spool
 from liquid_tf.sources.listing import Listing
 from liquid_tf.sources.text import read_text
 from liquid_tf.sources.tree import Tree
-from liquid_tf.storage.record import masked_checksum
+from liquid_tf.storage.records import TfExample, masked_checksum
 
 _HEAD = struct.Struct("<Q4s")
 # The image's own header says these.
@@ -57,7 +56,7 @@ def _fields(data: bytes | None, where: str) -> dict[str, Any]:
     if data is None:
         raise InputError(f"{where} fails its checksum.")
     try:
-        features = tf.train.Example.FromString(data).features.feature
+        features = TfExample.FromString(data).features.feature
     except DecodeError:
         raise InputError(f"{where} is not a tf.train.Example.") from None
     found = {}
@@ -111,7 +110,7 @@ def read_tfrecords(
         listing.class_names = read_text(tree.use(lists[0])).splitlines()
     further: list[dict[str, Any]] = []
     for name, path in paths.items():
-        faults = len(listing.faults)
+        faults = len(listing.bad_files)
         plain, holder = uncompressed(path, spool, listing), f"{path}, record "
         try:
             for number, (offset, data) in enumerate(_records(plain)):
@@ -122,12 +121,12 @@ def read_tfrecords(
                     keep = partial(_keep, record, data or b"")
                     entry = fields.entry_of(found, str(record), f"{name}/{number}", keep)
                 except InputError as error:
-                    listing.fault(f"{name}/{number}", error)
+                    listing.reject(f"{name}/{number}", error)
                     continue
                 entry.split = splits[name]
                 further += [entry.features] if entry.features else []
                 yield entry
         except InputError as error:
-            if plain == path or len(listing.faults) == faults:
-                listing.fault(name, f"{path} {error}.")
+            if plain == path or len(listing.bad_files) == faults:
+                listing.reject(name, f"{path} {error}.")
     _restore_lists(further)

@@ -8,10 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
-from liquid_tf import pictures
-from liquid_tf.errors import InputError
-from liquid_tf.locations import Location
-from liquid_tf.remote import CONNECTIONS
+from liquid_tf.base.errors import InputError
+from liquid_tf.base.paths import Location
+from liquid_tf.base.remote import CONNECTIONS
+from liquid_tf.images.files import is_image
 from liquid_tf.sources import names
 from liquid_tf.sources.files import File, LocalFile, Span, head
 
@@ -55,19 +55,19 @@ class Tree:
         return self.root
 
     @cached_property
-    def pictures(self) -> list[str]:
-        def is_picture(name: str) -> bool:
+    def images(self) -> list[str]:
+        def is_image_file(name: str) -> bool:
             suffix = names.suffix(name)
             return suffix in names.IMAGE_SUFFIXES or (
-                suffix not in _ANNOTATIONS and pictures.is_picture(head(self.files[name], 32))
+                suffix not in _ANNOTATIONS and is_image(head(self.files[name], 32))
             )
 
-        found = mapped(is_picture, self.files, self.remote)
+        found = mapped(is_image_file, self.files, self.remote)
         return [name for name, yes in zip(self.files, found, strict=True) if yes]
 
     @cached_property
     def others(self) -> list[str]:
-        known = set(self.pictures)
+        known = set(self.images)
         return [name for name in self.files if name not in known]
 
     def ending(self, *suffixes: str) -> list[str]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 from xml.etree import ElementTree
 
-from liquid_tf.errors import InputError
+from liquid_tf.base.errors import InputError
 from liquid_tf.sources import masks, pairing
 from liquid_tf.sources.entries import Boxes, Entry
 from liquid_tf.sources.files import File, head
@@ -72,6 +72,6 @@ def _annotate(entry: Entry, file: File | None) -> None:
 
 def read_voc(tree: Tree, listing: Listing) -> Iterator[Entry]:
     others = set(masks.own_masks(tree)) if masks.has_masks(tree) else set()
-    images = pairing.voc_images(tree) or [name for name in tree.pictures if name not in others]
+    images = pairing.voc_images(tree) or [name for name in tree.images if name not in others]
     splits = pairing.with_splits(tree, images, "main", listing)
     return read_label_files(tree, splits, ".xml", _annotate, listing)

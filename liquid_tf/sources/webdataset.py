@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from liquid_tf.errors import InputError
+from liquid_tf.base.errors import InputError
 from liquid_tf.sources import fields, names
 from liquid_tf.sources.archives import stem
 from liquid_tf.sources.entries import Entry
 from liquid_tf.sources.files import File
-from liquid_tf.sources.listing import Fault, Listing
+from liquid_tf.sources.listing import BadFile, Listing
 from liquid_tf.sources.tree import Tree, mapped
 
 _SHARD = re.compile(r"(?i)(?:^|[/_.-])\d+\.(?:tgz|tar(?:\.\w+)?)$")
@@ -37,7 +37,7 @@ _DECODERS: dict[str, Any] = {
 
 def is_webdataset(tree: Tree, archives: list[str]) -> bool:
     """Numbered shards, or files that go with the images. Those in class folders do not count."""
-    stems = {names.without(name) for name in tree.pictures}
+    stems = {names.without(name) for name in tree.images}
     flat = all(name.count("/") < len(archives[:2]) for name in stems)
     paired = (n for n in tree.ending(*_DECODERS) if flat and n.rpartition(".")[0] in stems)
     numbered = len(archives) > 1 and all(map(_SHARD.search, archives))
@@ -46,7 +46,7 @@ def is_webdataset(tree: Tree, archives: list[str]) -> bool:
 
 def _samples(tree: Tree) -> Iterator[tuple[str, list[str], list[str]]]:
     """Each key, its images, and its other files."""
-    images = {name for name in tree.pictures if not _MASK.search(name)}
+    images = {name for name in tree.images if not _MASK.search(name)}
     by_key = defaultdict(list)
     for name in tree.files:
         by_key[
@@ -91,11 +91,11 @@ def read_webdataset(tree: Tree, archives: list[str], listing: Listing) -> Iterat
     splits = names.settled_splits({name: names.split_of_file(name) for name in archives}, str(tree))
     by_folder = {stem(name): split for name, split in splits.items()}
 
-    def read(sample: tuple[str, list[str], list[str]]) -> Entry | Fault:
+    def read(sample: tuple[str, list[str], list[str]]) -> Entry | BadFile:
         try:
             return _entry(tree, *sample)
         except InputError as error:
-            return Fault(sample[0], str(error))
+            return BadFile(sample[0], str(error))
 
     def split_of(key: str) -> str:
         folder = names.folder_of(key)
@@ -106,8 +106,8 @@ def read_webdataset(tree: Tree, archives: list[str], listing: Listing) -> Iterat
 
     samples = [s for s in _samples(tree) if s[1] or any(names.suffix(n) in _LABELS for n in s[2])]
     for sample, each in zip(samples, mapped(read, samples, tree.remote), strict=True):
-        if isinstance(each, Fault):
-            listing.faults.append(each)
+        if isinstance(each, BadFile):
+            listing.bad_files.append(each)
         else:
             each.split = split_of(sample[0])
             yield each

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from liquid_tf.errors import InputError
+from liquid_tf.base.errors import InputError
 from liquid_tf.sources import names, pairing
 from liquid_tf.sources.classes import MOST_UNNAMED_CLASSES
 from liquid_tf.sources.entries import Boxes, Entry
@@ -37,7 +37,7 @@ def has_labels(tree: Tree) -> bool:
     """Whether text files that are named as images hold boxes, and not captions."""
     partners = pairing.Partners(tree, texts := tree.ending(".txt"), "label file")
     found = (
-        name for image in (tree.pictures if texts else ()) for name in partners.candidates(image)
+        name for image in (tree.images if texts else ()) for name in partners.candidates(image)
     )
     filled = (start for name in found if (start := head(tree.files[name], 256).strip()))
     return bool(_BOX_LINE.search(next(filled, b"")))
@@ -75,13 +75,13 @@ def _listed_images(tree: Tree, path: str, listing: Listing) -> list[str] | None:
     if found is None:
         return None
     if found in tree.folders:
-        return [name for name in tree.pictures if name.startswith(f"{found}/")]
-    file, finder, images = tree.use(found), Finder(tree, tree.pictures), []
+        return [name for name in tree.images if name.startswith(f"{found}/")]
+    file, finder, images = tree.use(found), Finder(tree, tree.images), []
     for number, line in enumerate(read_text(file).splitlines(), 1):
         try:
             images += [finder.find(line, names.folder_of(found))] if line.strip() else []
         except InputError as error:
-            listing.fault(line.strip(), f"{file}, line {number}: {error}")
+            listing.reject(line.strip(), f"{file}, line {number}: {error}")
     return images
 
 
@@ -151,7 +151,7 @@ def read_yolo(tree: Tree, file: File | None, listing: Listing) -> Iterator[Entry
         listing.class_names = [names.tidy(line) for line in texts[lists[0]] if line.strip()]
     images = _splits(tree, settings, file, listing) if file else []
     if not any(map(settings.get, names.SPLITS)):
-        images = [(name, pairing.split_of(name)) for name in tree.pictures]
+        images = [(name, pairing.split_of(name)) for name in tree.images]
     classes = len(listing.class_names) or MOST_UNNAMED_CLASSES
 
     def annotate(entry: Entry, labels: File | None) -> None:

@@ -6,12 +6,14 @@ from pathlib import Path
 import google_crc32c
 import numpy as np
 
-from liquid_tf.errors import data_loss
-from liquid_tf.locations import Location, read_range
-from liquid_tf.native import FORMATS, MAX_SIDE
-from liquid_tf.storage.manifest import Schema, Split
+from liquid_tf.base.errors import data_loss
+from liquid_tf.base.native import MAX_SIDE
+from liquid_tf.base.paths import Location, read_range
+from liquid_tf.images.formats import FORMAT_BY_NUMBER
+from liquid_tf.storage.manifest import Split
+from liquid_tf.storage.schema import Schema
 
-# custom_ops/reading/row.h reads the same layout.
+# custom_ops/io/index.h reads the same layout.
 _HEAD = [
     ("shard", "<u4"),
     ("record", "<u4"),
@@ -29,13 +31,6 @@ _CHUNK_ROWS = 1 << 16
 
 def row_type(schema: Schema) -> np.dtype:
     return np.dtype([*_HEAD, *((part, _SPAN) for part in schema.parts), ("checksum", "<u4")])
-
-
-def word(field: str) -> int:
-    """The column that holds a field of the row's head, when rows are viewed as int32."""
-    fields = np.dtype(_HEAD).fields
-    assert fields is not None
-    return fields[field][1] // 4
 
 
 def _checksums(rows: np.ndarray, first: int, salt: int) -> np.ndarray:
@@ -65,7 +60,7 @@ def write_index(rows: np.ndarray, path: Path) -> int:
 
 
 def check_index_size(folder: Location, schema: Schema, split: Split) -> None:
-    """Until this has passed, the split's length is no size to allocate."""
+    """Call it before allocating by the split's length, which a forged manifest could inflate."""
     path = folder / split.index
     size, expected = path.stat().st_size, split.length * row_type(schema).itemsize
     if size != expected:
@@ -77,12 +72,12 @@ def _possible(rows: np.ndarray, schema: Schema, split: Split) -> np.ndarray:
     shards = np.array([*((shard.records, shard.size) for shard in split.shards), (0, 0)])
     own = rows["shard"].clip(max=len(split.shards))
     possible = (rows["record"] < shards[own, 0]) & (rows["offset"] < 2**48)
+    possible &= np.isin(rows["format"], list(FORMAT_BY_NUMBER))
     ranges = {
         "height": (1, MAX_SIDE),
         "width": (1, MAX_SIDE),
         "label": (0, 2**24 - 1) if schema.labels else (-1, -1),
         "weight": (0, np.finfo(np.float32).max),
-        "format": (0, len(FORMATS) - 1),
         "orientation": (1, 8),
     }
     for field, (least, most) in ranges.items():
@@ -106,7 +101,7 @@ def _chunks(folder: Location, schema: Schema, split: Split) -> Iterator[tuple[in
 def scan_index(
     folder: Location, schema: Schema, split: Split
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yields all rows, a chunk at a time, with whether each is sound."""
+    """Yields all rows, a chunk at a time, with whether each is valid."""
     for first, rows in _chunks(folder, schema, split):
         intact = rows["checksum"] == _checksums(rows, first, split.salt)
         yield rows, intact & _possible(rows, schema, split)
@@ -117,7 +112,7 @@ def damaged_index(folder: Location, split: Split) -> Exception:
 
 
 def read_index(folder: Location, schema: Schema, split: Split) -> Iterator[tuple[int, np.ndarray]]:
-    """Yields all rows, a chunk at a time after its first row's number. Damage raises by the end.
+    """Yields all rows, as chunks with the number of their first row. Damage raises by the end.
 
     The salt checks them all, far faster than their own checksums.
     """
@@ -138,3 +133,10 @@ def read_column(folder: Location, schema: Schema, split: Split, name: str) -> np
     for first, rows in read_index(folder, schema, split):
         column[first : first + len(rows)] = rows[name]
     return column
+
+
+def stored_rows(folder: Location, schema: Schema, split: Split) -> np.ndarray:
+    rows, valid = map(np.concatenate, zip(*scan_index(folder, schema, split), strict=True))
+    if not valid.all():
+        raise damaged_index(folder, split)
+    return rows

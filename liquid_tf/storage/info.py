@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from tqdm import tqdm
 
-from liquid_tf.locations import PathLike, locate
-from liquid_tf.native import FORMATS
+from liquid_tf.base.paths import PathLike, locate
+from liquid_tf.images.formats import FORMATS
 from liquid_tf.storage.manifest import Manifest, read_manifest
 
 
@@ -55,9 +55,9 @@ def summary(manifest: Manifest) -> str:
     schema, names, total = manifest.schema, manifest.class_names, examples.total()
     sizes = {tuple(split.image_size or ()) for split in manifest.splits.values()}
     size = "x".join(map(str, sizes.pop())) if len(sizes) == 1 else ""
-    listed = ", ".join([*map(repr, names[:5]), *["..."] * (len(names) > 5)])
+    listed = ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")
 
-    kinds = {"mask": schema.mask_dtype} | {each.name: each.kind for each in schema.further}
+    kinds = {"mask": schema.mask_dtype} | {each.name: each.kind for each in schema.extra_features}
     features = (f"{name} ({kinds[name]})" if name in kinds else name for name in schema.features)
 
     def row(name: str, count: int, ours: int, theirs: int) -> str:

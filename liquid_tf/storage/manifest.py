@@ -1,75 +1,24 @@
 """The manifest: the one file that makes a folder a dataset. It is written last."""
 
 import json
+import math
+import os
+import re
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import google_crc32c
+import msgspec
 import numpy as np
 
-from liquid_tf.errors import InputError, data_loss
-from liquid_tf.locations import Location
-from liquid_tf.storage import rules
-from liquid_tf.storage.typed import typed
+from liquid_tf.base import native
+from liquid_tf.base.errors import InputError, data_loss
+from liquid_tf.base.paths import Location
+from liquid_tf.images.formats import FORMATS
+from liquid_tf.storage.schema import EXTRA_FEATURES_KEY, Schema, is_feature_name
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-
-
-@dataclass(frozen=True)
-class Feature:
-    """A further number, string or array that every example has."""
-
-    name: str
-    dtype: str  # NumPy's name for it, or "string".
-    shape: tuple[int | None, ...]  # The first is None where the examples differ in it.
-
-    @property
-    def part(self) -> str:
-        return f"features/{self.name}"
-
-    @property
-    def is_ragged(self) -> bool:
-        return None in self.shape
-
-    @property
-    def kind(self) -> str:
-        """Such as "int64" or "float32[any, 2]"."""
-        sides = ", ".join("any" if side is None else str(side) for side in self.shape)
-        return f"{self.dtype}[{sides}]" if self.shape else self.dtype
-
-
-@dataclass(frozen=True)
-class Schema:
-    """What every example of a dataset has."""
-
-    channels: int
-    dtype: str
-    mask_dtype: str | None = None
-    labels: bool = False
-    boxes: bool = False
-    iscrowd: bool = False
-    further: tuple[Feature, ...] = ()  # Sorted by name.
-
-    @property
-    def pixel_bytes(self) -> int:
-        return self.channels * np.dtype(self.dtype).itemsize
-
-    @property
-    def _targets(self) -> list[str]:
-        return ["mask"] * bool(self.mask_dtype) + ["boxes"] * self.boxes
-
-    @property
-    def parts(self) -> tuple[str, ...]:
-        """The features that the index locates, in the order of a row."""
-        further = (feature.part for feature in self.further)
-        return ("name", "image", *self._targets, *["iscrowd"] * self.iscrowd, *further)
-
-    @property
-    def features(self) -> tuple[str, ...]:
-        """What can be loaded. The richest target comes second."""
-        own = ("image", *self._targets, *["label"] * self.labels, "name")
-        return (*own, *["iscrowd"] * self.iscrowd, *(feature.name for feature in self.further))
 
 
 @dataclass(frozen=True)
@@ -118,6 +67,7 @@ class Manifest:
 
     def to_json(self) -> str:
         content = {"format_version": FORMAT_VERSION, **asdict(self)}
+        content["schema"] = self.schema.to_json()
         if labels := self.category_labels:
             content["category_labels"] = {str(id): label for id, label in labels.items()}
         return json.dumps({**content, "checksum": _checksum(content)}, indent=1) + "\n"
@@ -137,6 +87,10 @@ def _checksum(content: dict[str, Any]) -> int:
     return google_crc32c.value(json.dumps(content, sort_keys=True).encode())
 
 
+def _sorted_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    return dict(sorted(pairs, key=lambda pair: pair[0]))
+
+
 def read_manifest(folder: Location) -> Manifest:
     path = folder / MANIFEST
     if not path.is_file():
@@ -146,11 +100,11 @@ def read_manifest(folder: Location) -> Manifest:
             "`liquid-tf convert --input=IMAGES --output=DATASET`, and pass its folder."
         )
     try:
-        content = json.loads(path.read_bytes())
-        sound = content.pop("checksum") == _checksum(content)
+        content = json.loads(path.read_bytes(), object_pairs_hook=_sorted_dict)
+        intact = content.pop("checksum") == _checksum(content)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        sound = False
-    if not sound:
+        intact = False
+    if not intact:
         raise data_loss(f"{path} is damaged, was edited, or is not liquid_tf's.")
     version = content.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
@@ -159,9 +113,72 @@ def read_manifest(folder: Location) -> Manifest:
             f"{FORMAT_VERSION}. Upgrade liquid_tf."
         )
     try:
-        rules.require(version == FORMAT_VERSION, "format_version", version)
-        manifest: Manifest = typed(Manifest, content, "it")
-        rules.check(manifest)
-    except ValueError as error:
+        _require(version == FORMAT_VERSION, "format_version", version)
+        if isinstance(schema := content.get("schema"), dict):
+            schema["extra_features"] = schema.pop(EXTRA_FEATURES_KEY, [])
+        manifest = msgspec.convert(content, Manifest)
+        _check_values(manifest)
+    except (ValueError, msgspec.ValidationError) as error:
         raise data_loss(f"{path} is malformed, though its checksum holds: {error}.") from None
     return manifest
+
+
+_SAMPLES = ("uint8", "uint16")
+_VALUES = {"string", *(np.dtype(code).name for code in "?bBhHiIqQefd")}
+
+
+def _require(condition: object, key: str, value: object) -> None:
+    if not condition:
+        raise ValueError(f"{key} holds {value!r:.40}")
+
+
+def _is_file_name(name: str) -> bool:
+    """A path would let a dataset from elsewhere read, or have us write, outside its folder."""
+    return bool(re.fullmatch(rb"[^/\0]{1,255}", os.fsencode(name))) and name not in (".", "..")
+
+
+def _check_schema(schema: Schema) -> None:
+    _require(1 <= schema.channels <= native.MAX_CHANNELS, "channels", schema.channels)
+    _require(schema.dtype in _SAMPLES, "dtype", schema.dtype)
+    _require(schema.mask_dtype in (None, *_SAMPLES), "mask_dtype", schema.mask_dtype)
+    _require(schema.boxes or not schema.iscrowd, "iscrowd", schema.iscrowd)
+    _require(len(set(schema.features)) == len(schema.features), "further", schema.features)
+    for feature in schema.extra_features:
+        _require(is_feature_name(feature.name), "name", feature.name)
+        _require(feature.dtype in _VALUES, "dtype", feature.dtype)
+        first, *row = feature.shape or (1,)
+        sides = [first or 1, *(side or 0 for side in row)]
+        fits = len(sides) <= 64 and min(sides) > 0 and math.prod(sides) < 2**31
+        _require(fits, "shape", feature.shape)
+
+
+def _check_split(split: Split) -> None:
+    _require(_is_file_name(split.index), "index", split.index)
+    _require(0 <= split.salt < 2**32, "salt", split.salt)
+    _require(split.shards, "shards", split.shards)
+    for shard in split.shards:
+        _require(_is_file_name(shard.name), "name", shard.name)
+        _require(0 < shard.size < 2**48, "size", shard.size)
+        _require(0 < shard.records < 2**32, "records", shard.records)
+    if (size := split.image_size) is not None:
+        fits = len(size) == 2 and all(0 < side <= native.MAX_SIDE for side in size)
+        _require(fits and math.prod(size) <= native.MAX_PIXELS, "image_size", size)
+    formats = split.examples.keys()
+    _require(formats and formats <= FORMATS.keys(), "examples", split.examples)
+    for key in ("examples", "stored_bytes", "input_bytes"):
+        counts = getattr(split, key)
+        fits = all(0 < count < 2**63 for count in counts.values())
+        _require(fits and counts.keys() - {"mask"} == formats, key, counts)
+    _require(
+        split.stored_bytes.keys() == split.input_bytes.keys(), "input_bytes", split.input_bytes
+    )
+
+
+def _check_values(manifest: Manifest) -> None:
+    """Anyone can make a checksum hold. Raises ValueError, which names the key."""
+    _check_schema(manifest.schema)
+    ids = manifest.category_ids
+    _require(ids is None or len(ids) == len(manifest.class_names), "category_ids", ids)
+    _require(manifest.splits, "splits", manifest.splits)
+    for split in manifest.splits.values():
+        _check_split(split)

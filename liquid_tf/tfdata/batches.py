@@ -11,11 +11,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from liquid_tf.errors import InputError, check_integer
+from liquid_tf.base import tf_compat
+from liquid_tf.base.errors import InputError, check_integer
 from liquid_tf.tfdata.devices import say_once
+from liquid_tf.tfdata.engine_ops import EngineOps
 from liquid_tf.tfdata.iterator import Delivery, GpuIterator, HostIterator
 from liquid_tf.tfdata.pipeline import Call, Pipeline
-from liquid_tf.tfdata.source import Source
 
 # These hold what they have been given, so all that is made from their result must share it.
 _STORING = ("cache", "snapshot")
@@ -29,21 +30,21 @@ _TRANSFORMATIONS = (
 
 
 class Batches(tf.data.Dataset):
-    """Each is a branch of its source: see "Order" in docs/loading.md."""
+    """Those that are made from one another share their epochs: see "Order" in docs/loading.md."""
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._source = pipeline, pipeline.source
-        self._source.cursor.close()
+        self.pipeline, self.opened = pipeline, pipeline.ops.opened
+        self.pipeline.ops.cursor.close()
         self._inner = pipeline.as_branch()
         self._iterated: dict[int | None, tf.data.Dataset] = {}
         self._delivery: Delivery | None = None
         super().__init__(tf.data.experimental.to_variant(self._inner))
-        self._track_trackable(self._source.cursor, "cursor")
+        tf_compat.add_to_checkpoints(self, pipeline.ops.cursor, "cursor")
 
     @property
     def _variant_tensor(self) -> tf.Tensor:
         """Another op takes it to build on us, and its branches must then start together."""
-        self._source.cursor.close()
+        self.pipeline.ops.cursor.close()
         self._say_why_not_on_gpu()
         return self._variant_tensor_attr
 
@@ -57,7 +58,7 @@ class Batches(tf.data.Dataset):
     @property
     def skipped(self) -> int:
         """How many damaged records `on_error="skip"` has passed over."""
-        return self._source.opened.engine.totals().skipped
+        return self.opened.engine.totals().skipped
 
     def cardinality(self) -> tf.Tensor:
         """The batches in a whole pass. Keras takes it for the length of every epoch."""
@@ -68,26 +69,26 @@ class Batches(tf.data.Dataset):
 
     def __len__(self) -> int:
         """The batches in the next pass, which `start_step` shortens."""
-        pipeline = self._pipeline
+        pipeline = self.pipeline
         resumes = pipeline.is_plain and not pipeline.selection and pipeline.fixed_epoch is None
-        return len(self._inner) - (self._source.cursor.next.skip if resumes else 0)
+        return len(self._inner) - (self.pipeline.ops.cursor.next.skip if resumes else 0)
 
     def epoch(self, number: int) -> "Batches":
         """That one epoch, as a dataset with no state: every pass over it gives the same batches."""
         check_integer("The number of an epoch", number, 0)
-        if self._pipeline.base is not None:
+        if self.pipeline.base is not None:
             raise InputError("Call epoch before cache, snapshot or the tf.data service.")
-        return Batches(replace(self._pipeline, epochs=1, fixed_epoch=int(number)))
+        return Batches(replace(self.pipeline, epochs=1, fixed_epoch=int(number)))
 
     # Iterating.
 
     def _for_iterators(self, gpu: int | None) -> tf.data.Dataset:
         if gpu not in self._iterated:
-            self._iterated[gpu] = self._pipeline.for_iterators(gpu)
+            self._iterated[gpu] = self.pipeline.for_iterators(gpu)
         return self._iterated[gpu]
 
     def _say_why_not_on_gpu(self) -> None:
-        if self._pipeline.gpu is not None:
+        if self.pipeline.gpu is not None:
             say_once(
                 "liquid_tf decodes on the CPU. A dataset stays on the GPU path only through take, "
                 "skip, repeat, prefetch and map, and if it is iterated outside of a tf.function. "
@@ -95,7 +96,7 @@ class Batches(tf.data.Dataset):
             )
 
     def __iter__(self) -> tf.data.Iterator:
-        pipeline = self._pipeline
+        pipeline = self.pipeline
         if not tf.executing_eagerly():
             self._say_why_not_on_gpu()
             return iter(pipeline.for_iterators(None))
@@ -111,21 +112,21 @@ class Batches(tf.data.Dataset):
             with tf.device("/CPU:0"):
                 iterator = GpuIterator(self._delivery, HostIterator(tickets))
         # So that after a restored iterator ends, the next one has the next epoch.
-        iterator._track_trackable(self._source.cursor, "cursor")
+        tf_compat.add_to_checkpoints(iterator, pipeline.ops.cursor, "cursor")
         return iterator
 
     def as_numpy_iterator(self) -> Any:
         """The batches are wanted on the host, so they are decoded there."""
-        if self._pipeline.gpu is None:
+        if self.pipeline.gpu is None:
             return super().as_numpy_iterator()
-        return Batches(replace(self._pipeline, gpu=None)).as_numpy_iterator()
+        return Batches(replace(self.pipeline, gpu=None)).as_numpy_iterator()
 
     # Transforming.
 
     def _then(self, call: Call) -> "Batches":
-        pipeline, opened = self._pipeline, self._source.opened
+        pipeline, opened = self.pipeline, self.opened
         if call.name in ("take", "skip") and opened.reshuffles and pipeline.fixed_epoch is None:
-            self._source.holdouts.note((each.name, each.count) for each in (*pipeline.calls, call))
+            pipeline.holdouts.note((each.name, each.count) for each in (*pipeline.calls, call))
         if call.name == "shard" and tf.get_static_value(call.arguments["num_shards"]) != 1:
             if opened.reshuffles and opened.arguments.seed is None:
                 raise InputError(
@@ -138,7 +139,7 @@ class Batches(tf.data.Dataset):
 
     def apply(self, transformation_func: Callable[[tf.data.Dataset], Any]) -> tf.data.Dataset:
         """As `Dataset.apply`. The tf.data service is given each pass as a dataset of its own."""
-        pipeline, serve = self._pipeline, transformation_func
+        pipeline, serve = self.pipeline, transformation_func
         if not getattr(serve, "__module__", "").endswith(".data_service_ops"):
             return super().apply(serve)
         # The consumers of a named job count their passes together, so they keep one dataset.
@@ -175,13 +176,13 @@ for _name in _TRANSFORMATIONS:
     setattr(Batches, _name, _transformation(_name))
 
 
-def batches_of(source: Source, *, shared: bool, gpu: int | None) -> Batches:
-    """With the source's `map_fn`, which runs on several batches at once."""
-    arguments = source.opened.arguments
-    pipeline = Pipeline(source, arguments.epochs and int(arguments.epochs), shared, gpu)
-    if source.map_fn is not None:
+def batches_of(ops: EngineOps, *, shared: bool, gpu: int | None) -> Batches:
+    """With the user's `map_fn`, which runs on several batches at once."""
+    arguments = ops.opened.arguments
+    pipeline = Pipeline(ops, arguments.epochs and int(arguments.epochs), shared, gpu)
+    if ops.map_fn is not None:
         calls = arguments.options.threads or tf.data.AUTOTUNE
-        step = {"map_func": traced_once(source.map_fn), "num_parallel_calls": calls}
+        step = {"map_func": traced_once(ops.map_fn), "num_parallel_calls": calls}
         pipeline = pipeline.then(Call("map", {**step, "deterministic": True}))
         pipeline = pipeline.then(Call("prefetch", {"buffer_size": tf.data.AUTOTUNE}))
     return Batches(pipeline)

@@ -8,9 +8,10 @@ import logging
 import keras
 import tensorflow as tf
 
-from liquid_tf import native
-from liquid_tf.errors import InputError
-from liquid_tf.gpu import kernels, selftest
+from liquid_tf.base import native
+from liquid_tf.base.errors import InputError
+from liquid_tf.loading import kernels
+from liquid_tf.tfdata import selftest
 
 
 @functools.cache
@@ -57,11 +58,11 @@ def choose_gpu(device: str) -> int | None:
     if device == "auto":
         if keras.backend.backend() != "tensorflow" or not tf.config.list_logical_devices("GPU"):
             return None
-        if obstacle := _load_kernels() or selftest.failure():
-            say_once(f"liquid_tf decodes on the CPU. {obstacle}")
+        if problem := _load_kernels() or selftest.failure():
+            say_once(f"liquid_tf decodes on the CPU. {problem}")
             return None
         return 0
     number = gpu_number(device)
-    if number is not None and (obstacle := _load_kernels()):
-        raise InputError(f"liquid_tf cannot decode on /device:GPU:{number}. {obstacle}")
+    if number is not None and (problem := _load_kernels()):
+        raise InputError(f"liquid_tf cannot decode on /device:GPU:{number}. {problem}")
     return number

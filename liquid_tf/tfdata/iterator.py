@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 import tensorflow as tf
 
-from liquid_tf.tfdata import compat
+from liquid_tf.base import tf_compat
 
 
-class HostIterator(compat.OwnedIterator):
+class HostIterator(tf_compat.OwnedIterator):
     """TensorFlow's own spends a tenth of a fast batch on unpacking a plain tuple. Made eagerly."""
 
     def __init__(self, dataset: tf.data.Dataset) -> None:
@@ -20,7 +20,7 @@ class HostIterator(compat.OwnedIterator):
             self._shapes = [None if s.shape.rank is None else s.shape.as_list() for s in specs]
 
     def _next_internal(self) -> Any:
-        if self._types is None or not compat.is_synchronous():
+        if self._types is None or not tf_compat.is_synchronous():
             return super()._next_internal()
         return tuple(
             tf.raw_ops.IteratorGetNext(
@@ -101,7 +101,7 @@ class GpuIterator(tf.data.Iterator):
 
     def __init__(self, delivery: Delivery, state: tf.data.Iterator) -> None:
         self._delivery, self.state = delivery, state
-        self._track_trackable(state, "tickets")
+        tf_compat.add_to_checkpoints(self, state, "tickets")
 
     def __next__(self) -> Any:
         with tf.device("/CPU:0"):
@@ -130,11 +130,11 @@ class GpuIterator(tf.data.Iterator):
 
     @property
     def _type_spec(self) -> tf.TypeSpec:
-        return _IteratorSpec(id(self._delivery), self.state._type_spec)
+        return _IteratorSpec(id(self._delivery), tf.type_spec_from_value(self.state))
 
 
 class _IteratorSpec(_Spec):
     value_type = GpuIterator
 
 
-compat.let_graphs_loop_over(GpuIterator)
+tf_compat.let_graphs_loop_over(GpuIterator)

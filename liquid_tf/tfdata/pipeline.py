@@ -6,16 +6,19 @@ on batches that are delivered there.
 """
 
 import functools
+import math
 import secrets
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
-from liquid_tf.tfdata import compat
-from liquid_tf.tfdata.source import Source
+from liquid_tf.base import tf_compat
+from liquid_tf.base.errors import InputError
+from liquid_tf.tfdata.engine_ops import EngineOps
 
 Dataset: TypeAlias = tf.data.Dataset
 # Our functions hold no control flow for AutoGraph to rewrite, and it would be slow to try.
@@ -51,7 +54,7 @@ class Call:
             return element
         function = self.arguments["map_func"]
         result = function(*element) if type(element) is tuple else function(element)
-        return compat.normalize_element(tuple(result) if isinstance(result, list) else result)
+        return tf_compat.normalize_element(tuple(result) if isinstance(result, list) else result)
 
     def beside_ticket(self) -> "Call":
         """The same, for elements that are (ticket, batch)."""
@@ -59,6 +62,38 @@ class Call:
             return self
         carry = _as_written(lambda ticket, batch: (ticket, self.run(batch)))
         return Call(self.name, {**self.arguments, "map_func": carry})
+
+
+class Holdouts:
+    """Refuses `take(n)` beside `skip(n)`, which holds nothing out of a dataset that reshuffles."""
+
+    def __init__(self) -> None:
+        self._cuts: dict[tuple[str, ...], set[tuple[float, float]]] = defaultdict(set)
+
+    def note(self, calls: Iterable[tuple[str, int | None]]) -> None:
+        """`calls` lead from the dataset to a new cut: each one's name, and its count if any."""
+        units: list[str] = []  # Cuts are compared only if they count the same elements.
+        begin, end = 0.0, math.inf
+        for name, count in calls:
+            if name == "take" and count is not None and count >= 0:
+                end = min(end, begin + count)
+            elif name == "skip" and count is not None and count >= 0:
+                begin += count
+            elif name not in ("map", "prefetch", "with_options", "cache"):
+                units.append(f"{name} of {begin} to {end}")
+                begin, end = 0, math.inf
+        cuts = self._cuts[tuple(units)]
+        for cut in cuts:
+            (first_begin, first_end), (second_begin, _) = sorted([cut, (begin, end)])
+            is_a_look = first_end - first_begin == 1 and second_begin > first_end
+            if first_begin < first_end <= second_begin and not is_a_look:
+                raise InputError(
+                    "take and skip cannot split this dataset: each pass has a new order, so both "
+                    "parts would get the same examples. Store a split with convert(val_fraction=) "
+                    "and load it with split=, or fix the order first, as in `fixed = "
+                    "dataset.epoch(0)`, `fixed.take(n)` and `fixed.skip(n)`."
+                )
+        cuts.add((begin, end))
 
 
 def _endless_nothing(like: Dataset) -> Dataset:
@@ -80,7 +115,7 @@ def _numbers(first: Any, count: int | None) -> Dataset:
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
-    """A source, and the calls on it.
+    """The engine's ops, and the calls on it.
 
     Attributes:
         epochs: In one pass, before `selection`. None never ends.
@@ -91,7 +126,7 @@ class Pipeline:
         base: If not None, the result of the calls up to `later`, which cannot be made again.
     """
 
-    source: Source
+    ops: EngineOps
     epochs: int | None
     shared: bool
     gpu: int | None
@@ -101,6 +136,7 @@ class Pipeline:
     stages: tuple[Call, ...] = ()
     base: Dataset | None = None
     later: tuple[Call, ...] = ()
+    holdouts: Holdouts = field(default_factory=Holdouts)  # All that are made from it share this.
 
     @property
     def is_plain(self) -> bool:
@@ -124,7 +160,7 @@ class Pipeline:
     @property
     def _counts_epochs(self) -> bool:
         """Whether a pass takes all its epochs at once. If not, each repeat begins one anew."""
-        return self.source.records is None and self.fixed_epoch is None
+        return self.ops.records is None and self.fixed_epoch is None
 
     def _epochs_of(self, selection: tuple[Call, ...]) -> int | None:
         epochs = self.epochs
@@ -137,9 +173,9 @@ class Pipeline:
     def count_of(self, selection: tuple[Call, ...]) -> int:
         """The cardinality of a whole pass."""
         with tf.init_scope(), tf.device("/CPU:0"):
-            steps = self.source.records
+            steps = self.ops.records
             if steps is None:
-                steps = Dataset.range(self.source.steps_per_epoch).repeat(self.epochs)
+                steps = Dataset.range(self.ops.steps_per_epoch).repeat(self.epochs)
             for call in selection:
                 steps = getattr(Dataset, call.name)(steps, call.count)
             return int(steps.cardinality())
@@ -150,7 +186,7 @@ class Pipeline:
 
         def ticket(number: tf.Tensor, records: tf.Tensor | None = None) -> tuple[Any, Any]:
             records = tf.constant([], tf.string) if records is None else records
-            made = self.source.ticket(
+            made = self.ops.ticket(
                 start, number, records, gpu=gpu, follows=endless_repeat, shared=shared
             )
             return made, records
@@ -161,18 +197,16 @@ class Pipeline:
         self, start: tf.Tensor, selection: tuple[Call, ...], gpu: int | None
     ) -> Dataset:
         """(ticket, records) for each batch of a pass."""
-        if self.source.records is not None:
-            numbered = self.source.records.enumerate()
-            return compat.map_inline(numbered, self._ticket_maker(start, gpu)).prefetch(
+        if self.ops.records is not None:
+            numbered = self.ops.records.enumerate()
+            return tf_compat.map_inline(numbered, self._ticket_maker(start, gpu)).prefetch(
                 _RECORDS_AHEAD
             )
         seed, epoch, skip, retry = tf.unstack(start, 4)
         if all(call.name == "repeat" for call in selection):
             epochs = self._epochs_of(selection)
-            numbers = _numbers(
-                skip, None if epochs is None else epochs * self.source.steps_per_epoch
-            )
-            return compat.map_inline(numbers, self._ticket_maker(start, gpu))
+            numbers = _numbers(skip, None if epochs is None else epochs * self.ops.steps_per_epoch)
+            return tf_compat.map_inline(numbers, self._ticket_maker(start, gpu))
         before, last = selection[:-1], selection[-1]
         if last.name != "repeat" or self.count_of(before) == 0:
             return last(self._tickets_from(start, before, gpu))
@@ -192,15 +226,15 @@ class Pipeline:
         iterators that it never uses. `branch` is as in custom_ops/order/cursor.h.
         """
         if self.fixed_epoch is not None:
-            start = [self.source.cursor.next.seed, self.fixed_epoch, 0, 0]
+            start = [self.ops.cursor.next.seed, self.fixed_epoch, 0, 0]
             return Dataset.from_tensors(_int64(start))
         epochs = self._epochs_of(self.selection)
         begin = functools.partial(
-            self.source.begin,
+            self.ops.begin,
             epochs=(self.epochs or 1) if epochs is None else epochs,
             shared=self.shared and self._counts_epochs,
         )
-        return compat.map_inline(Dataset.from_tensors(_int64(branch)), begin)
+        return tf_compat.map_inline(Dataset.from_tensors(_int64(branch)), begin)
 
     def tickets(self, start: Dataset | tf.Tensor, gpu: int | None = None) -> Dataset:
         """From `starts`, or from one start that is known."""
@@ -228,7 +262,7 @@ class Pipeline:
         options.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
         policies, has_share = (
             tf.data.experimental.AutoShardPolicy,
-            self.source.opened.order.workers > 1,
+            self.ops.opened.order.workers > 1,
         )
         options.experimental_distribute.auto_shard_policy = (
             policies.OFF if has_share else policies.DATA
@@ -238,23 +272,23 @@ class Pipeline:
         return options
 
     def _on_host(self, tickets: Dataset) -> Dataset:
-        source = self.source
+        ops = self.ops
 
         def load(ticket: tf.Tensor, records: tf.Tensor) -> Any:
-            if source.opened.may_stall:
-                source.await_read(ticket)
-            return ticket, source.load(ticket, records)
+            if ops.opened.may_stall:
+                ops.await_read(ticket)
+            return ticket, ops.load(ticket, records)
 
         def finish(ticket: tf.Tensor, batch: Any) -> Any:
-            source.finish(ticket)
+            ops.finish(ticket)
             return batch
 
         if self.shared and self.stages:  # These may work ahead of the user.
-            batches = compat.map_inline(tickets, load)
+            batches = tf_compat.map_inline(tickets, load)
             for stage in self.stages:
                 batches = stage.beside_ticket()(batches)
-            return compat.map_inline(batches, finish)
-        batches = compat.map_inline(tickets, lambda *ticket: finish(*load(*ticket)))
+            return tf_compat.map_inline(batches, finish)
+        batches = tf_compat.map_inline(tickets, lambda *ticket: finish(*load(*ticket)))
         for stage in self.stages:
             batches = stage(batches)
         return batches
@@ -293,7 +327,7 @@ class Pipeline:
 
         @tf.function(autograph=False)
         def traced(ticket: tf.Tensor, records: tf.Tensor) -> Any:
-            batch = self.source.deliver(ticket, records)
+            batch = self.ops.deliver(ticket, records)
             for stage in self.stages:
                 batch = stage.run(batch)
             return batch

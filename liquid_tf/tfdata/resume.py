@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from liquid_tf.base import tf_compat
 from liquid_tf.tfdata.batches import Batches
 
 _ATTRIBUTE = "liquid_tf_position"
@@ -57,33 +58,18 @@ def after_all_have_begun(action: Callable[[], None]) -> None:
     callbacks.append(keras.callbacks.LambdaCallback(on_train_begin=last))
 
 
-def restored_epoch(model: keras.Model) -> int | None:
-    return getattr(model, "_initial_epoch", None)  # Only a restore sets it.
-
-
-def forget_restore(model: keras.Model) -> None:
-    """Or Keras would start the model's next `fit` at the same epoch."""
-    model._initial_epoch = None
-
-
-def trained_steps(model: keras.Model) -> int:
-    optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
-    # With gradient accumulation, `iterations` counts updates and not batches.
-    return int(getattr(optimizer, "_iterations", optimizer.iterations).numpy())
-
-
 def _whole_pass(part: Batches) -> int:
-    return part._pipeline.count_of(())
+    return part.pipeline.count_of(())
 
 
-def dataset_obstacle(dataset: Any, parts: list[Batches]) -> str | None:
+def why_dataset_cannot_resume(dataset: Any, parts: list[Batches]) -> str | None:
     """Why no `fit` of `dataset`, which is made of `parts`, can resume."""
-    if any(each._source.records is not None or each._source.opened.lacks_seed for each in parts):
+    if any(each.pipeline.ops.records is not None or each.opened.lacks_seed for each in parts):
         return (
             "To resume, Callback needs the result of liquid_tf.dataset or liquid_tf.distribute, "
             "with seed= so that a restarted process has the same order."
         )
-    if any(each._pipeline.fixed_epoch is not None for each in parts):
+    if any(each.pipeline.fixed_epoch is not None for each in parts):
         return "Callback cannot resume the result of epoch(). Pass the dataset itself."
     if isinstance(dataset, tf.data.Dataset) and int(dataset.cardinality()) != _whole_pass(parts[0]):
         return (
@@ -93,7 +79,7 @@ def dataset_obstacle(dataset: Any, parts: list[Batches]) -> str | None:
     return None
 
 
-def fit_obstacle(parts: list[Batches], steps: int | None) -> str | None:
+def why_fit_cannot_resume(parts: list[Batches], steps: int | None) -> str | None:
     if steps is None or _whole_pass(parts[0]) not in (steps, tf.data.INFINITE_CARDINALITY):
         return (
             "To resume, Callback needs each epoch of fit to be one pass over the dataset, or else "
@@ -102,7 +88,7 @@ def fit_obstacle(parts: list[Batches], steps: int | None) -> str | None:
     return None
 
 
-class Follower:
+class ResumeTracker:
     """Moves the cursors of `parts` for one `fit`, of `epochs` with `steps` each."""
 
     def __init__(
@@ -117,17 +103,18 @@ class Follower:
 
     def begin_fit(self) -> None:
         """Sets the epoch that Keras starts with. A backup's own may lag behind its weights."""
-        epoch, batches = restored_epoch(self._model), self._position.batches
+        epoch, batches = tf_compat.restored_epoch(self._model), self._position.batches
         if epoch is None or batches is None:
             return
         self._restored = batches
         # An epoch with no batch left still has its validation to do, but JAX fails on an empty one.
         can_be_empty = not self._endless and keras.backend.backend() != "jax"
-        self._model._initial_epoch = max(epoch, (batches - can_be_empty) // self._steps)
+        first = max(epoch, (batches - can_be_empty) // self._steps)
+        tf_compat.set_restored_epoch(self._model, first)
 
     def _move(self, passes: int, skip: int) -> None:
         for part in self._parts:
-            part._source.cursor.move(passes * (part._pipeline.epochs or 1), skip)
+            part.pipeline.ops.cursor.move(passes * (part.pipeline.epochs or 1), skip)
 
     def begin_epoch(self, epoch: int) -> None:
         if self._endless and self._epoch_start is not None:

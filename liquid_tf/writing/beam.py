@@ -4,18 +4,19 @@ import pickle
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from liquid_tf.errors import InputError
-from liquid_tf.storage.manifest import Manifest, Schema
+from liquid_tf.base.errors import InputError
+from liquid_tf.storage.manifest import Manifest
+from liquid_tf.storage.schema import Schema
 from liquid_tf.writing.files import put
-from liquid_tf.writing.shards import Receipt
-from liquid_tf.writing.shelf import Shelf
+from liquid_tf.writing.shards import ShardResult
+from liquid_tf.writing.shelf import StagingPaths
 from liquid_tf.writing.store import named
-from liquid_tf.writing.tasks import Crew, Task, write_shard
+from liquid_tf.writing.tasks import EncoderPool, Task, write_shard
 
 
-def _write_saved(name: str, shelf: Shelf, schema: Schema, threads: int | None) -> None:
+def _write_saved(name: str, shelf: StagingPaths, schema: Schema, threads: int | None) -> None:
     task = pickle.loads(shelf.task(name).read_bytes())
-    with Crew(threads) as crew:
+    with EncoderPool(threads) as crew:
         write_shard(task, name, shelf, schema, crew)
 
 
@@ -34,8 +35,8 @@ def make_pipeline(runner: Any, options: Sequence[str]) -> Any:
 
 
 def write_on_beam(
-    pipeline: Any, shelf: Shelf, tasks: Iterable[Task], base: Manifest, threads: int | None
-) -> list[Receipt]:
+    pipeline: Any, shelf: StagingPaths, tasks: Iterable[Task], base: Manifest, threads: int | None
+) -> list[ShardResult]:
     import apache_beam as beam
 
     names = []
@@ -48,4 +49,4 @@ def write_on_beam(
         pipeline.run().wait_until_finish()
     except Exception as error:  # Each runner has kinds of its own.
         raise OSError(f"The Beam pipeline failed: {error}") from error
-    return [Receipt.from_json(shelf.receipt(name).read_bytes()) for name in names]
+    return [ShardResult.from_json(shelf.receipt(name).read_bytes()) for name in names]

@@ -5,15 +5,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 
-from liquid_tf.example import Example
-from liquid_tf.locations import Location
-from liquid_tf.machine import cores
-from liquid_tf.planning.planner import blind_plan
-from liquid_tf.storage.manifest import Manifest, Schema
+from liquid_tf.base.paths import Location
+from liquid_tf.base.threads import cores
+from liquid_tf.storage.manifest import Manifest
+from liquid_tf.storage.schema import Example, Schema
 from liquid_tf.writing.encoding import Encoded, encode_example
-from liquid_tf.writing.mix import MixLike
+from liquid_tf.writing.mix import MixLike, choose_by_shares, parse_mix
 from liquid_tf.writing.publish import publish
-from liquid_tf.writing.shards import Receipt, ShardWriter, shard_pixels, writing_shard
+from liquid_tf.writing.shards import ShardResult, ShardWriter, shard_pixels, writing_shard
 from liquid_tf.writing.staging import Staging
 
 
@@ -21,18 +20,18 @@ class Builder:
     """A dataset in the making. It ends with `finish`, or after any error with `discard`."""
 
     def __init__(self, output: Location, mix: MixLike, overwrite: bool) -> None:
-        self._plan = blind_plan(mix)
+        self._shares = parse_mix(mix)
         self._staging = Staging(output, overwrite=overwrite)
-        self._staging.begin("", self._plan.to_json)
+        self._staging.begin("", str)
         self._pool, self._ahead = ThreadPoolExecutor(cores()), 4 * cores()
         self._pending: deque[tuple[str, Schema, Future[Encoded]]] = deque()
         self._open: dict[str, tuple[ExitStack, ShardWriter]] = {}
         self._shards = Counter[str]()
-        self._receipts: list[Receipt] = []
+        self._receipts: list[ShardResult] = []
 
     def add(self, example: Example, number: int, schema: Schema) -> None:
         """`number` is the example's place in its split. An earlier example's error may surface."""
-        choose = partial(self._plan.choose, number)
+        choose = partial(choose_by_shares, self._shares, number)
         work = self._pool.submit(encode_example, example, number, choose, schema)
         self._pending.append((example.split, schema, work))
         self._drain(leave=self._ahead)

@@ -5,35 +5,35 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liquid_tf import pictures
-from liquid_tf.errors import InputError
-from liquid_tf.example import Example, Picture
-from liquid_tf.storage.manifest import Schema
-from liquid_tf.storage.record import Stored, annotation_parts
-from liquid_tf.writing.payloads import encode_array
+from liquid_tf.base.errors import InputError
+from liquid_tf.images.files import read_image, read_mask
+from liquid_tf.images.formats import MASK_FORMAT, Encodings, Format
+from liquid_tf.images.pixels import Decoded, check_limits, narrowed, with_channels
+from liquid_tf.storage.records import Record, annotation_parts
+from liquid_tf.storage.schema import Example, ImageLike, Schema
 
 Content = bytes | np.ndarray
-# Gives an image its format and its payload.
-Choose = Callable[[Content, pictures.Decoded], tuple[str, bytes]]
+# Gives an image its format.
+Choose = Callable[[Encodings], Format]
 
 
 @dataclass(frozen=True)
 class Encoded:
-    stored: Stored
+    stored: Record
     input_bytes: dict[str, int]  # For the image's format, and for "mask".
 
     @classmethod
-    def instead_of(cls, old: Stored, new: Stored) -> "Encoded":
+    def instead_of(cls, old: Record, new: Record) -> "Encoded":
         """For an example whose input was a stored one."""
         mask = {"mask": len(old.parts["mask"])} if "mask" in old.parts else {}
-        return cls(new, {new.format: len(old.parts["image"]), **mask})
+        return cls(new, {new.format.name: len(old.parts["image"]), **mask})
 
 
-def _describe(picture: Picture, fallback: str) -> str:
+def _describe(picture: ImageLike, fallback: str) -> str:
     return fallback if isinstance(picture, Content) else str(picture)
 
 
-def content(picture: Picture) -> Content:
+def content(picture: ImageLike) -> Content:
     if isinstance(picture, Content):
         return picture
     try:
@@ -61,30 +61,42 @@ def target_parts(
         return parts, {}
     name = _describe(example.mask, f"The mask of {_describe(example.image, example.name)}")
     data = content(example.mask)
-    ids = pictures.read_mask(data, name, exif) if isinstance(data, bytes) else data
+    ids = read_mask(data, name, exif) if isinstance(data, bytes) else data
     if ids.shape[:2] != size:
         raise InputError(
             f"{name} has {ids.shape[0]}x{ids.shape[1]} pixels, "
             f"but its image has {size[0]}x{size[1]}."
         )
-    mask = encode_array(pictures.narrowed(ids, schema.mask_dtype, name), "packed")
+    mask = MASK_FORMAT.encode_pixels(narrowed(ids, schema.mask_dtype, name))
     return {"mask": mask, **parts}, {"mask": _size(data)}
+
+
+def open_image(example: Example, schema: Schema, exif: bool) -> Encodings:
+    name, data = _describe(example.image, example.name), content(example.image)
+    if isinstance(data, bytes):
+        decoded = read_image(data, schema.channels, name, exif, schema.dtype)
+    else:
+        decoded = Decoded(with_channels(data, schema.channels, name))
+    height, width, _ = decoded.upright().shape
+    check_limits(name, height, width, schema.channels * decoded.stored.itemsize)
+    return Encodings(data, decoded)
 
 
 def encode_example(
     example: Example, number: int, choose: Choose, schema: Schema, exif: bool = True
 ) -> Encoded:
-    name, data = _describe(example.image, example.name), content(example.image)
-    if isinstance(data, bytes):
-        decoded = pictures.read_image(data, schema.channels, name, exif, schema.dtype)
-    else:
-        decoded = pictures.Decoded(pictures.with_channels(data, schema.channels, name))
-    height, width, _ = decoded.upright().shape
-    pictures.check_limits(name, height, width, schema.channels * decoded.stored.itemsize)
-    format, payload = choose(data, decoded)
+    return encode_opened(example, open_image(example, schema, exif), number, choose, schema, exif)
+
+
+def encode_opened(
+    example: Example, image: Encodings, number: int, choose: Choose, schema: Schema, exif: bool
+) -> Encoded:
+    height, width, _ = image.decoded.upright().shape
+    format = choose(image)
     targets, input_bytes = target_parts(example, (height, width), schema, exif)
-    parts = {"name": stored_name(example), "image": payload, **targets}
+    parts = {"name": stored_name(example), "image": b"", **targets}
     label = -1 if example.label is None else example.label
-    orientation = decoded.orientation if format == "source" else 1
-    stored = Stored(number, height, width, label, example.weight, format, orientation, parts)
-    return Encoded(stored, {format: _size(data), **input_bytes})
+    record = Record(number, height, width, label, example.weight, format, 1, parts)
+    return Encoded(
+        record.with_image(image, format), {format.name: _size(image.original), **input_bytes}
+    )

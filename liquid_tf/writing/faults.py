@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from liquid_tf.errors import InputError
+from liquid_tf.base.errors import InputError
 
-Faults = Sequence[tuple[str, str]]  # The name of each example, and a message that names its file.
+BadFiles = Sequence[tuple[str, str]]  # The name of each example, and a message that names its file.
 
 
-def refusal(faults: Faults, remedy: str) -> InputError:
+def refusal(faults: BadFiles, remedy: str) -> InputError:
     messages = dict.fromkeys(message for _, message in faults)
     return InputError("\n".join([*messages, remedy]))
 
@@ -16,7 +16,7 @@ def _field(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def skipped_list(faults: Faults, earlier: bytes, listed: Iterable[str]) -> bytes:
+def skipped_list(faults: BadFiles, earlier: bytes, listed: Iterable[str]) -> bytes:
     """A line for each fault. Those of an `earlier` list stay, unless they were `listed` again."""
     lines = earlier.decode(errors="replace").splitlines()
     if lines:

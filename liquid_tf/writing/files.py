@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from liquid_tf.locations import Location
+from liquid_tf.base.paths import Location
 
 _libc = ctypes.CDLL(None)
 _SYNC_FILE_RANGE_WRITE = 2

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liquid_tf.example import Example
-from liquid_tf.planning.plan import Plan
-from liquid_tf.storage.manifest import Manifest, Schema
-from liquid_tf.storage.record import annotation_parts
+from liquid_tf.storage.manifest import Manifest
+from liquid_tf.storage.records import annotation_parts
+from liquid_tf.storage.schema import Example, Schema
 from liquid_tf.writing.encoding import Encoded, encode_example
+from liquid_tf.writing.mix import Chooser
 from liquid_tf.writing.placing import deal_shards
 from liquid_tf.writing.shards import shard_pixels
 from liquid_tf.writing.tasks import Task
@@ -26,10 +26,8 @@ class _Item(NamedTuple):
         return self.example.name
 
 
-def _encode(plan: Plan, schema: Schema, exif: bool, item: _Item) -> Encoded:
-    return encode_example(
-        item.example, item.number, partial(plan.choose, item.position), schema, exif
-    )
+def _encode(chooser: Chooser, schema: Schema, exif: bool, item: _Item) -> Encoded:
+    return encode_example(item.example, item.number, partial(chooser, item.position), schema, exif)
 
 
 class Job:
@@ -49,12 +47,16 @@ class Job:
         digest.update(repr([stamp, *(len(rows) for _, rows in self._shards)]).encode())
         schema = self._base.schema
         for each in self._examples:
-            parts = annotation_parts(each, schema) if schema.boxes or schema.further else None
+            parts = (
+                annotation_parts(each, schema) if schema.boxes or schema.extra_features else None
+            )
             digest.update(ascii((each.name, each.split, each.label, each.weight, parts)).encode())
         return digest.hexdigest()
 
-    def tasks(self, plan: Plan, exif: bool, first_numbers: Mapping[str, int]) -> Iterator[Task]:
-        encode = partial(_encode, plan, self._base.schema, exif)
+    def tasks(
+        self, chooser: Chooser, exif: bool, first_numbers: Mapping[str, int]
+    ) -> Iterator[Task]:
+        encode = partial(_encode, chooser, self._base.schema, exif)
         for split, rows in self._shards:
             first = first_numbers.get(split, 0)
             items = [_Item(self._examples[i], first + n, at) for i, n, at in rows.tolist()]

@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from liquid_tf.errors import InputError
-from liquid_tf.native import FORMATS
+from liquid_tf.base.errors import InputError
+from liquid_tf.images.formats import FORMATS, PACKED, SOURCE, Encodings, Format
 
 AUTO = "auto"
 MixLike = str | Mapping[str, float]
@@ -43,7 +43,7 @@ def parse_mix(mix: MixLike) -> dict[str, float]:
     return {name: shares[name] / total for name in FORMATS if name in shares}
 
 
-def deal(shares: dict[str, float], position: int) -> str:
+def assign_format(shares: dict[str, float], position: int) -> str:
     """The format at a position, such that every stretch of positions holds the whole mix."""
     *first, last = (name for name, share in shares.items() if share > 0)
     left = 1.0
@@ -53,3 +53,20 @@ def deal(shares: dict[str, float], position: int) -> str:
             return name
         position, left = position - before, left - shares[name]
     return last
+
+
+# With no sample to plan from, an image is packed if that takes at most this many times the bytes
+# of its file. Photos in PNG come to about 1, and JPEGs and screenshots to 2 or more.
+_UNPLANNED_GROWTH = 1.25
+
+# Gives a format to the image at a position of its split. It is a pure function, so that threads,
+# resumed runs and Beam's workers agree.
+Chooser = Callable[[int, Encodings], Format]
+
+
+def choose_by_shares(shares: dict[str, float], position: int, image: Encodings) -> Format:
+    """With `shares` bound, the chooser for a mix that was not planned on a sample."""
+    if AUTO not in shares:
+        return image.nearest(FORMATS[assign_format(shares, position)])
+    grows = SOURCE.holds(image) and PACKED.size(image) > _UNPLANNED_GROWTH * SOURCE.size(image)
+    return SOURCE if grows else PACKED

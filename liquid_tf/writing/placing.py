@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from liquid_tf.example import Example
+from liquid_tf.storage.schema import Example
 
 # RandomState, because NumPy promises that its streams never change.
 _SEED = 0

@@ -7,18 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from liquid_tf.locations import Location
-from liquid_tf.storage.index import row_type, write_index
+from liquid_tf.base.paths import Location
+from liquid_tf.storage.index import row_type, stored_rows, write_index
 from liquid_tf.storage.manifest import MANIFEST, Manifest, Split
 from liquid_tf.writing.files import drafting, names_in, put, sync
-from liquid_tf.writing.shards import Receipt, stored_rows
-from liquid_tf.writing.shelf import INDEX_NAME, SHARD_NAME, Shelf
+from liquid_tf.writing.shards import ShardResult
+from liquid_tf.writing.shelf import INDEX_NAME, SHARD_NAME, StagingPaths
 from liquid_tf.writing.staging import Staging
 
 SKIPPED = "skipped.txt"
 
 
-def _index(shelf: Shelf, base: Manifest, name: str, receipts: list[Receipt]) -> Split:
+def _index(shelf: StagingPaths, base: Manifest, name: str, receipts: list[ShardResult]) -> Split:
     old = base.splits.get(name, Split("", 0, [], None, {}, {}, {}))
     rows = np.concatenate([np.frombuffer(each.rows, row_type(base.schema)) for each in receipts])
     places = len(old.shards) + np.arange(len(receipts))
@@ -59,14 +59,14 @@ def _dataset_files(folder: Location) -> set[str]:
 
 
 def publish(
-    staging: Staging, base: Manifest, receipts: Sequence[Receipt], skipped: bytes = b""
+    staging: Staging, base: Manifest, receipts: Sequence[ShardResult], skipped: bytes = b""
 ) -> Manifest:
     """Adds the shards to `base`, whose splits, if it has any, are those in the output.
 
     If this is cut short, the output has the old manifest with all its files, or else none.
     """
     shelf, output = staging.shelf, staging.output
-    by_split: dict[str, list[Receipt]] = {}
+    by_split: dict[str, list[ShardResult]] = {}
     for receipt in receipts:
         if receipt.shard.records:
             by_split.setdefault(receipt.split, []).append(receipt)

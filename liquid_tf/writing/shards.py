@@ -10,11 +10,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from liquid_tf.locations import Location
-from liquid_tf.native import FORMATS
-from liquid_tf.storage import record
-from liquid_tf.storage.index import damaged_index, row_type, scan_index
-from liquid_tf.storage.manifest import Schema, Shard, Split
+from liquid_tf.base.paths import Location
+from liquid_tf.storage.index import row_type
+from liquid_tf.storage.manifest import Shard
+from liquid_tf.storage.records import serialize
+from liquid_tf.storage.schema import Schema
 from liquid_tf.writing.encoding import Encoded
 from liquid_tf.writing.files import drafting, start_sync
 
@@ -29,15 +29,8 @@ def shard_pixels(schema: Schema) -> float:
     return SHARD_PIXEL_BYTES / schema.pixel_bytes
 
 
-def stored_rows(folder: Location, schema: Schema, split: Split) -> np.ndarray:
-    rows, sound = map(np.concatenate, zip(*scan_index(folder, schema, split), strict=True))
-    if not sound.all():
-        raise damaged_index(folder, split)
-    return rows
-
-
 @dataclass
-class Receipt:
+class ShardResult:
     split: str
     shard: Shard
     rows: bytearray = field(default_factory=bytearray)  # For the index, in the shard's order.
@@ -46,14 +39,14 @@ class Receipt:
     stored_bytes: dict[str, int] = field(default_factory=Counter)
     input_bytes: dict[str, int] = field(default_factory=Counter)
     # Of each item that is left out: its place among the items, its name, and the cause.
-    faults: list[tuple[int, str, str]] = field(default_factory=list)
+    bad_files: list[tuple[int, str, str]] = field(default_factory=list)
 
     def to_json(self) -> bytes:
         own = {"shard": vars(self.shard), "rows": base64.b64encode(self.rows).decode()}
         return json.dumps(vars(self) | own).encode()
 
     @classmethod
-    def from_json(cls, text: bytes) -> "Receipt":
+    def from_json(cls, text: bytes) -> "ShardResult":
         content = json.loads(text)
         own = {"shard": Shard(**content["shard"]), "rows": base64.b64decode(content["rows"])}
         return cls(**content | own)
@@ -62,22 +55,22 @@ class Receipt:
 class ShardWriter:
     """Frames its own records, as TFRecordWriter would copy each payload twice more."""
 
-    def __init__(self, file: BinaryIO, receipt: Receipt, schema: Schema) -> None:
+    def __init__(self, file: BinaryIO, receipt: ShardResult, schema: Schema) -> None:
         self._file, self.receipt, self._row_type = file, receipt, row_type(schema)
         self.size = self.pixels = self._sent = 0
 
     def add(self, encoded: Encoded) -> None:
         stored, receipt = encoded.stored, self.receipt
-        pieces, spans = record.serialize(stored)
+        pieces, spans = serialize(stored)
         self._file.writelines(pieces)
         place = (0, len(receipt.numbers), self.size)
         facts = (stored.height, stored.width, stored.label, stored.weight)
-        row = (*place, *facts, FORMATS.index(stored.format), stored.orientation, *spans, 0)
+        row = (*place, *facts, stored.format.number, stored.orientation, *spans, 0)
         receipt.rows += np.array(row, self._row_type).tobytes()
         receipt.numbers.append(stored.number)
 
-        receipt.examples[stored.format] += 1
-        receipt.stored_bytes[stored.format] += len(stored.parts["image"])
+        receipt.examples[stored.format.name] += 1
+        receipt.stored_bytes[stored.format.name] += len(stored.parts["image"])
         if "mask" in stored.parts:
             receipt.stored_bytes["mask"] += len(stored.parts["mask"])
         for name, size in encoded.input_bytes.items():
@@ -93,6 +86,6 @@ class ShardWriter:
 def writing_shard(target: Location, split: str, schema: Schema) -> Iterator[ShardWriter]:
     """The shard appears, and the writer's receipt is complete, when the block ends well."""
     with drafting(target) as draft, draft.open("wb", buffering=1 << 16) as file:
-        writer = ShardWriter(file, Receipt(split, Shard(target.name, 0, 0)), schema)
+        writer = ShardWriter(file, ShardResult(split, Shard(target.name, 0, 0)), schema)
         yield writer
     writer.receipt.shard = Shard(target.name, writer.size, len(writer.receipt.numbers))

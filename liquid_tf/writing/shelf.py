@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from liquid_tf.locations import Location
+from liquid_tf.base.paths import Location
 
 STAGE = ".liquid_tf-partial"
 
@@ -14,7 +14,7 @@ INDEX_NAME = re.compile(rf"(?P<split>.+?){_TAG}\.index")
 
 
 @dataclass(frozen=True)
-class Shelf:
+class StagingPaths:
     """On a disk, shards wait in a hidden folder until all are there.
 
     Remote storage cannot rename. There they go straight to the output, with the tag in their

@@ -13,13 +13,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
-
-from liquid_tf.errors import InputError
-from liquid_tf.locations import Location
+from liquid_tf.base.errors import InputError
+from liquid_tf.base.paths import Location
+from liquid_tf.base.tf_compat import imported_tensorflow
 from liquid_tf.storage.manifest import MANIFEST
 from liquid_tf.writing.files import names_in, put, read_if_there, remove
-from liquid_tf.writing.shelf import STAGE, Shelf
+from liquid_tf.writing.shelf import STAGE, StagingPaths
 
 _JOB = "job.json"
 
@@ -32,7 +31,7 @@ class Staging:
             shards. With None, no run can.
     """
 
-    shelf: Shelf
+    shelf: StagingPaths
 
     def __init__(
         self,
@@ -126,7 +125,7 @@ class Staging:
                 f"Going on from an earlier run. Finished shards: {finished}." if finished else ""
             )
         self.check_claim()
-        self.shelf = Shelf(self.output, job["tag"])
+        self.shelf = StagingPaths(self.output, job["tag"])
         self.shelf.folder.mkdir(parents=True, exist_ok=True)
         if isinstance(self.shelf.folder, Path):
             for draft in self.shelf.folder.glob("*.draft"):
@@ -187,7 +186,9 @@ class Staging:
             return
         remove(self.scratch)
         self._release()
-        if isinstance(error, OSError | tf.errors.OpError):
+        if isinstance(error, OSError) or (
+            (tf := imported_tensorflow()) and isinstance(error, tf.errors.OpError)
+        ):
             cause = str(getattr(error, "message", error)).rstrip(".")
             raise OSError(
                 f"{cause}. The finished shards are kept, and the same command goes on from them."

@@ -6,19 +6,20 @@ from itertools import count
 
 from tqdm import tqdm
 
+from liquid_tf.base.threads import in_order
 from liquid_tf.storage.manifest import Manifest
 from liquid_tf.writing.faults import refusal
 from liquid_tf.writing.publish import publish
-from liquid_tf.writing.shards import Receipt
-from liquid_tf.writing.shelf import SHARD_NAME, Shelf
+from liquid_tf.writing.shards import ShardResult
+from liquid_tf.writing.shelf import SHARD_NAME, StagingPaths
 from liquid_tf.writing.staging import Staging
-from liquid_tf.writing.tasks import Crew, Task, in_order, write_shard
+from liquid_tf.writing.tasks import EncoderPool, Task, write_shard
 
 # One is encoded, while the others are synced or uploaded.
 _SHARDS_AT_ONCE = 3
 
 
-def named(tasks: Iterable[Task], shelf: Shelf, base: Manifest) -> Iterator[tuple[Task, str]]:
+def named(tasks: Iterable[Task], shelf: StagingPaths, base: Manifest) -> Iterator[tuple[Task, str]]:
     """Each task with the name of its shard, which is numbered after those of `base`."""
     numbers = {
         name: count(1 + int(match["number"]))
@@ -31,16 +32,20 @@ def named(tasks: Iterable[Task], shelf: Shelf, base: Manifest) -> Iterator[tuple
 
 def write_here(
     staging: Staging, tasks: Iterable[Task], base: Manifest, threads: int | None, bar: tqdm
-) -> list[Receipt]:
-    def write(job: tuple[Task, str]) -> Receipt:
+) -> list[ShardResult]:
+    def write(job: tuple[Task, str]) -> ShardResult:
         staging.check_claim()
         receipt = write_shard(*job, staging.shelf, base.schema, crew)
-        if receipt.faults:  # The whole list comes only at the end.
-            bar.set_postfix_str(f"bad files, such as {receipt.faults[0][1]!r}")
+        if receipt.bad_files:  # The whole list comes only at the end.
+            bar.set_postfix_str(f"bad files, such as {receipt.bad_files[0][1]!r}")
         return receipt
 
     jobs = named(tasks, staging.shelf, base)
-    with bar, ThreadPoolExecutor(_SHARDS_AT_ONCE) as lanes, Crew(threads, bar.update) as crew:
+    with (
+        bar,
+        ThreadPoolExecutor(_SHARDS_AT_ONCE) as lanes,
+        EncoderPool(threads, bar.update) as crew,
+    ):
         return list(in_order(lanes, write, jobs, _SHARDS_AT_ONCE - 1))
 
 
@@ -48,9 +53,9 @@ def progress_bar(total: int, verbose: bool, doing: str = "converting") -> tqdm:
     return tqdm(desc=doing, total=total, unit=" images", disable=not verbose)
 
 
-def late_faults(receipts: Sequence[Receipt]) -> list[tuple[str, str]]:
+def late_faults(receipts: Sequence[ShardResult]) -> list[tuple[str, str]]:
     """The name and the message of each item that its task could not encode."""
-    return [(name, message) for receipt in receipts for _, name, message in receipt.faults]
+    return [(name, message) for receipt in receipts for _, name, message in receipt.bad_files]
 
 
 def store(

@@ -1,20 +1,19 @@
 """`write_shard`: the one unit of work, which threads here and Beam's workers both run."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from threading import Lock
 from typing import Any, TypeVar
 
-from liquid_tf.errors import InputError
-from liquid_tf.machine import cores
-from liquid_tf.storage.manifest import Schema
+from liquid_tf.base.errors import InputError
+from liquid_tf.base.threads import cores, in_order
+from liquid_tf.storage.schema import Schema
 from liquid_tf.writing.encoding import Encoded
 from liquid_tf.writing.files import put
-from liquid_tf.writing.shards import Receipt, writing_shard
-from liquid_tf.writing.shelf import Shelf
+from liquid_tf.writing.shards import ShardResult, writing_shard
+from liquid_tf.writing.shelf import StagingPaths
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -29,18 +28,7 @@ class Task:
     encode: Callable[[Any], Encoded]  # An InputError leaves the item out, as a fault.
 
 
-def in_order(pool: Executor, work: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
-    """As `pool.map`, but with few results in memory at a time."""
-    pending: deque[Future[R]] = deque()
-    for item in items:
-        pending.append(pool.submit(work, item))
-        if len(pending) > ahead:
-            yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
-
-
-class Crew:
+class EncoderPool:
     """The threads that encode. Leaving a `with` block stops them, and all who wait for them."""
 
     def __init__(self, threads: int | None, progress: Callable[[int], object] = int) -> None:
@@ -65,30 +53,32 @@ class Crew:
             self.progress(len(done))
             yield from done
 
-    def __enter__(self) -> "Crew":
+    def __enter__(self) -> "EncoderPool":
         return self
 
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(cancel_futures=True)
 
 
-def _finished(task: Task, name: str, shelf: Shelf, crew: Crew) -> Receipt | None:
+def _finished(task: Task, name: str, shelf: StagingPaths, crew: EncoderPool) -> ShardResult | None:
     """The receipt of an earlier attempt, if its shard is still there."""
     try:
-        receipt = Receipt.from_json(shelf.receipt(name).read_bytes())
+        receipt = ShardResult.from_json(shelf.receipt(name).read_bytes())
         if shelf.place(name).stat().st_size != receipt.shard.size:
             return None
     except (FileNotFoundError, ValueError):
         return None
     # A file that could not be read then may be readable now.
-    retried = crew.map(task.encode, [task.items[place] for place, _, _ in receipt.faults])
+    retried = crew.map(task.encode, [task.items[place] for place, _, _ in receipt.bad_files])
     if not all(isinstance(each, InputError) for each in retried):
         return None
     crew.progress(receipt.shard.records)
     return receipt
 
 
-def write_shard(task: Task, name: str, shelf: Shelf, schema: Schema, crew: Crew) -> Receipt:
+def write_shard(
+    task: Task, name: str, shelf: StagingPaths, schema: Schema, crew: EncoderPool
+) -> ShardResult:
     """Any number of attempts, in turn or at once, leave the same shard and the same receipt."""
     with ExitStack() as shard, crew.turn:
         if receipt := _finished(task, name, shelf, crew):
@@ -96,7 +86,7 @@ def write_shard(task: Task, name: str, shelf: Shelf, schema: Schema, crew: Crew)
         writer = shard.enter_context(writing_shard(shelf.place(name), task.split, schema))
         for place, encoded in enumerate(crew.map(task.encode, task.items)):
             if isinstance(encoded, InputError):
-                writer.receipt.faults.append((place, str(task.items[place]), str(encoded)))
+                writer.receipt.bad_files.append((place, str(task.items[place]), str(encoded)))
             else:
                 writer.add(encoded)
     put(shelf.receipt(name), writer.receipt.to_json())

@@ -8,14 +8,12 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from liquid_tf.errors import InputError, check_integer
-from liquid_tf.example import Example
-from liquid_tf.locations import PathLike, locate
-from liquid_tf.native import MAX_CHANNELS
+from liquid_tf.base.errors import InputError, check_integer
+from liquid_tf.base.native import MAX_CHANNELS
+from liquid_tf.base.paths import PathLike, locate
+from liquid_tf.sources import arguments
 from liquid_tf.sources.names import check_split
-from liquid_tf.storage.features import as_arrays, join_features
-from liquid_tf.storage.manifest import Schema
-from liquid_tf.writing import arguments
+from liquid_tf.storage.schema import Example, Schema, as_arrays, join_features
 from liquid_tf.writing.builder import Builder
 from liquid_tf.writing.mix import MixLike
 
@@ -120,8 +118,8 @@ class Writer:
             None if features is None else as_arrays(features, name),
         )
         own = Schema(kind.channels, kind.dtype, mask_dtype, label is not None, boxes is not None)
-        further = join_features(self._schema.further if self._schema else None, example)
-        own = replace(own, iscrowd=iscrowd is not None, further=further)
+        further = join_features(self._schema.extra_features if self._schema else None, example)
+        own = replace(own, iscrowd=iscrowd is not None, extra_features=further)
         highest = self._highest_label_with(example)
         self._schema = self._fitted(own, name)
         self._highest_label = highest
@@ -139,7 +137,7 @@ class Writer:
     def _fitted(self, own: Schema, name: str) -> Schema:
         """The dataset's schema, if an example with its `own` one can join it."""
         schema = self._schema or replace(own, channels=self._channels or own.channels)
-        schema = replace(schema, further=own.further)
+        schema = replace(schema, extra_features=own.extra_features)
         own = replace(own, iscrowd=own.iscrowd or schema.iscrowd)  # Left out, it is 0.
         if own.features != schema.features:
             raise InputError(

@@ -13,16 +13,16 @@ from golden_inputs import GOLDEN
 from reloading import load_whole
 
 import liquid_tf
-from liquid_tf import inspection
-from liquid_tf.errors import InputError
+from liquid_tf.base.errors import InputError
+from liquid_tf.jobs import inspection
+from liquid_tf.jobs.append import next_numbers
 from liquid_tf.loading.opening import Arguments, check_shards, open_split
 from liquid_tf.loading.order import read_blocks, read_cumulative_weights
-from liquid_tf.planning.records import read_record
 from liquid_tf.storage import index, manifest
+from liquid_tf.storage.index import stored_rows
 from liquid_tf.storage.info import summary
+from liquid_tf.storage.records import read_record
 from liquid_tf.storage.verify import find_damage
-from liquid_tf.writing.append import next_numbers
-from liquid_tf.writing.shards import stored_rows
 
 # The errors that users may see.
 REFUSALS = (InputError, FileNotFoundError, tf.errors.DataLossError, tf.errors.InvalidArgumentError)

@@ -13,13 +13,15 @@ import tensorflow as tf
 from golden_inputs import pixels
 from PIL import Image
 
-from liquid_tf import pictures
-from liquid_tf.errors import InputError
-from liquid_tf.pictures import arrays, ordinary
-from liquid_tf.source_format import decode_source, is_source
-from liquid_tf.sources.listing import Reading
+from liquid_tf.base.errors import InputError
+from liquid_tf.base.native import decode_source
+from liquid_tf.images import fast_decode
+from liquid_tf.images.files import probe, read_image
+from liquid_tf.images.formats import Encodings
+from liquid_tf.images.pixels import array_as_file
+from liquid_tf.sources.listing import InputOptions
 from liquid_tf.sources.read import read_input
-from liquid_tf.storage.record import masked_checksum
+from liquid_tf.storage.records import masked_checksum
 
 _MOST_PIXELS = 1 << 16  # Larger images are slow, and reach no other code.
 _PIXELS = pixels(0)[8:25, :19]
@@ -53,7 +55,7 @@ class Pictures:
         *(_saved("PNG", mode) for mode in ("RGB", "L", "RGBA", "P")),
         _saved("PNG", turn=8),
         imagecodecs.png_encode(_PIXELS.astype(np.uint16) * 255),
-        arrays.pack(_PIXELS[:3, :3]),
+        array_as_file(_PIXELS[:3, :3]),
         imagecodecs.tiff_encode(_PIXELS[:5, :5].astype(np.uint16)),
     )
 
@@ -61,18 +63,18 @@ class Pictures:
         pass
 
     def __call__(self, data):
-        data = _sealed_png(data) if data.startswith(ordinary.PNG) else data
+        data = _sealed_png(data) if data.startswith(fast_decode.PNG) else data
         try:
-            kind = pictures.probe(data, "file")
+            kind = probe(data, "file")
             if kind.height * kind.width > _MOST_PIXELS:
                 return False
-            kind = pictures.probe(data, "file", thorough=True)
-            decoded = pictures.read_image(data, kind.channels, "file")
+            kind = probe(data, "file", thorough=True)
+            decoded = read_image(data, kind.channels, "file")
         except InputError:
             return False
         assert decoded.upright().shape == (*kind.size(True), kind.channels)
         assert decoded.stored.size and decoded.stored.dtype == kind.dtype
-        if decoded.ordinary and is_source(data, kind.channels, kind.dtype):
+        if decoded.loads_as_is and Encodings(data, decoded).loads_as_is:
             loaded = decode_source(data, decoded.stored.shape, kind.dtype)
             assert np.array_equal(loaded, decoded.stored)
         return True
@@ -162,8 +164,8 @@ class Containers:
             name, data = "in.tfrecord", _sealed_records(data)
         (path := self._scratch / name).write_bytes(data)
         with suppress(InputError):
-            listing = read_input(str(path), Reading(), self._scratch / "spool")
+            listing = read_input(str(path), InputOptions(), self._scratch / "spool")
             for example in listing.examples:
                 assert len(example.image.read_bytes()) <= example.image.stat()[0]
-            return not listing.faults
+            return not listing.bad_files
         return False

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import atheris
 
-sys.path[0] = str(Path(__file__).parents[1])
+sys.path[:1] = (str(Path(__file__).parents[1] / folder) for folder in (".", "helpers"))
 with atheris.instrument_imports(include=["liquid_tf"]):
     from fuzz import datasets, files
 

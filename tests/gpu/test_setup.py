@@ -8,10 +8,9 @@ import tensorflow as tf
 from support import batches, capture, totals
 
 import liquid_tf
-from liquid_tf.gpu import kernels, selftest
-from liquid_tf.monitoring.figures import read_figures
-from liquid_tf.monitoring.steps import StepClock
-from liquid_tf.tfdata import devices
+from liquid_tf.loading import kernels
+from liquid_tf.tfdata import devices, selftest
+from liquid_tf.tfdata.figures import StepClock, read_figures
 
 
 @pytest.fixture
@@ -89,7 +88,7 @@ def test_the_figures_and_the_trace_show_the_gpus_part(mixed, tmp_path):
 
 def test_a_profile_measures_the_gpu(numbered, tmp_path, monkeypatch):
     # It reads a byte back with one of TensorFlow's kernels, which does nothing here.
-    monkeypatch.setattr("liquid_tf.planning.hardware.pcie_rate", lambda device: 1e10)
+    monkeypatch.setattr("liquid_tf.planning.measure.pcie_rate", lambda device: 1e10)
     liquid_tf.profile(numbered, device="gpu", seconds=0.05).save(tmp_path / "profile.json")
     saved = json.loads((tmp_path / "profile.json").read_text())
     assert saved["gpus"] == len(tf.config.list_logical_devices("GPU")) == 2

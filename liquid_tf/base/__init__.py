@@ -1,0 +1,1 @@
+"""Errors, paths, remote storage, units, threads, and the native library."""

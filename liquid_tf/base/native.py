@@ -1,0 +1,123 @@
+"""Loads the engine's library, and holds the types and limits that Python shares with it."""
+
+import ctypes
+import os
+import struct
+from collections.abc import Mapping
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from liquid_tf.base.errors import InputError, data_loss
+
+LIBRARY = Path(__file__).parents[1] / "_engine.so"
+if not LIBRARY.exists():
+    raise ImportError(
+        f"{LIBRARY} has not been built. Run `pip install .` and import liquid_tf from outside its "
+        "source folder, or run `pip install -e .` to build it in place."
+    )
+# The functions of custom_ops/engine/engine.h.
+functions = ctypes.CDLL(str(LIBRARY))
+functions.liquid_error.restype = ctypes.c_char_p
+
+# The filters of custom_ops/geometry/placement.h.
+BILINEAR, ANTIALIAS, NEAREST = range(3)
+
+MAX_CHANNELS = 16
+MAX_SIDE = 2**20
+MAX_PIXELS = 2**28
+MAX_IMAGE_BYTES = 2**30
+
+_INVALID_ARGUMENT, _DATA_LOSS = 3, 15
+
+
+def integers(*names: str) -> list[tuple[str, Any]]:
+    return [(name, ctypes.c_int64) for name in names]
+
+
+class Shape(ctypes.Structure):
+    _fields_ = integers("height", "width", "channels", "depth")
+
+    @classmethod
+    def of(cls, pixels: np.ndarray) -> Any:
+        height, width, channels = pixels.shape
+        return ctypes.byref(
+            cls(height=height, width=width, channels=channels, depth=pixels.itemsize)
+        )
+
+
+class _Window(ctypes.Structure):
+    _fields_ = integers("top", "left", "height", "width")
+
+
+class Loan(ctypes.Structure):
+    """LiquidLoan: the engine's memory, which is ours until `take` has copied it."""
+
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("owner", ctypes.c_void_p),
+        ("release", ctypes.PYFUNCTYPE(None, ctypes.c_void_p)),
+    )
+
+    def take(self, size: int) -> bytes:
+        try:
+            return ctypes.string_at(self.data, size)
+        finally:
+            self.release(self.owner)
+
+
+def check(code: int) -> None:
+    """Raises the error of a call that returned `code`."""
+    if code == 0:
+        return
+    message = functions.liquid_error().decode(errors="backslashreplace")
+    if code == _DATA_LOSS:
+        raise data_loss(message)
+    raise (InputError if code == _INVALID_ARGUMENT else OSError)(message)
+
+
+def decode(data: bytes, shape: tuple[int, ...], dtype: np.dtype | str) -> np.ndarray | None:
+    """Decodes an image in our codec. Returns None unless it is valid and has that shape."""
+    pixels, found, loan = np.empty(shape, dtype), Shape(), Loan()
+    size, window = ctypes.c_size_t(len(data)), _Window(height=shape[0], width=shape[1])
+    if functions.liquid_read_shape(data, size, ctypes.byref(found)) != 0:
+        return None
+    if (found.height, found.width, found.channels, found.depth) != (*shape, pixels.itemsize):
+        return None
+    if functions.liquid_decode(data, size, ctypes.byref(window), ctypes.byref(loan)) != 0:
+        return None
+    return np.frombuffer(loan.take(pixels.nbytes), dtype).reshape(shape)
+
+
+def decode_source(data: bytes, shape: tuple[int, ...], dtype: np.dtype | str) -> np.ndarray | None:
+    """The same for a JPEG or a PNG. `shape` is that before any EXIF rotation."""
+    pixels, size = np.empty(shape, dtype), ctypes.c_size_t(len(data))
+    failed = functions.liquid_decode_source(data, size, Shape.of(pixels), pixels.ctypes)
+    return None if failed else pixels
+
+
+# Settings cross to the engine as the named fields that custom_ops/base/fields.h reads.
+Fields = Mapping[str, Any]
+
+
+def _value(value: Any) -> bytes:
+    if isinstance(value, Integral | np.bool_):
+        return struct.pack("<q", int(value))
+    if isinstance(value, float):
+        return struct.pack("<d", value)
+    if isinstance(value, np.ndarray):
+        return value.tobytes()
+    return pack(value) if isinstance(value, Mapping) else os.fsencode(value)
+
+
+def pack(fields: Fields) -> bytes:
+    """A value is a number, text, an array, more fields or a list of those. None is left out."""
+    pieces: list[bytes] = []
+    for name, value in fields.items():
+        for each in value if isinstance(value, list) else [value]:
+            if each is not None:
+                data = _value(each)
+                pieces += (name.encode(), b"\0", struct.pack("<Q", len(data)), data)
+    return b"".join(pieces)

@@ -1,1 +1,0 @@
-"""Compiles the GPU's kernels, and tests the GPU path before it is trusted."""

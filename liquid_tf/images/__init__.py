@@ -1,0 +1,1 @@
+"""Reads image files, and encodes and decodes the stored formats."""

@@ -1,0 +1,160 @@
+"""The formats that an image can be stored in. docs/architecture.md says how to add one."""
+
+import ctypes
+from dataclasses import dataclass
+from functools import cached_property
+
+import google_crc32c
+import numpy as np
+
+from liquid_tf.base import native
+from liquid_tf.images.pixels import Decoded, ImageHeader
+
+_JPEG_MAGIC, _PNG_MAGIC = b"\xff\xd8\xff", b"\x89PNG"
+BAND_ROWS = 64
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """One way of decoding, with its typical CPU time through the whole loader.
+
+    The times are fitted to photos and screenshots of 32 to 1,242 pixels a side, on an AMD Zen 3.
+    """
+
+    name: str
+    image_nanoseconds: float
+    pixel_byte_nanoseconds: float
+    stored_byte_nanoseconds: float
+
+
+@dataclass(frozen=True)
+class Format:
+    """A format of our own codec, which holds any image. docs/format.md specifies the bytes.
+
+    Attributes:
+        number: What the index and custom_ops/codec/format.h call it.
+        on_gpu: Whether a GPU can decode it.
+        tiled: Whether a crop reads only the bands under its window.
+        keeps_file: Whether it holds the user's file itself, whose EXIF rotation is still to come.
+        most_saved: If set, `auto` spares the slow encoding unless it could matter. It is the
+            largest share of `packed`'s bytes that this format saves.
+    """
+
+    name: str
+    number: int
+    decoders: tuple[Decoder, ...]
+    on_gpu: bool = True
+    tiled: bool = True
+    keeps_file: bool = False
+    most_saved: float | None = None
+
+    def holds(self, image: "Encodings") -> bool:
+        return True
+
+    def encode(self, image: "Encodings") -> bytes:
+        return self.encode_pixels(image.decoded.upright())
+
+    def encode_pixels(self, pixels: np.ndarray) -> bytes:
+        """`pixels` is [height, width, channels], of uint8 or uint16."""
+        pixels = np.ascontiguousarray(pixels, f"=u{pixels.itemsize}")
+        encoded, size = native.Loan(), ctypes.c_size_t()
+        results = ctypes.byref(encoded), ctypes.byref(size)
+        shape = native.Shape.of(pixels)
+        native.check(native.functions.liquid_encode(self.number, shape, pixels.ctypes, *results))
+        return encoded.take(size.value)
+
+    def reopen(self, payload: bytes, header: ImageHeader) -> "Encodings | None":
+        """Decodes a stored image as the loader does. Returns None if it is malformed."""
+        shape = (header.height, header.width, header.channels)
+        pixels = native.decode(payload, shape, header.dtype)
+        return None if pixels is None else Encodings(pixels, Decoded(pixels))
+
+    def size(self, image: "Encodings") -> int:
+        return len(image.payload(self))
+
+    def decoder_of(self, image: "Encodings") -> Decoder:
+        return self.decoders[0]
+
+    def checksum(self, payload: bytes) -> int:
+        """The one that the index keeps: the header's, which covers those of the bands."""
+        bands = -(-int.from_bytes(payload[8:12], "little") // BAND_ROWS)
+        return google_crc32c.value(payload[: 16 + 8 * bands])
+
+
+class _Raw(Format):
+    def size(self, image: "Encodings") -> int:
+        return image.pixel_bytes
+
+
+class _Source(Format):
+    """The user's own JPEG or PNG, if the loader decodes it to exactly the right pixels."""
+
+    def holds(self, image: "Encodings") -> bool:
+        return image.loads_as_is
+
+    def encode(self, image: "Encodings") -> bytes:
+        return bytes(image.original)
+
+    def reopen(self, payload: bytes, header: ImageHeader) -> "Encodings | None":
+        shape = (header.height, header.width, header.channels)
+        pixels = native.decode_source(payload, shape, header.dtype)
+        if pixels is None:
+            return None
+        return Encodings(payload, Decoded(pixels, header.orientation, loads_as_is=True))
+
+    def decoder_of(self, image: "Encodings") -> Decoder:
+        return _PNG if image.payload(self).startswith(_PNG_MAGIC) else _JPEG
+
+    def checksum(self, payload: bytes) -> int:
+        return google_crc32c.value(payload)
+
+
+_JPEG, _PNG = Decoder("jpeg", 100_000, 1.3, 14.0), Decoder("png", 120_000, 3.0, 16.0)
+
+SOURCE = _Source("source", 0, (_JPEG, _PNG), on_gpu=False, tiled=False, keeps_file=True)
+DENSE = Format("dense", 1, (Decoder("dense", 25_000, 0.35, 1.15),), most_saved=0.3)
+PACKED = Format("packed", 2, (Decoder("packed", 25_000, 0.25, 0.5),))
+RAW = _Raw("raw", 3, (Decoder("raw", 25_000, 0.0, 0.55),))
+
+FORMATS = {format.name: format for format in (SOURCE, DENSE, PACKED, RAW)}
+FORMAT_BY_NUMBER = {format.number: format for format in FORMATS.values()}
+MASK_FORMAT = PACKED
+FALLBACK_FORMAT = DENSE  # For an image that the format it is assigned cannot hold.
+
+
+class Encodings:
+    """One image in all the formats that hold it. Each is encoded when it is first asked for.
+
+    Attributes:
+        original: The file's bytes, or the array that the user gave.
+    """
+
+    def __init__(self, original: bytes | np.ndarray, decoded: Decoded) -> None:
+        self.original, self.decoded = original, decoded
+        self.pixel_bytes = decoded.stored.nbytes
+        self._payloads: dict[str, bytes] = {}
+
+    @cached_property
+    def loads_as_is(self) -> bool:
+        """Whether the loader, given the original file, would see exactly these pixels."""
+        data, pixels = self.original, self.decoded.stored
+        if not isinstance(data, bytes):
+            return False
+        channels = pixels.shape[2]
+        is_jpeg = data.startswith(_JPEG_MAGIC) and pixels.dtype == "uint8" and channels in (1, 3)
+        is_png = data.startswith(_PNG_MAGIC) and channels in (1, 3, 4)
+        if not (is_jpeg or is_png):
+            return False
+        if self.decoded.loads_as_is:
+            return True
+        loaded = native.decode_source(data, pixels.shape, pixels.dtype)
+        return loaded is not None and np.array_equal(loaded, pixels)
+
+    def nearest(self, format: Format) -> Format:
+        """The format that the image gets when `format` is asked for."""
+        return format if format.holds(self) else FALLBACK_FORMAT
+
+    def payload(self, format: Format) -> bytes:
+        if format.name not in self._payloads:
+            self._payloads[format.name] = format.encode(self)
+        return self._payloads[format.name]

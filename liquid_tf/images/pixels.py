@@ -1,0 +1,107 @@
+"""Arrays of pixels: their limits, and exact changes of orientation, channels and depth."""
+
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+
+from liquid_tf.base import native
+from liquid_tf.base.errors import InputError
+
+MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+
+
+@dataclass(frozen=True, slots=True)
+class ImageHeader:
+    """What a header says of an image."""
+
+    channels: int
+    dtype: str
+    height: int = 0  # As the file lays it out.
+    width: int = 0
+    orientation: int = 1
+
+    def size(self, exif: bool) -> tuple[int, int]:
+        turned = exif and self.orientation >= 5
+        return (self.width, self.height) if turned else (self.height, self.width)
+
+
+@dataclass(frozen=True)
+class Decoded:
+    stored: np.ndarray  # [height, width, channels], as the file lays it out.
+    orientation: int = 1
+    loads_as_is: bool = False  # The loader is known to decode the file to `stored`.
+
+    def upright(self) -> np.ndarray:
+        pixels = self.stored.swapaxes(0, 1) if self.orientation >= 5 else self.stored
+        down = -1 if self.orientation in (3, 4, 7, 8) else 1
+        across = -1 if self.orientation in (2, 3, 6, 7) else 1
+        return pixels[::down, ::across]
+
+
+def as_orientation(tag: object) -> int:
+    return next((orientation for orientation in range(2, 9) if tag == orientation), 1)
+
+
+def check_limits(name: str, height: int, width: int, pixel_bytes: int) -> None:
+    pixels = height * width
+    too_many = pixels > native.MAX_PIXELS or pixels * pixel_bytes > native.MAX_IMAGE_BYTES
+    if too_many or max(height, width) > native.MAX_SIDE:
+        raise InputError(
+            f"{name} has {height}x{width} pixels, past the limit of 2^28 pixels, 2^20 a side "
+            "and 1 GiB. Cut it into tiles."
+        )
+
+
+def with_depth(pixels: np.ndarray, dtype: str | None) -> np.ndarray:
+    """Keeps black and white what they are. Narrowing keeps the high byte, as Pillow does."""
+    if dtype is None or pixels.dtype == dtype:
+        return pixels
+    return (pixels >> 8).astype(np.uint8) if dtype == "uint8" else pixels.astype(np.uint16) * 257
+
+
+def narrowed(values: np.ndarray, dtype: str, name: str) -> np.ndarray:
+    if values.dtype != dtype and (values.min() < 0 or values.max() > np.iinfo(dtype).max):
+        raise InputError(
+            f"{name} has values from {values.min()} to {values.max()}, which do not fit {dtype}."
+        )
+    return values.astype(dtype, copy=False)
+
+
+def with_channels(pixels: np.ndarray, channels: int, name: str) -> np.ndarray:
+    """Converts between grey, grey with alpha, RGB and RGBA as Pillow does, at either depth."""
+    have = pixels.shape[2]
+    if have == channels:
+        return pixels
+    if have not in MODES or channels not in MODES:
+        raise InputError(f"{name} has {have} channels, which cannot be made into {channels}.")
+    colour = pixels[..., : 1 if have < 3 else 3]
+    if channels >= 3:
+        colour = np.broadcast_to(colour, (*pixels.shape[:2], 3))
+    elif have >= 3:
+        luma = colour @ np.array([[19595], [38470], [7471]], np.uint32)
+        colour = ((luma + 0x8000) >> 16).astype(pixels.dtype)
+    if channels % 2 == 1:
+        return colour
+    opaque = np.full_like(pixels[..., :1], np.iinfo(pixels.dtype).max)
+    return np.concatenate([colour, opaque if have % 2 else pixels[..., -1:]], axis=2)
+
+
+ARRAY_MAGIC = b"LQTF-raw"
+_ARRAY_HEADER = struct.Struct("<8s4I")  # The magic, height, width, channels, and bytes a sample.
+
+
+def array_as_file(pixels: np.ndarray) -> bytes:
+    """`pixels` is uint8 or uint16 [height, width, channels]."""
+    return _ARRAY_HEADER.pack(ARRAY_MAGIC, *pixels.shape, pixels.itemsize) + pixels.tobytes()
+
+
+def array_header(head: bytes) -> ImageHeader:
+    _, height, width, channels, itemsize = _ARRAY_HEADER.unpack_from(head)
+    return ImageHeader(channels, f"uint{8 * itemsize}", height, width)
+
+
+def array_of_file(data: bytes) -> np.ndarray:
+    own = array_header(data)
+    samples = np.frombuffer(data, own.dtype, offset=_ARRAY_HEADER.size)
+    return samples.reshape(own.height, own.width, own.channels)

@@ -1,0 +1,1 @@
+"""Whole tasks that the commands run: convert, remix, profile and inspect."""

@@ -1,0 +1,153 @@
+"""What `inspect` shows beyond the manifest: how often each class occurs, and some examples."""
+
+import io
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from liquid_tf.base.errors import InputError
+from liquid_tf.base.paths import Location
+from liquid_tf.images.drawing import class_name, contact_sheet, draw
+from liquid_tf.storage.index import read_column
+from liquid_tf.storage.manifest import Manifest
+
+# Counting pixels means decoding, so it is done on a sample of each split.
+_MOST_MASKS = 200
+_SHEET_EXAMPLES, _SHEET_SIDE = 25, 256
+
+Counts = dict[str, dict[str, Counter[int]]]  # By what is counted, by split, and by class id.
+
+
+def _counted(ids: np.ndarray) -> Counter[int]:
+    counts = np.bincount(ids.ravel())
+    return Counter({int(id): int(counts[id]) for id in np.flatnonzero(counts)})
+
+
+def _load(folder: Location, split: str, **arguments: Any) -> Any:
+    from liquid_tf.tfdata.dataset import dataset
+
+    return dataset(str(folder), split=split, seed=0, device="cpu", **arguments)
+
+
+def _label_ids(folder: Location, manifest: Manifest, split: str) -> Iterator[np.ndarray]:
+    yield read_column(folder, manifest.schema, manifest.splits[split], "label")
+
+
+def _box_ids(folder: Location, manifest: Manifest, split: str) -> Iterator[np.ndarray]:
+    batches = _load(folder, split, features="boxes", image_size=1, batch_size=256, shuffle=False)
+    for boxes in tqdm(batches, "counting boxes", leave=False, delay=2, disable=None):
+        ids = boxes["labels"].numpy()
+        yield ids[ids >= 0]
+
+
+def _mask_ids(folder: Location, manifest: Manifest, split: str) -> Iterator[np.ndarray]:
+    masks = _load(folder, split, features="mask", batch_size=None, shuffle=True)
+    return masks.take(_MOST_MASKS).as_numpy_iterator()
+
+
+def count_classes(folder: Location, manifest: Manifest, splits: list[str]) -> Counts:
+    schema = manifest.schema
+    return {
+        what: {
+            split: sum(map(_counted, read(folder, manifest, split)), Counter[int]())
+            for split in splits
+        }
+        for what, present, read in (
+            ("examples", schema.labels, _label_ids),
+            ("boxes", schema.boxes, _box_ids),
+            ("pixels", schema.mask_dtype, _mask_ids),
+        )
+        if present
+    }
+
+
+def _ids(manifest: Manifest, by_split: dict[str, Counter[int]]) -> list[int]:
+    """A named class that never occurs is listed too, and so is an id that has no name."""
+    return sorted(set(range(len(manifest.class_names))).union(*by_split.values()))
+
+
+def count_tables(manifest: Manifest, counts: Counts) -> Iterator[str]:
+    for what, by_split in counts.items():
+        sampled = what == "pixels" and any(
+            manifest.splits[split].length > _MOST_MASKS for split in by_split
+        )
+        ids = _ids(manifest, by_split)
+        columns = {"id": ids}
+        if (categories := manifest.category_ids) and what != "pixels":
+            columns["category"] = [categories[id] for id in ids]
+        cells = [[head, *map(str, column)] for head, column in columns.items()]
+        cells += [[split, *(str(own[id]) for id in ids)] for split, own in by_split.items()]
+        widths = [max(map(len, column)) + 2 for column in cells]
+        # The names come last, where no length or script can push the numbers out of line.
+        names = ["class", *(class_name(manifest.class_names, id) for id in ids)]
+        lines = [f"{what} by class" + f", in up to {_MOST_MASKS} masks a split" * sampled]
+        for name, *row in zip(names, *cells, strict=True):
+            lines.append(f"{''.join(map(str.rjust, row, widths))}  {name}")
+        yield "\n".join(lines)
+
+
+def as_dict(manifest: Manifest, counts: Counts, splits: list[str]) -> dict[str, Any]:
+    """For `--json`. docs/storage.md lists the keys."""
+    ids = {what: _ids(manifest, by_split) for what, by_split in counts.items()}
+
+    def describe(name: str) -> dict[str, Any]:
+        split = manifest.splits[name]
+        return {
+            "length": split.length,
+            "shards": len(split.shards),
+            "bytes": split.size,
+            "image_size": split.image_size,
+            "mix": split.mix,
+            "stored_bytes": split.stored_bytes,
+            "input_bytes": split.input_bytes,
+            "class_counts": {
+                what: {id: by_split[name][id] for id in ids[what]}
+                for what, by_split in counts.items()
+            },
+            "masks_counted": min(split.length, _MOST_MASKS) if "pixels" in counts else 0,
+        }
+
+    return {
+        "schema": manifest.schema.to_json(),
+        "class_names": manifest.class_names,
+        "category_ids": manifest.category_ids,
+        "category_labels": manifest.category_labels,
+        "splits": {name: describe(name) for name in splits},
+    }
+
+
+def save_sheet(folder: Location, manifest: Manifest, split: str, file: Location) -> None:
+    """Always of the same examples, drawn at random."""
+    format = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}.get(
+        PurePath(file.name).suffix.lower()
+    )
+    if format is None:
+        raise InputError(f"The contact sheet's name must end in .png or .jpg, but is {file}.")
+    features = [
+        f for f in ("image", "name", "mask", "boxes", "label") if f in manifest.schema.features
+    ]
+    batches = _load(
+        folder,
+        split,
+        features=features,
+        batch_size=_SHEET_EXAMPLES,
+        image_size=_SHEET_SIDE,
+        crop="letterbox",
+        antialias=True,
+        shuffle=True,
+    )
+    batch = dict(zip(features, next(batches.as_numpy_iterator()), strict=True))
+    names = manifest.class_names
+    drawings = draw(batch["image"], batch.get("mask"), batch.get("boxes"), class_names=names)
+    captions = [" ".join(name.decode().split()) for name in batch["name"]]
+    for number, label in enumerate(batch.get("label", ())):
+        captions[number] += f"\n{class_name(names, label)}"
+    content = io.BytesIO()
+    Image.fromarray(contact_sheet(drawings, captions)).save(content, format)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(content.getvalue())

@@ -1,0 +1,138 @@
+"""`profile`: measures a machine on a sample of some images, and predicts each mix's speed."""
+
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from liquid_tf.base.errors import InputError
+from liquid_tf.base.paths import Location, PathLike, file_sizes, locate
+from liquid_tf.base.units import Amount, as_number
+from liquid_tf.loading.geometry import CropLike, Geometry, SizeLike
+from liquid_tf.planning import measure
+from liquid_tf.planning.model import Model
+from liquid_tf.planning.result import Profile, ProfileLike, conditions_of
+from liquid_tf.planning.sample import (
+    MOST_LISTED,
+    MOST_SAMPLED,
+    Images,
+    of_dataset,
+    of_examples,
+    take_sample,
+)
+from liquid_tf.sources.listing import InputOptions, schema_of
+from liquid_tf.sources.read import read_input
+from liquid_tf.storage.manifest import MANIFEST, read_manifest
+from liquid_tf.storage.schema import Example
+
+
+def _files(path: Location, examples: Sequence[Example]) -> list[Location]:
+    """The images' own files, or else the archives or records that hold them."""
+    named = [locate(str(example.image)) for example in examples]
+    if named[0].is_file():
+        return named
+    if path.is_file():
+        return [path]
+    folder = path if path.is_dir() else path.parent
+    return [folder / name for name, _ in Counter(file_sizes(folder)).most_common()]
+
+
+def _images(path: Location, reading: InputOptions, scratch: Path) -> Images:
+    """Of a dataset, or of anything that `convert` reads."""
+    if (path / MANIFEST).is_file():
+        if reading != InputOptions():
+            raise InputError(f"{path} is a dataset. Leave out the arguments for reading images.")
+        return of_dataset(path, read_manifest(path))
+    listing = read_input(str(path), replace(reading, most=MOST_LISTED), scratch)
+    if not listing.examples:
+        raise InputError(listing.bad_files[0].message)
+    images = of_examples(listing.examples, listing.sizes, schema_of(listing), reading.exif)
+    return replace(images, count=listing.total, files=_files(path, listing.examples))
+
+
+def profile(
+    path: PathLike,
+    *,
+    image_size: SizeLike = None,
+    crop: CropLike = None,
+    antialias: bool = False,
+    device: str = "auto",
+    model_rate: float | None = None,
+    disk_budget: Amount | None = None,
+    storage: PathLike | None = None,
+    storage_rate: Amount | None = None,
+    storage_latency: float | None = None,
+    cache_bytes: Amount | None = None,
+    cores: float | None = None,
+    gpus: int | None = None,
+    pcie_rate: Amount | None = None,
+    profile: ProfileLike = None,
+    seconds: float = 15,
+    layout: str | None = None,
+    masks: PathLike | None = None,
+    labels: PathLike | None = None,
+    color_map: PathLike | Mapping[str, Sequence[int]] | None = None,
+    channels: int | None = None,
+    dtype: str | None = None,
+    exif: bool = True,
+) -> Profile:
+    """Finds what binds this machine, and the mix that would serve it best.
+
+    A figure that is given takes the place of a measured one. docs/planning.md has the details.
+
+    Args:
+        path: A dataset, or the path of anything that `convert` reads.
+        image_size: As for `dataset`.
+        crop: As for `dataset`.
+        antialias: As for `dataset`.
+        device: As for `dataset`.
+        model_rate: The examples a second that the model takes. No mix need be faster.
+        disk_budget: The most bytes that the dataset may take, such as 50e9 or "50GB".
+        storage: A folder on the storage that training will read. By default that of `path`.
+        storage_rate: Bytes a second.
+        storage_latency: The seconds that a request takes.
+        cache_bytes: The memory that may hold the dataset. By default half of what is free.
+        cores: That the loader may keep busy.
+        gpus: That decode, each as fast as `device`.
+        pcie_rate: Bytes a second to each GPU.
+        profile: An earlier result or a saved one's path, whose figures replace all measuring.
+        seconds: About how long to measure.
+        layout: How to read the images, as for `convert`. So are the arguments after it.
+    """
+    deadline = time.monotonic() + as_number("seconds", seconds)
+    geometry = Geometry.of(image_size, crop, False, antialias)
+    if profile is not None and (geometry.size or antialias or storage or device != "auto"):
+        raise InputError(
+            "A saved profile has the crop, device and storage that it was measured with. Leave out "
+            "image_size, crop, antialias, device and storage, or else profile."
+        )
+    given = conditions_of(profile).with_figures(
+        model_rate=model_rate,
+        disk_budget=disk_budget,
+        storage_rate=storage_rate,
+        storage_latency=storage_latency,
+        cache_bytes=cache_bytes,
+        cores=cores,
+        gpus=gpus,
+        pcie_rate=pcie_rate,
+    )
+    place: Location = locate(path if storage is None else storage)
+    if storage is not None and isinstance(place, Path) and not place.is_dir():
+        raise InputError(f"storage must be a folder, but {place} is not one.")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        reading = InputOptions(layout, masks, labels, color_map, channels, dtype, exif)
+        images = _images(locate(path), reading, Path(scratch, "input"))
+        sampling = max(seconds / 4 if profile is None else seconds, 2)
+        sample = take_sample(images, MOST_SAMPLED, time.monotonic() + sampling)
+        if profile is None:
+            given = measure.with_host(given)
+            given = measure.with_storage(given, place if storage else images.files, seconds / 8)
+            left, remote = (
+                max(deadline - time.monotonic(), seconds / 3),
+                not isinstance(place, Path),
+            )
+            given = measure.with_decoders(given, images, geometry, device, remote, left)
+    return Profile(Model(sample, given.checked()))

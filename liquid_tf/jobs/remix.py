@@ -1,0 +1,111 @@
+"""`remix`: stores a dataset again under another mix, with the same pixels in the same places."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from liquid_tf.base.errors import InputError
+from liquid_tf.base.paths import Location, PathLike, locate
+from liquid_tf.base.units import Amount
+from liquid_tf.images.formats import FALLBACK_FORMAT, FORMATS, SOURCE
+from liquid_tf.jobs.convert import check_apart
+from liquid_tf.planning.planner import Plan, plan_for
+from liquid_tf.planning.result import ProfileLike
+from liquid_tf.planning.sample import of_dataset
+from liquid_tf.storage.index import stored_rows
+from liquid_tf.storage.info import summary
+from liquid_tf.storage.manifest import Manifest, read_manifest
+from liquid_tf.storage.records import read_record, reopened
+from liquid_tf.storage.schema import Schema
+from liquid_tf.writing.encoding import Encoded
+from liquid_tf.writing.mix import AUTO, MixLike, assign_format, parse_mix
+from liquid_tf.writing.staging import Staging
+from liquid_tf.writing.store import store
+from liquid_tf.writing.tasks import Task
+
+_NEEDS_ORIGINALS = (
+    "Going back to `source` needs the original files: run `liquid-tf convert` on them."
+)
+Shares = dict[str, float]
+
+
+def _by_kind(shares: Shares, files: int, count: int) -> tuple[Shares, Shares]:
+    """The shares among the images that still have their files, and among the others."""
+    wanted, rest = shares.get(SOURCE.name, 0), {k: v for k, v in shares.items() if k != SOURCE.name}
+    if wanted > files / count + 0.01 or (wanted and not files):
+        raise InputError(
+            f"The mix has {wanted:.0%} as `source`, but only {files} of the {count} images "
+            f"({files / count:.0%}) are still stored as their files. {_NEEDS_ORIGINALS}"
+        )
+    total = sum(rest.values())
+    rest = (
+        {name: share / total for name, share in rest.items()}
+        if total
+        else {FALLBACK_FORMAT.name: 1.0}
+    )
+    kept = min(wanted * count / max(files, 1), 1)
+    return {SOURCE.name: kept} | {name: share * (1 - kept) for name, share in rest.items()}, rest
+
+
+def _encode(shard: Location, schema: Schema, plan: Plan, item: tuple[np.void, str]) -> Encoded:
+    row, format = item
+    old = new = read_record(shard, row, schema)
+    if format != old.format.name:
+        image = reopened(old, schema)
+        chosen = plan.choose(0, image) if format == AUTO else image.nearest(FORMATS[format])
+        new = old.with_image(image, chosen)
+    return Encoded.instead_of(old, new)
+
+
+def _tasks(
+    folder: Location, manifest: Manifest, plan: Plan, shares: tuple[Shares, Shares]
+) -> Iterator[Task]:
+    dealt = [0, 0]
+
+    def format_for(row: np.void) -> str:
+        kind = int(row["format"] != SOURCE.number)
+        dealt[kind] += 1
+        return assign_format(shares[kind], dealt[kind] - 1)
+
+    for name, split in manifest.splits.items():
+        rows = stored_rows(folder, manifest.schema, split)
+        rows = rows[np.lexsort((rows["record"], rows["shard"]))]
+        ends = np.cumsum([shard.records for shard in split.shards])
+        for shard, own in zip(split.shards, np.split(rows, ends[:-1]), strict=True):
+            encode = partial(_encode, folder / shard.name, manifest.schema, plan)
+            yield Task(name, [(row, format_for(row)) for row in own], encode)
+
+
+def remix(
+    dataset: PathLike,
+    output: PathLike,
+    *,
+    mix: MixLike = "auto",
+    profile: ProfileLike = None,
+    disk_budget: Amount | None = None,
+    overwrite: bool = False,
+) -> None:
+    """The arguments are those of `convert`. If it is cut short, the same call goes on."""
+    folder, target, asked = locate(dataset), locate(output), parse_mix(mix)
+    check_apart(target, [folder])
+    manifest = read_manifest(folder)
+    count = sum(split.length for split in manifest.splits.values())
+    files = sum(split.examples.get(SOURCE.name, 0) for split in manifest.splits.values())
+    shares = _by_kind(asked, files, count)
+
+    def make_plan() -> str:
+        images, own = of_dataset(folder, manifest), asked if AUTO in asked else shares[0]
+        return plan_for(own, images, target, profile, disk_budget, shares[1]).to_json()
+
+    arguments = {"dataset": str(folder), "mix": asked, "disk_budget": str(disk_budget)}
+    arguments["profile"] = str(profile)
+    with Staging(target, overwrite=overwrite, arguments=arguments) as staging:
+        plan = Plan.from_json(staging.begin(manifest.to_json(), make_plan))
+        print("\n".join(filter(None, [staging.note, plan.description])))
+        if AUTO in asked and files < count:
+            print(f"{count - files} images are no longer stored as their files. {_NEEDS_ORIGINALS}")
+        tasks = _tasks(folder, manifest, plan, shares)
+        made = store(staging, tasks, replace(manifest, splits={}), total=count, verbose=True)
+    print(f"Wrote {target}\n{summary(made)}")

@@ -1,1 +1,0 @@
-"""Watches the input of a Keras `fit`: figures for TensorBoard, and advice."""

@@ -1,0 +1,120 @@
+"""Checks the arguments of `Writer.write`, and copies them so that the caller may reuse its own."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from liquid_tf.base.errors import InputError, check_integer
+from liquid_tf.base.native import MAX_CHANNELS
+from liquid_tf.base.paths import locate
+from liquid_tf.base.tf_compat import untensored
+from liquid_tf.images.files import probe
+from liquid_tf.images.pixels import ImageHeader, check_limits, narrowed
+from liquid_tf.storage.schema import ImageLike
+
+# Box labels are stored as float32, which holds no larger integers.
+MAX_LABEL = 2**24 - 1
+
+
+def plain(value: Any) -> Any:
+    """A tensor or a NumPy scalar as Python's own number, bytes or array."""
+    value = untensored(value)
+    return value.item() if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 else value
+
+
+def _picture(value: Any, name: str) -> ImageLike:
+    value = plain(value)
+    if isinstance(value, str | os.PathLike):
+        return locate(os.fspath(value))
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    pixels = np.array(value, order="C")
+    if pixels.ndim == 2:
+        pixels = pixels[..., None]
+    if pixels.ndim != 3 or pixels.size == 0 or pixels.shape[2] > MAX_CHANNELS:
+        raise InputError(
+            f"{name} must be [height, width] or [height, width, 1 to {MAX_CHANNELS} channels], "
+            f"but has the shape {pixels.shape}."
+        )
+    return pixels
+
+
+def _probe(file: ImageLike, name: str) -> ImageHeader:
+    return probe(file, name if isinstance(file, bytes) else str(file))
+
+
+def as_image(value: Any, name: str) -> tuple[ImageLike, ImageHeader]:
+    if isinstance(value, Image.Image) and value.mode not in ("L", "LA", "RGB", "RGBA", "I;16"):
+        raise InputError(f'{name} is in Pillow\'s mode {value.mode}. Pass it as .convert("RGB").')
+    image = _picture(value, name)
+    if not isinstance(image, np.ndarray):
+        return image, _probe(image, name)
+    if image.dtype.name not in ("uint8", "uint16"):
+        raise InputError(f"{name} must be uint8 or uint16, but is {image.dtype}.")
+    height, width, channels = image.shape
+    check_limits(name, height, width, channels * image.itemsize)
+    image = image.astype(image.dtype.name, copy=False)  # To our own byte order.
+    return image, ImageHeader(channels, image.dtype.name)
+
+
+def as_mask(value: Any, name: str) -> tuple[ImageLike, str]:
+    """The mask, and the type that holds any mask like it."""
+    name = f"The mask of {name}"
+    mask = _picture(value, name)
+    if not isinstance(mask, np.ndarray):
+        return mask, _probe(mask, name).dtype
+    if mask.dtype.kind not in "bui" or mask.shape[2] != 1:
+        raise InputError(
+            f"{name} must hold one integer class id a pixel, but is {mask.dtype} {mask.shape}."
+        )
+    dtype = "uint8" if mask.itemsize == 1 else "uint16"
+    return narrowed(mask.astype(np.uint8) if mask.dtype == bool else mask, dtype, name), dtype
+
+
+def as_label(value: Any, class_names: list[str] | None, name: str) -> int:
+    value = plain(value)
+    value = value.decode() if isinstance(value, bytes) else value
+    if isinstance(value, str):
+        if value not in (class_names or ()):
+            raise InputError(f"The label {value!r} of {name} is not among Writer's class_names.")
+        return (class_names or []).index(value)
+    check_integer(
+        f"The label of {name}", value, 0, len(class_names) - 1 if class_names else MAX_LABEL
+    )
+    return value
+
+
+def as_boxes(
+    value: Any, class_names: list[str] | None, name: str
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """An example's `boxes` and `iscrowd`."""
+    form = '{"boxes": [[x0, y0, x1, y1], ...], "labels": [...]}'
+    if not isinstance(value, Mapping) or set(value) - {"iscrowd"} != {"boxes", "labels"}:
+        raise InputError(
+            f'The boxes of {name} must be given as {form}, with "iscrowd" if they have it.'
+        )
+    labels = [as_label(label, class_names, f"a box of {name}") for label in value["labels"]]
+    corners = np.array(value["boxes"], np.float32)
+    if corners.shape != (len(labels), 4) and (labels or corners.size):
+        raise InputError(
+            f"The boxes of {name} have the shape {corners.shape} and {len(labels)} labels. "
+            f"Give them as {form}."
+        )
+    corners = corners.reshape(-1, 4)
+    wrong = ~np.isfinite(corners).all(axis=1) | (corners[:, 2:] < corners[:, :2]).any(axis=1)
+    if wrong.any():
+        raise InputError(
+            f"The box {corners[wrong][0].tolist()} of {name} is not [x0, y0, x1, y1] in pixels, "
+            "with x0 <= x1 and y0 <= y1."
+        )
+    iscrowd = np.array(value.get("iscrowd", [0] * len(labels)))
+    if iscrowd.shape != (len(labels),) or not set(iscrowd.tolist()) <= {0, 1}:
+        raise InputError(
+            f"iscrowd of {name} must be 0 or 1 for each of its {len(labels)} boxes, "
+            f"but is {iscrowd.tolist()}."
+        )
+    boxes = np.column_stack([corners, np.array(labels, np.float32)])
+    return boxes, iscrowd.astype(bool) if "iscrowd" in value else None

@@ -1,0 +1,93 @@
+"""TensorFlow ops on single images: `encode`, `decode` and `preprocess`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from liquid_tf.base import tf_compat
+from liquid_tf.base.errors import InputError, check_choice
+from liquid_tf.base.native import pack
+from liquid_tf.images.formats import FORMATS
+from liquid_tf.loading.geometry import CropLike, Geometry, SizeLike
+
+_ops = tf_compat.load_ops()
+
+_WHOLE = np.zeros(0, np.int32)  # As a window. Making a tensor costs as much as a small decode.
+
+
+def as_image(image: Any) -> tf.Tensor:
+    """`image` as a [height, width, channels] tensor of uint8 or uint16."""
+    image = tf.convert_to_tensor(image)
+    if image.dtype not in (tf.uint8, tf.uint16):
+        raise InputError(f"An image must be uint8 or uint16, but is {image.dtype.name}.")
+    if image.shape.rank == 2:
+        return image[..., tf.newaxis]
+    if image.shape.rank not in (3, None):
+        raise InputError(f"An image must be [height, width, channels], but is {image.shape}.")
+    return image
+
+
+def encode(image: Any, format: str = "packed") -> tf.Tensor:
+    """Encodes an image without loss.
+
+    Args:
+        image: uint8 or uint16, [height, width] or [height, width, 1 to 16 channels].
+        format: "packed" is the fastest to decode, "dense" the smallest, and "raw" plain pixels.
+
+    Returns:
+        A scalar string tensor.
+    """
+    check_choice("format", format, [name for name, each in FORMATS.items() if each.tiled])
+    return _ops.liquid_encode(as_image(image), format=FORMATS[format].number)
+
+
+def decode(
+    data: Any, *, window: Sequence[Any] | tf.Tensor | None = None, dtype: Any = tf.uint8
+) -> tf.Tensor:
+    """Decodes what `encode` made, verifying the checksums of all that it reads.
+
+    Args:
+        data: A scalar string.
+        window: (top, left, height, width), to decode only that part.
+        dtype: The type that was encoded, `tf.uint8` or `tf.uint16`.
+
+    Returns:
+        A [height, width, channels] tensor.
+
+    Raises:
+        tf.errors.DataLossError: The bytes are cut off, damaged or past the limits.
+    """
+    check_choice("dtype", tf.as_dtype(dtype).name, ("uint8", "uint16"))
+    if window is None:
+        return _ops.liquid_decode(data, _WHOLE, T=dtype)
+    bounds = tf.convert_to_tensor(window, dtype_hint=tf.int32)
+    if not bounds.dtype.is_integer or not bounds.shape.is_compatible_with([4]):
+        raise InputError(f"window must be four integers (top, left, height, width), not {window}.")
+    image = _ops.liquid_decode(data, tf.saturate_cast(bounds, tf.int32), T=dtype)
+    known = tf.get_static_value(bounds, partial=True)
+    if known is not None:
+        image.set_shape([*(side if side and side > 0 else None for side in known[2:]), None])
+    return image
+
+
+def preprocess(
+    image: Any, image_size: SizeLike, *, crop: CropLike = None, antialias: bool = False
+) -> tf.Tensor:
+    """Gives one image the very pixels that `dataset` would, for inference.
+
+    Args:
+        image: uint8 or uint16, [height, width] or [height, width, channels].
+        image_size: (height, width).
+        crop: None resizes the whole image. Otherwise "center", "letterbox" or their objects.
+        antialias: As for `dataset`.
+    """
+    geometry = Geometry.of(image_size, crop, False, antialias)
+    if geometry.is_random:
+        raise InputError(f'preprocess takes no random crop, but got {crop!r}. Use "center".')
+    image = as_image(image)
+    placed = _ops.liquid_preprocess(image, geometry=pack(geometry.fields()), filter=geometry.filter)
+    shape = image.shape.with_rank(3)
+    placed.set_shape([*(geometry.size or shape[:2]), shape[2]])
+    return placed

@@ -1,0 +1,67 @@
+import importlib.util
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from converting import contents, convert, cut_off, note_encoded, pets
+from converting import five_to_a_shard as five_to_a_shard
+from support import MIX
+
+from liquid_tf.cli import main
+from liquid_tf.writing import store, tasks
+
+needs_beam = pytest.mark.skipif(not importlib.util.find_spec("apache_beam"), reason="needs Beam")
+
+
+@needs_beam
+def test_several_processes_and_repeated_bundles_give_the_local_dataset(tmp_path, monkeypatch):
+    folder = pets(tmp_path / "in", 30)
+    cut_off(folder / "cat/02.jpg")
+    # By its name, as DirectRunner first tries to download another runner.
+    flags = (
+        f"convert --input={folder} --output={tmp_path}/out --mix={MIX} --val_fraction=0.2 "
+        "--on_error=skip --runner=FnApiRunner --direct_running_mode=multi_processing "
+        "--direct_num_workers=2 -- --direct_runner_bundle_repeat=1"
+    )
+    encoded = note_encoded(monkeypatch)
+    arguments = vars(main._parse(["liquid-tf", *flags.split()]))
+    arguments.pop("run")(**arguments)
+    assert encoded == []
+    local = convert(folder, tmp_path / "local", val_fraction=0.2, on_error="skip")
+    assert contents(tmp_path / "out") == contents(local)
+
+
+def test_attempts_that_fail_or_race_leave_the_same_shard(tmp_path, monkeypatch):
+    folder = pets(tmp_path / "in")
+    local = convert(folder, tmp_path / "local")
+
+    def attempt(task, name, shelf, schema):
+        with tasks.EncoderPool(None) as crew:
+            return tasks.write_shard(pickle.loads(pickle.dumps(task)), name, shelf, schema, crew)
+
+    def retried(task, name, shelf, schema, _):
+        with pytest.raises(AttributeError):
+            attempt(
+                tasks.Task(task.split, [*task.items[:3], None], task.encode), name, shelf, schema
+            )
+        with ThreadPoolExecutor(3) as pool:
+            attempts = [pool.submit(attempt, task, name, shelf, schema) for _ in range(3)]
+        receipts = [each.result() for each in attempts]
+        assert len({receipt.to_json() for receipt in receipts}) == 1
+        return receipts[0]
+
+    monkeypatch.setattr(store, "write_shard", retried)
+    assert contents(convert(folder, tmp_path / "out")) == contents(local)
+
+
+@needs_beam
+def test_an_unknown_runner_is_refused_before_any_work(tmp_path):
+    with pytest.raises(ValueError, match="Unexpected pipeline runner: Nowhere"):
+        convert(tmp_path / "none", tmp_path / "out", runner="Nowhere")
+
+
+def test_a_missing_beam_names_the_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "apache_beam", None)
+    with pytest.raises(ValueError, match=r"liquid_tf\[beam\]"):
+        convert(tmp_path / "none", tmp_path / "out", runner="FnApiRunner")
