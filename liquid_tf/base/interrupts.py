@@ -69,7 +69,7 @@ def came_within(seconds: float) -> bool:
 
 
 def wait(answer: Future[Any], seconds: float | None) -> bool:
-    """Whether the answer came in time. Ctrl-C raises here on any thread that Python would wait for."""
+    """Returns whether the answer came in time. Ctrl-C raises here, unless this is a daemon."""
     watch()
     ends = [answer] if threading.current_thread().daemon else [answer, _next_interrupt]
     if not concurrent.futures.wait(ends, seconds, FIRST_COMPLETED).done:

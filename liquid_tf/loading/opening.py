@@ -27,8 +27,7 @@ from liquid_tf.storage.index import read_index, scan_index
 from liquid_tf.storage.manifest import Manifest, Split, read_manifest
 from liquid_tf.storage.records import RECORD_TAIL
 from liquid_tf.storage.schema import Schema
-
-_HELD_OUT = ("val", "test", "eval", "dev")
+from liquid_tf.storage.splits import is_held_out
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -211,7 +210,7 @@ def open_split(arguments: Arguments, workers: int = 1, local_workers: int = 1) -
     recipe = _recipe(arguments, manifest, [split])
     check_choice("shuffle", arguments.shuffle, (None, *SHUFFLES))
     check_choice("sampling", sampling, (None, "weighted", "balanced"))
-    shuffle = not name.startswith(_HELD_OUT) if arguments.shuffle is None else arguments.shuffle
+    shuffle = not is_held_out(name) if arguments.shuffle is None else arguments.shuffle
     if shuffle == "blocks" and sampling is not None:
         raise InputError(
             'sampling draws examples from anywhere, so it needs shuffle=True, not "blocks".'
