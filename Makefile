@@ -6,6 +6,7 @@ UV = .venv/bin/uv
 PACKAGING = pyproject.toml setup.py
 NATIVE_SOURCES = $(shell find custom_ops -type f)
 DEPENDENCIES = .venv/.dependencies
+TOOLS = .venv/.tools
 INSTALLED = .venv/.installed
 LIBRARIES = build/.libraries
 
@@ -23,18 +24,18 @@ PYTEST = $(PYTHON) -m pytest --numprocesses=$(shell nproc) --maxprocesses=8 --di
 demo: $(INSTALLED)
 	$(PYTHON) examples/classify.py $(if $(IMAGES),--images="$(IMAGES)")
 
-test: $(INSTALLED) test-gpu
+test: $(INSTALLED) $(TOOLS) test-gpu
 	$(PYTEST)
 
 # On a stand-in for the driver.
-test-gpu: $(INSTALLED) stand-in-gpu
+test-gpu: $(INSTALLED) $(TOOLS) stand-in-gpu
 	tests/with-stand-in-gpu $(PYTHON) -m pytest tests/gpu
 
 test-native: test-codec test-engine test-cuda test-fuzz
 
 # The slow checks. `.ci/run release` installs the programs that they need, and calls this.
 test-release: test-wheel test-bazel test-io test-neon test-threads test-waits check-cuda \
-		build/gpu/driver $(INSTALLED) stand-in-gpu
+		build/gpu/driver $(INSTALLED) $(TOOLS) stand-in-gpu
 	tests/with-stand-in-gpu $(PYTHON) -m pytest tests/release
 
 # Against the libraries that .venv's TensorFlow built.
@@ -50,7 +51,7 @@ test-wheel: dist/.wheel stand-in-gpu
 	tests/wheel/check dist/*.whl
 
 # Then the golden datasets are read through Bazel's libraries, in a copy of the package.
-test-bazel: $(INSTALLED)
+test-bazel: $(INSTALLED) $(TOOLS)
 	$(BAZEL) test $(addprefix --copt=,-Werror $(RUNNABLE)) --noshow_progress //...
 	rm -rf build/with-bazel && mkdir build/with-bazel
 	tar c --exclude=__pycache__ liquid_tf tests | tar x -C build/with-bazel
@@ -58,7 +59,7 @@ test-bazel: $(INSTALLED)
 	cd build/with-bazel && "$(CURDIR)/$(PYTHON)" -m pytest --quiet -c "$(CURDIR)/pyproject.toml" --rootdir=. \
 		tests/storage/test_golden.py
 
-lint: $(DEPENDENCIES)
+lint: $(TOOLS)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
@@ -81,6 +82,10 @@ $(LIBRARIES):
 # The build takes its headers from this TensorFlow, which saves downloading a second one.
 $(DEPENDENCIES): $(PACKAGING) | $(UV) $(LIBRARIES)
 	$(UV) pip install --quiet --python .venv --upgrade-package setuptools setuptools 'tensorflow>=2.22'
+	$(UV) pip install --quiet --python .venv --no-build-isolation --requirements pyproject.toml
+	touch $@
+
+$(TOOLS): $(DEPENDENCIES)
 	$(UV) pip install --quiet --python .venv --no-build-isolation --requirements pyproject.toml --extra dev
 	touch $@
 

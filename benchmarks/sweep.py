@@ -67,9 +67,9 @@ class Case:
 
     def predict(self, timed: Profile) -> None:
         """Adds the predictions that follow from another timing of the decoders."""
-        sample = self.profile.model.sample
-        model = Model(sample, timed.model.conditions.with_figures(storage_rate=self.rate))
-        chosen = rule_at(*best_plan(self.profile.model)).pick(sample.pixels, sample.sizes)
+        sample = self.profile._model.sample
+        model = Model(sample, timed._model.conditions.with_figures(storage_rate=self.rate))
+        chosen = rule_at(*best_plan(self.profile._model)).pick(sample.pixels, sample.sizes)
         self.predicted["auto"].append(model.predict(model.total(chosen)).rate)
         for mix in self.mixes:
             self.predicted[mix].append(model.predict(model.under_shares(parse_mix(mix))).rate)

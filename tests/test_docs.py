@@ -1,11 +1,15 @@
 """The README and the docs: their Python and `liquid-tf` commands run, and their links lead on."""
 
+import ast
+import inspect
 import re
 import shlex
 import shutil
+import textwrap
 from pathlib import Path
 
 import pytest
+import tensorflow as tf
 from support import ROOT
 
 import liquid_tf
@@ -66,8 +70,19 @@ def test_a_blocks_commands_run(block, call):
 def test_a_code_block_runs(block):
     if "convert(" not in PYTHON[block]:
         liquid_tf.convert("photos", "data", val_fraction=0.2, verbose=False)
-    names = {}
+    names, before = {}, set(Path().rglob("*"))
     exec(PYTHON[block], names)
-    for made in ("train", "val", "batches"):
-        assert made not in names or len(list(names[made])) == len(names[made]) > 0
-    assert "old" not in names or list(names["old"])
+    datasets = [each for each in names.values() if isinstance(each, tf.data.Dataset)]
+    for dataset in datasets:
+        assert dataset.cardinality() in (len(list(dataset)), tf.data.UNKNOWN_CARDINALITY)
+    tensors = [each for each in names.values() if tf.is_tensor(each)]
+    assert datasets or tensors or set(Path().rglob("*")) > before
+
+
+def test_each_public_name_has_an_example_that_parses():
+    for name in liquid_tf.__all__:
+        example = re.search(
+            r"(?s)Example:\n(.*?)(\n\n|$)", inspect.getdoc(getattr(liquid_tf, name))
+        )
+        assert example and name in example[1], name
+        ast.parse(textwrap.dedent(example[1]))

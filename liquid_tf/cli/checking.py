@@ -35,20 +35,25 @@ def _inspect(dataset: str, split: str | None, json: bool, sheet: str | None) -> 
 def _verify(dataset: str) -> None:
     folder = locate(dataset)
     manifest = read_manifest(folder)
-    splits, faults = manifest.splits.values(), 0
+    splits, errors = manifest.splits.values(), 0
     size = sum(split.size for split in splits)
     with tqdm(total=size, unit="B", unit_scale=True, leave=False, disable=None) as bar:
         for message in find_damage(folder, manifest, bar.update):
             bar.write(message)
-            faults += 1
-    if faults:
-        raise InputError(f"{folder} is damaged. Faults found: {faults}.")
-    print(f"All {sum(split.length for split in splits)} records are sound.")
+            errors += 1
+    if errors:
+        raise InputError(f"{folder} is damaged. Errors found: {errors}.")
+    print(f"All {sum(split.length for split in splits)} records are intact.")
 
 
 def add_commands(commands: Any) -> None:
-    inspect = commands.add_parser("inspect", help="show a dataset's schema, mix and class counts")
-    verify = commands.add_parser("verify", help="read all of a dataset, and list any damage")
+    inspect, verify = (
+        commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
+        for name, purpose in (
+            ("inspect", "show a dataset's features, mix and class counts"),
+            ("verify", "read every byte of a dataset, and list any damage"),
+        )
+    )
     for command, function in ((inspect, _inspect), (verify, _verify)):
         command.set_defaults(run=function)
         command.add_argument("dataset", help="the dataset's folder")

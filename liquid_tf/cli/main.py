@@ -15,7 +15,9 @@ from liquid_tf.cli import checking, planning, writing
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse_flags.ArgumentParser(
         prog="liquid-tf",
-        description="Stores images as a mix of formats, for fast loading.",
+        description="Stores images as a dataset in a mix of formats, which liquid_tf loads fast.",
+        epilog="Start with `liquid-tf convert --input=photos --output=data`. Each command has a "
+        "--help of its own.",
     )
     # An abbreviation that works today would break when a flag is added.
     exact: Any = partial(argparse.ArgumentParser, allow_abbrev=False)

@@ -10,6 +10,7 @@ from liquid_tf.base.paths import locate
 from liquid_tf.cli.writing import add_mix_flags, add_reading_flags
 from liquid_tf.jobs.profile import profile
 from liquid_tf.jobs.remix import remix
+from liquid_tf.loading.geometry import CROPS
 from liquid_tf.planning.result import plot_format
 
 
@@ -38,39 +39,46 @@ def _profile(save: str | None, plot: str | None, **arguments: Any) -> None:
 
 
 def _add_profile(commands: Any) -> None:
-    purpose = "find what binds this machine, and the mix that would serve it best"
-    command = commands.add_parser("profile", help=purpose)
+    command = commands.add_parser(
+        "profile",
+        help="find this machine's bottleneck, and the best mix for it",
+        description="Measures storage and decoding on a sample of the images, and predicts the "
+        "throughput, the bottleneck and the size of each mix. Run it on the machine that trains.",
+    )
     command.set_defaults(run=_profile)
     flag = command.add_argument
-    flag("path", help="a dataset, or images as `convert` takes them")
-    flag("--save", help="a JSON file for the figures, which --profile takes on any machine")
-    flag("--plot", help="a .png, .svg or .pdf file for the roofline")
+    flag("path", help="a dataset, or any input that `convert` reads")
+    flag("--save", help="save the figures in this JSON file, for --profile on any machine")
+    flag("--plot", help="draw the roofline into this .png, .svg or .pdf file")
     flag("--seconds", type=float, default=argparse.SUPPRESS, help="about how long to measure (15)")
     add_reading_flags(command)
 
     flag = command.add_argument_group("the training job").add_argument
-    flag("--image_size", type=_image_size, help="such as 224, or 512x1024 with the height first")
-    flag("--crop", choices=("center", "random", "random_resized", "letterbox"))
-    flag("--antialias", action="store_true")
+    flag("--image_size", type=_image_size, help="such as 224, or 512x1024 (height first)")
+    flag("--crop", choices=CROPS, help="the window to take")
+    flag("--antialias", action="store_true", help="shrink images as Pillow does")
     flag("--device", default="auto", help="where to decode: auto, cpu, gpu or such as gpu:1")
     flag("--model_rate", type=float, help="the examples a second that the model takes")
     flag("--disk_budget", help="the most that the dataset may take, such as 50GB")
-    flag("--storage", help="a folder on the storage that it will read; by default that of the path")
+    flag("--storage", help="a folder on the storage that training will read")
 
     flag = command.add_argument_group("figures to take in place of measured ones").add_argument
-    flag("--profile", help="all of those in a saved profile")
-    flag("--storage_rate", help="bytes a second, such as 200MB")
+    flag("--profile", help="take all figures from this saved profile")
+    flag("--storage_rate", help="the storage's bytes a second, such as 200MB")
     flag("--storage_latency", type=float, help="the seconds that a request takes")
     flag("--cache_bytes", help="the memory that may hold the dataset, such as 16GB")
-    flag("--cores", type=float, help="that the loader may keep busy")
-    flag("--gpus", type=int, help="that decode, each as fast as the measured one")
+    flag("--cores", type=float, help="the number of CPU cores that the loader may use")
+    flag("--gpus", type=int, help="the number of GPUs that decode")
     flag("--pcie_rate", help="bytes a second to each GPU")
 
 
 def add_commands(commands: Any) -> None:
     _add_profile(commands)
-    purpose = "store a dataset again under another mix"
-    command = commands.add_parser("remix", help=purpose)
+    command = commands.add_parser(
+        "remix",
+        help="store a dataset again under another mix",
+        description="Copies a dataset into other formats. Its pixels and its order stay the same.",
+    )
     command.set_defaults(run=remix)
     flag = command.add_argument
     flag("dataset", help="the dataset's folder, which stays as it is")

@@ -85,7 +85,8 @@ def count_tables(manifest: Manifest, counts: Counts) -> Iterator[str]:
         widths = [max(map(len, column)) + 2 for column in cells]
         # The names come last, where no length or script can push the numbers out of line.
         names = ["class", *(class_name(manifest.class_names, id) for id in ids)]
-        lines = [f"{what} by class" + f", in up to {_MOST_MASKS} masks a split" * sampled]
+        scope = f", in up to {_MOST_MASKS} masks a split" if sampled else ""
+        lines = [f"{what} by class{scope}"]
         for name, *row in zip(names, *cells, strict=True):
             lines.append(f"{''.join(map(str.rjust, row, widths))}  {name}")
         yield "\n".join(lines)

@@ -40,7 +40,7 @@ def _files(path: Location, examples: Sequence[Example]) -> list[Location]:
 
 
 def _images(path: Location, reading: InputOptions, scratch: Path) -> Images:
-    """Of a dataset, or of anything that `convert` reads."""
+    """Lists a dataset, or anything that `convert` reads."""
     if (path / MANIFEST).is_file():
         if reading != InputOptions():
             raise InputError(f"{path} is a dataset. Leave out the arguments for reading images.")
@@ -78,28 +78,28 @@ def profile(
     dtype: str | None = None,
     exif: bool = True,
 ) -> Profile:
-    """Finds what binds this machine, and the mix that would serve it best.
+    """Finds this machine's bottleneck, and the mix that would give the highest throughput.
 
-    A figure that is given takes the place of a measured one. docs/planning.md has the details.
+    A figure that you give replaces the measured one. `image_size`, `crop`, `antialias` and `device`
+    are as for `dataset`. `layout` and the arguments after it are as for `convert`.
+
+    Example:
+        result = liquid_tf.profile("photos", image_size=224, crop="random_resized")
+        liquid_tf.convert("photos", "data", profile=result)
 
     Args:
         path: A dataset, or the path of anything that `convert` reads.
-        image_size: As for `dataset`.
-        crop: As for `dataset`.
-        antialias: As for `dataset`.
-        device: As for `dataset`.
-        model_rate: The examples a second that the model takes. No mix need be faster.
+        model_rate: The examples a second that the model takes. No mix needs to be faster.
         disk_budget: The most bytes that the dataset may take, such as 50e9 or "50GB".
-        storage: A folder on the storage that training will read. By default that of `path`.
-        storage_rate: Bytes a second.
-        storage_latency: The seconds that a request takes.
-        cache_bytes: The memory that may hold the dataset. By default half of what is free.
-        cores: That the loader may keep busy.
-        gpus: That decode, each as fast as `device`.
-        pcie_rate: Bytes a second to each GPU.
-        profile: An earlier result or a saved one's path, whose figures replace all measuring.
+        storage: A folder on the storage that training will read. The default is that of `path`.
+        storage_rate: The storage's bandwidth, in bytes a second.
+        storage_latency: The seconds that one request to the storage takes.
+        cache_bytes: The memory that may hold the dataset. The default is half of what is free.
+        cores: The number of CPU cores that the loader may use.
+        gpus: The number of GPUs that decode. Each counts as being as fast as `device`.
+        pcie_rate: The bandwidth to each GPU, in bytes a second.
+        profile: An earlier result, or the path of a saved one. With it, nothing is measured.
         seconds: About how long to measure.
-        layout: How to read the images, as for `convert`. So are the arguments after it.
     """
     deadline = time.monotonic() + as_number("seconds", seconds)
     geometry = Geometry.of(image_size, crop, False, antialias)
@@ -130,9 +130,7 @@ def profile(
         if profile is None:
             given = measure.with_host(given)
             given = measure.with_storage(given, place if storage else images.files, seconds / 8)
-            left, remote = (
-                max(deadline - time.monotonic(), seconds / 3),
-                not isinstance(place, Path),
-            )
+            left = max(deadline - time.monotonic(), seconds / 3)
+            remote = not isinstance(place, Path)
             given = measure.with_decoders(given, images, geometry, device, remote, left)
     return Profile(Model(sample, given.checked()))

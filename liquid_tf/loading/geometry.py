@@ -28,10 +28,13 @@ def _range(name: str, value: Any, most: float = 1e4) -> tuple[float, float]:
 
 @dataclass(frozen=True, kw_only=True)
 class CenterCrop:
-    """The largest central window with the proportions of `image_size`, resized to it.
+    """Takes the largest central window with the proportions of `image_size`, and resizes it.
+
+    Example:
+        liquid_tf.dataset("data", image_size=224, crop=liquid_tf.CenterCrop(fraction=0.875))
 
     Attributes:
-        fraction: Shrinks the window's sides. The usual ImageNet evaluation takes 0.875.
+        fraction: The factor that shrinks the window's sides. The usual value for ImageNet is 0.875.
     """
 
     fraction: float = 1.0
@@ -43,7 +46,10 @@ class CenterCrop:
 
 @dataclass(frozen=True, kw_only=True)
 class RandomCrop:
-    """A window of `image_size` at a random place. A smaller image is padded.
+    """Takes a window of `image_size` at a random place. A smaller image is padded.
+
+    Example:
+        liquid_tf.dataset("data", image_size=512, crop=liquid_tf.RandomCrop(scale=(0.5, 2)))
 
     Attributes:
         scale: The image is first scaled by a factor from this (low, high) range.
@@ -57,7 +63,10 @@ class RandomCrop:
 
 @dataclass(frozen=True, kw_only=True)
 class RandomResizedCrop:
-    """A window of random size and proportions, resized to `image_size`.
+    """Takes a window of random size and proportions, and resizes it to `image_size`.
+
+    Example:
+        liquid_tf.dataset("data", image_size=224, crop=liquid_tf.RandomResizedCrop(area=(0.5, 1)))
 
     Attributes:
         area: The range of its share of the image.
@@ -74,7 +83,11 @@ class RandomResizedCrop:
 
 @dataclass(frozen=True, kw_only=True)
 class Letterbox:
-    """The whole image in its own proportions, as large as fits `image_size`, centred and padded."""
+    """Fits the whole image into `image_size` in its own proportions, centres it, and pads it.
+
+    Example:
+        liquid_tf.dataset("data", image_size=640, crop=liquid_tf.Letterbox())
+    """
 
 
 Crop = CenterCrop | RandomCrop | RandomResizedCrop | Letterbox
@@ -101,7 +114,7 @@ def as_crop(crop: CropLike) -> Crop | None:
 
 
 def crop_fields(crop: Crop | None) -> Fields:
-    """Those of the native Crop, but for its flip."""
+    """Returns the fields of the native Crop, except its flip."""
     if crop is None:
         return {"kind": 0}
     kind = next(n for n, kind in enumerate(CROPS.values(), 1) if isinstance(crop, kind))

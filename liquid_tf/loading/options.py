@@ -22,14 +22,17 @@ def _check_bytes(name: str, value: object, least: int) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Loader settings.
+    """Says how a dataset is read. No option changes the batches of an undamaged dataset.
+
+    Example:
+        liquid_tf.dataset("s3://bucket/data", options=liquid_tf.Options(cache_bytes=8e9))
 
     Attributes:
-        threads: How many threads decode. By default, one for each core.
+        threads: The number of threads that decode. The default is one for each core.
         on_error: "fail" stops at a damaged record. "skip" logs it and takes another example.
-        max_read_rate: The most bytes a second to take from storage.
+        max_read_rate: The most bytes a second to read from storage.
         cache_bytes: The size of a cache that fills once and never evicts.
-        cache_folder: Puts the cache on a local disk, where later runs find it, and not in memory.
+        cache_folder: A folder on a local disk that holds the cache, so that later runs find it.
             Without `cache_bytes`, it takes the whole split.
     """
 
@@ -65,15 +68,18 @@ _HIGHEST_ID = 2**24 - 1
 
 @dataclass(frozen=True, kw_only=True)
 class Targets:
-    """How targets are given.
+    """Says in which form labels, masks and boxes reach the model.
+
+    Example:
+        liquid_tf.dataset("data", targets=liquid_tf.Targets(label_mode="categorical"))
 
     Attributes:
-        label_mode: "int", or "categorical" for one-hot labels.
+        label_mode: "int" gives integers, and "categorical" gives one-hot labels.
         box_format: One of Keras's names, such as "xyxy", "center_xywh" or "rel_yxyx".
-        class_map: New ids for old, in labels, masks and boxes. Ids that it omits stay as they are.
+        class_map: The new id of each old one, in labels, masks and boxes. Other ids stay.
         class_weight: A weight for each id, after `class_map`. Ids that it omits weigh 1. Batches
             then end with a sample weight: for each label, or for each pixel of a mask.
-        ignore_value: Pads masks, and weighs 0. By default 255, or 65535 in 16-bit masks.
+        ignore_value: The id that pads masks and weighs 0. The default is 255, or 65535 in 16 bits.
     """
 
     label_mode: str = "int"

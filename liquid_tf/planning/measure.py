@@ -139,7 +139,7 @@ def _workload(geometry: Geometry) -> str:
         return "whole images"
     size = "x".join(map(str, geometry.size))
     crop = re.sub(r"(\.\d{3})\d+", r"\1", str(geometry.crop or "a resize"))
-    return f"{crop} to {size}" + ", with antialias" * geometry.antialias
+    return f"{crop} to {size}{', with antialias' if geometry.antialias else ''}"
 
 
 def with_decoders(

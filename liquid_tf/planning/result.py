@@ -67,7 +67,8 @@ def _figures(model: Model) -> list[str]:
 
 def _table(predictions: dict[str, Prediction], model_rate: float | None) -> list[str]:
     rows = [["mix", "examples/s", "bottleneck", "on disk", "read", "CPU"]]
-    rows[0] += ["needs", "cores"] if model_rate else []
+    if model_rate:
+        rows[0] += ["needs", "cores"]
     for name, each in predictions.items():
         row = [name, _rate(each.rate), "+".join(each.binds), show_bytes(each.bytes)]
         row += [show_bytes(each.storage_bytes), f"{1e3 * each.cpu_seconds:.3g} ms"]
@@ -120,23 +121,29 @@ def plot_format(file: Location) -> str:
 
 
 class Profile:
-    """How some images would load on some machine. Print it, or pass it to `convert`."""
+    """Describes how some images would load on some machine. Print it, or pass it to `convert`.
+
+    Example:
+        print(profile.predict("source:0.5,packed:0.5").rate)
+        profile.save("profile.json")
+        profile.plot("roofline.png")
+    """
 
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self._model = model
         self._frontier, self._place = best_plan(model)
 
     def predict(self, mix: MixLike = AUTO) -> Prediction:
-        """The shares, throughput, bottleneck and size under a mix, as `convert` takes it."""
+        """Predicts the throughput, the bottleneck and the size of a mix as `convert` takes it."""
         shares = parse_mix(mix)
         use = (
-            self._frontier.uses[self._place] if AUTO in shares else self.model.under_shares(shares)
+            self._frontier.uses[self._place] if AUTO in shares else self._model.under_shares(shares)
         )
-        return self.model.predict(use)
+        return self._model.predict(use)
 
     def save(self, path: PathLike) -> None:
         """Writes the machine's figures as JSON, for `profile=` elsewhere."""
-        self.model.conditions.save(path)
+        self._model.conditions.save(path)
 
     def plot(self, path: PathLike) -> None:
         """Draws the roofline into a .png, .svg or .pdf file."""
@@ -144,7 +151,7 @@ class Profile:
         format = plot_format(file)
         from liquid_tf.planning.roofline import draw
 
-        figure = draw(self.model, self._frontier, self._predictions())
+        figure = draw(self._model, self._frontier, self._predictions())
         figure.savefig(plot, format=format)
         file.write_bytes(plot.getvalue())
 
@@ -153,7 +160,7 @@ class Profile:
         return {name: own for name, own in each.items() if name in (*own.mix, AUTO)}
 
     def __repr__(self) -> str:
-        return describe_profile(self.model, self._predictions())
+        return describe_profile(self._model, self._predictions())
 
 
 ProfileLike = Profile | PathLike | None
@@ -163,7 +170,7 @@ def conditions_of(profile: ProfileLike) -> Conditions:
     if profile is None:
         return Conditions()
     if isinstance(profile, Profile):
-        return profile.model.conditions
+        return profile._model.conditions  # noqa: SLF001
     if isinstance(profile, str | os.PathLike):
         return Conditions.load(profile)
     raise InputError(

@@ -74,7 +74,11 @@ class Batches(tf.data.Dataset):
         return len(self._inner) - (self.pipeline.ops.cursor.next.skip if resumes else 0)
 
     def epoch(self, number: int) -> "Batches":
-        """That one epoch, as a dataset with no state: every pass over it gives the same batches."""
+        """Returns that one epoch, as a dataset that gives the same batches in every pass.
+
+        Example:
+            first = train.epoch(0)
+        """
         check_integer("The number of an epoch", number, 0)
         if self.pipeline.base is not None:
             raise InputError("Call epoch before cache, snapshot or the tf.data service.")

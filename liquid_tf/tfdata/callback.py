@@ -118,8 +118,8 @@ class Callback(keras.callbacks.Callback):
 
     Args:
         dataset: The dataset that `fit` is given, from `dataset`, `distribute` or `interleave`.
-        log_dir: The folder that TensorBoard reads. The figures go into its folder "input". Without it, a
-            dataset that cannot resume, such as one with no `seed`, is refused.
+        log_dir: The folder that TensorBoard reads. The figures go into its folder "input".
+            Without it, a dataset that cannot resume, as with no `seed`, is refused.
     """
 
     def __init__(self, dataset: Any, log_dir: PathLike | None = None) -> None:

@@ -18,7 +18,7 @@ _WHOLE = np.zeros(0, np.int32)  # As a window. Making a tensor costs as much as 
 
 
 def as_image(image: Any) -> tf.Tensor:
-    """`image` as a [height, width, channels] tensor of uint8 or uint16."""
+    """Returns `image` as a [height, width, channels] tensor of uint8 or uint16."""
     image = tf.convert_to_tensor(image)
     if image.dtype not in (tf.uint8, tf.uint16):
         raise InputError(f"An image must be uint8 or uint16, but is {image.dtype.name}.")
@@ -30,14 +30,14 @@ def as_image(image: Any) -> tf.Tensor:
 
 
 def encode(image: Any, format: str = "packed") -> tf.Tensor:
-    """Encodes an image without loss.
+    """Encodes an image without loss, into a scalar string tensor.
+
+    Example:
+        data = liquid_tf.encode(image, format="dense")
 
     Args:
-        image: uint8 or uint16, [height, width] or [height, width, 1 to 16 channels].
-        format: "packed" is the fastest to decode, "dense" the smallest, and "raw" plain pixels.
-
-    Returns:
-        A scalar string tensor.
+        image: A uint8 or uint16 array, as [height, width] or [height, width, 1 to 16 channels].
+        format: "packed" is the fastest to decode, "dense" is the smallest, and "raw" is pixels.
     """
     check_choice("format", format, [name for name, each in FORMATS.items() if each.tiled])
     return _ops.liquid_encode(as_image(image), format=FORMATS[format].number)
@@ -48,13 +48,13 @@ def decode(
 ) -> tf.Tensor:
     """Decodes what `encode` made, verifying the checksums of all that it reads.
 
-    Args:
-        data: A scalar string.
-        window: (top, left, height, width), to decode only that part.
-        dtype: The type that was encoded, `tf.uint8` or `tf.uint16`.
+    Example:
+        corner = liquid_tf.decode(data, window=(0, 0, 64, 64))  # [height, width, channels]
 
-    Returns:
-        A [height, width, channels] tensor.
+    Args:
+        data: The encoded image, as a scalar string.
+        window: The part to decode, as (top, left, height, width). The default is all of it.
+        dtype: The type that was encoded: `tf.uint8` or `tf.uint16`.
 
     Raises:
         tf.errors.DataLossError: The bytes are cut off, damaged or past the limits.
@@ -77,11 +77,14 @@ def preprocess(
 ) -> tf.Tensor:
     """Gives one image the very pixels that `dataset` would, for inference.
 
+    Example:
+        model(liquid_tf.preprocess(photo, 224, crop="center")[None])
+
     Args:
-        image: uint8 or uint16, [height, width] or [height, width, channels].
-        image_size: (height, width).
-        crop: None resizes the whole image. Otherwise "center", "letterbox" or their objects.
-        antialias: As for `dataset`.
+        image: A uint8 or uint16 array, as [height, width] or [height, width, channels].
+        image_size: The (height, width) of the output.
+        crop: The window to take: "center", "letterbox" or their objects. None takes all.
+        antialias: Whether to shrink the image as Pillow does.
     """
     geometry = Geometry.of(image_size, crop, False, antialias)
     if geometry.is_random:

@@ -66,34 +66,38 @@ def dataset(
 
     docs/loading.md has the details.
 
+    Example:
+        train = liquid_tf.dataset("data", image_size=224, crop="random_resized", flip=True)
+        model.fit(train, epochs=10)
+
     Args:
-        path: The dataset's folder, which may be remote, such as gs://bucket/data.
-        split: By default the only one, or "train".
-        batch_size: For each worker. None gives single examples.
-        remainder: For an epoch's last examples: "keep" a short batch, "drop" it, or "pad" it.
-            With "pad", batches end with a sample weight, which is 0 in the padding.
-        features: Of "image", "label", "mask", "boxes", "iscrowd", "name" and the dataset's further
-            features. One name, or any nest of tuples and dicts of them. By
-            default the image and its target.
-        image_size: (height, width). None keeps the stored size.
-        crop: None resizes the whole image. Otherwise "center", "random", "random_resized",
-            "letterbox", or one of their objects.
-        flip: Mirrors half of the examples, left to right.
-        antialias: Reduces as Pillow does, and not as `tf.image.resize` does by default.
+        path: The dataset's folder. It may be remote, such as gs://bucket/data.
+        split: The split to load. The default is the only one, or else "train".
+        batch_size: The number of examples in each worker's batch. None gives single examples.
+        remainder: What to do with an epoch's last examples: "keep" a short batch, "drop" it, or
+            "pad" it. With "pad", batches end with a sample weight, which is 0 in the padding.
+        features: The names to load: "image", "label", "mask", "boxes", "iscrowd", "name" or an
+            extra feature. Give one, or any nest of them. The default is the image and its target.
+        image_size: The (height, width) of the output. None keeps the stored size.
+        crop: The window to take: "center", "random", "random_resized", "letterbox", or one of
+            their objects. None resizes the whole image.
+        flip: Whether to mirror half of the examples, left to right.
+        antialias: Whether to shrink images as Pillow does, and not as `tf.image.resize` does.
         targets: The form of labels, masks and boxes.
-        shuffle: By default on, except in validation and test splits. "blocks" reads long runs of
-            records, for storage that punishes small reads.
-        sampling: "weighted" draws examples by their stored weight, "balanced" all classes equally.
-        seed: Fixes the order and the crops.
-        epochs: How many one pass has. None never ends.
-        start_step: Leaves out that many batches at the start of the first pass, at no cost.
-        shard: (index, count) of this worker.
-        map_fn: Runs on each batch, as in `Dataset.map`, on the device that decoded it.
-        device: Where to decode: "auto", "cpu", "gpu", or one such as "gpu:1".
-        options: Threads, a cache, a cap on reading, and what to do about damage.
+        shuffle: Whether to shuffle. It is on by default, except in validation and test splits.
+            "blocks" reads long runs of records, for storage where small reads are slow.
+        sampling: "weighted" draws examples by their stored weight. "balanced" draws all classes
+            equally often.
+        seed: An integer that fixes the order and the crops.
+        epochs: The number of epochs in one pass. With None, a pass never ends.
+        start_step: The number of batches that the first pass leaves out. They are not read.
+        shard: This worker's (index, count).
+        map_fn: A function to run on each batch, as in `Dataset.map`, where it was decoded.
+        device: Where to decode: "auto", "cpu", "gpu", or a name such as "gpu:1".
+        options: The threads, the cache, a cap on reading, and what to do about damage.
 
     Returns:
-        Batches with images as uint8 or uint16 [batch, height, width, channels].
+        Batches whose images are uint8 or uint16, as [batch, height, width, channels].
     """
     check_eager("dataset")
     arguments = Arguments(
@@ -150,13 +154,14 @@ def interleave(
     device: str = "auto",
     options: Options = Options(),
 ) -> Callable[[tf.data.Dataset], tf.data.Dataset]:
-    """A transformation from serialized records to batches, decoded on the CPU and the GPU at once.
-
-        records = tf.data.TFRecordDataset(tf.io.gfile.glob("data/train-*.tfrecord"))
-        batches = records.apply(liquid_tf.interleave("data", batch_size=64))
+    """Returns a transformation that decodes your own stream of a dataset's records into batches.
 
     The batches keep the order of the records. `path` is the dataset that those come from, and the
     other arguments are those of `dataset`. Of `options`, only `threads` applies.
+
+    Example:
+        records = tf.data.TFRecordDataset(tf.io.gfile.glob("data/train-*.tfrecord"))
+        batches = records.apply(liquid_tf.interleave("data", batch_size=64))
     """
     check_eager("interleave")
     arguments = Arguments(
@@ -202,7 +207,7 @@ def interleave(
 
 
 class Distributed(tf_compat.DistributedDatasetsFromFunction):
-    """TensorFlow's own, with the shards that it is made of. Only `iter` takes the GPU path."""
+    """A distributed dataset that knows its shards. Only `iter` takes the GPU path."""
 
     shards: list[Batches]
     _tickets: tf.data.Dataset | None = None
@@ -250,6 +255,9 @@ def distribute(
     Under `MirroredStrategy` each replica's GPU helps to decode its share. Under other strategies
     each worker decodes on its CPU, and a shuffle needs a `seed`. The replicas of one process share
     its threads, one cache, and one cap on reading.
+
+    Example:
+        train = liquid_tf.distribute(strategy, "data", image_size=224, remainder="drop")
     """
     check_eager("distribute")
     if "shard" in arguments:

@@ -22,11 +22,11 @@ def test_convert_ends_with_a_summary_that_inspect_repeats(photos, tmp_path, call
 
 
 def test_verify_passes_a_sound_dataset_and_lists_damage(mixed, tmp_path, call):
-    assert call("verify", mixed) == ("All 23 records are sound.\n", None)
+    assert call("verify", mixed) == ("All 23 records are intact.\n", None)
     shard = shutil.copytree(mixed, tmp_path / "copy") / "train-00000.tfrecord"
     shard.write_bytes(b"!" + shard.read_bytes()[1:-1] + b"!")
     output, error = call("verify", shard.parent)
-    assert re.findall(r"record (\d+) ", output) == ["0", "22"] and "Faults found: 2" in error
+    assert re.findall(r"record (\d+) ", output) == ["0", "22"] and "Errors found: 2" in error
 
 
 def test_a_mistake_is_one_line_and_a_failing_exit(tmp_path):

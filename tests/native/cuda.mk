@@ -54,7 +54,7 @@ test-waits: $(CUDA_TEST) $(SANITIZED_DRIVER)
 	$(ON_STAND_IN) tests/native/check-waits "$(CXX) -std=c++17 -I. $(SANITIZE) -c" \
 		"$(CXX) $(SANITIZE) $(filter-out %/queue.o,$(CUDA_TEST)) $(ENGINE_LIBRARIES)"
 
-check-cuda: $(DEPENDENCIES)
+check-cuda: $(TOOLS)
 	$(PYTHON) tests/compile_kernels.py
 
 # benchmarks/gpu.py's program. It needs no library but the system's C and the driver.
