@@ -25,7 +25,7 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 else value
 
 
-def _picture(value: Any, name: str) -> ImageLike:
+def _image_like(value: Any, name: str) -> ImageLike:
     value = plain(value)
     if isinstance(value, str | os.PathLike):
         return locate(os.fspath(value))
@@ -49,7 +49,7 @@ def _probe(file: ImageLike, name: str) -> ImageHeader:
 def as_image(value: Any, name: str) -> tuple[ImageLike, ImageHeader]:
     if isinstance(value, Image.Image) and value.mode not in ("L", "LA", "RGB", "RGBA", "I;16"):
         raise InputError(f'{name} is in Pillow\'s mode {value.mode}. Pass it as .convert("RGB").')
-    image = _picture(value, name)
+    image = _image_like(value, name)
     if not isinstance(image, np.ndarray):
         return image, _probe(image, name)
     if image.dtype.name not in ("uint8", "uint16"):
@@ -63,7 +63,7 @@ def as_image(value: Any, name: str) -> tuple[ImageLike, ImageHeader]:
 def as_mask(value: Any, name: str) -> tuple[ImageLike, str]:
     """The mask, and the type that holds any mask like it."""
     name = f"The mask of {name}"
-    mask = _picture(value, name)
+    mask = _image_like(value, name)
     if not isinstance(mask, np.ndarray):
         return mask, _probe(mask, name).dtype
     if mask.dtype.kind not in "bui" or mask.shape[2] != 1:

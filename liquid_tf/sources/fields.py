@@ -1,17 +1,26 @@
-"""Makes an entry of a record's named values, whether those come from TFRecords, tars or Python."""
+"""Examples that come as named values: from Python iterables, TFRecords or WebDataset."""
 
+import copy
+import os
+import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from liquid_tf.base.errors import InputError
-from liquid_tf.sources.entries import Boxes, Entry
-from liquid_tf.sources.files import File
-from liquid_tf.sources.listing import Listing
+from liquid_tf.base.paths import locate
+from liquid_tf.base.tf_compat import imported_tensorflow
+from liquid_tf.images.files import is_image
+from liquid_tf.images.pixels import array_as_file
+from liquid_tf.sources import arguments, names
+from liquid_tf.sources.files import File, Spool, whole
+from liquid_tf.sources.listing import Boxes, Entry, Listing
 from liquid_tf.storage.schema import RESERVED_NAMES, join_features
 
 # Our own keys, then those of TFDS, of the ImageNet and detection scripts, and of WebDataset.
@@ -68,10 +77,8 @@ def _boxes(fields: dict[str, Any], where: str) -> Boxes | None:
         crowd = crowd if np.size(crowd) or not labels.size else None
     elif "boxes/boxes" in fields or "boxes" in fields:
         corners, relative = np.asarray(_take(fields, ("boxes/boxes", "boxes"))), False
-        labels, crowd = (
-            listed("boxes/labels", "labels"),
-            _take(fields, ("boxes/iscrowd", "iscrowd")),
-        )
+        labels = listed("boxes/labels", "labels")
+        crowd = _take(fields, ("boxes/iscrowd", "iscrowd"))
     else:
         return None
     iscrowd = None if crowd is None else [{0: False, 1: True}[each] for each in np.ravel(crowd)]
@@ -79,15 +86,14 @@ def _boxes(fields: dict[str, Any], where: str) -> Boxes | None:
     if not fits or (iscrowd is not None and len(iscrowd) != len(labels)):
         raise ValueError
     own = [as_label(label, where) for label in labels]
-    return Boxes(
-        corners.astype(float).tolist(), own, lambda i: f"{where}, box {i}", relative, iscrowd
-    )
+    rows = corners.astype(float).tolist()
+    return Boxes(rows, own, lambda i: f"{where}, box {i}", relative, iscrowd)
 
 
 def entry_of(
     fields: dict[str, Any], where: str, name: str, keep: Callable[[Any, bool], File]
 ) -> Entry:
-    """`keep` makes a file of an image's value, or given True, of a mask's. `name` is a default."""
+    """`keep(value, is_mask)` turns a value into a file. `name` is used if the record has none."""
     keys = ", ".join(sorted(fields))
     if (image := _take(fields, IMAGE_KEYS)) is None:
         raise InputError(f"{where} has none of the keys {', '.join(IMAGE_KEYS)}, but {keys}.")
@@ -102,7 +108,7 @@ def entry_of(
         ) from None
     entry = Entry(name if own_name is None else as_text(own_name), keep(image, False), boxes=boxes)
     entry.label = None if label is None else as_label(label, where)
-    entry.label = None if entry.label == -1 else entry.label  # As TFDS marks a secret one.
+    entry.label = None if entry.label == -1 else entry.label  # TFDS's mark for a hidden label.
     entry.mask = None if mask is None else keep(mask, True)
     entry.features = {feature_name(key): value for key, value in fields.items()} or None
     return entry
@@ -126,3 +132,77 @@ def drop_uneven_features(listing: Listing) -> None:
         for i, example in enumerate(listing.examples):
             features = {k: v for k, v in (example.features or {}).items() if k in kept}
             listing.examples[i] = replace(example, features=features or None)
+
+
+_LONGEST_PATH = 4096
+
+
+def _as_path(value: Any) -> str | None:
+    """tf.data gives a path as bytes, too."""
+    if isinstance(value, bytes):
+        text = 0 < len(value) < _LONGEST_PATH and not re.search(b"[\0-\x1f]", value)
+        return os.fsdecode(value) if text else None
+    return os.fspath(value) if isinstance(value, str | os.PathLike) else None
+
+
+def _keep(spool: Spool, where: str, value: Any, is_mask: bool) -> File:
+    if (path := _as_path(value)) is not None:
+        return whole(locate(path))
+    if not isinstance(value, bytes | bytearray | memoryview):
+        if getattr(value, "ndim", 0) == 4:
+            raise InputError(f"{where} is a batch. Give single examples, as unbatch() does.")
+        pixels: Any = (arguments.as_mask if is_mask else arguments.as_image)(value, where)[0]
+        value = array_as_file(pixels)
+    return spool.keep(bytes(value), "The mask of " if is_mask else "", where)
+
+
+def _is_mask(value: Any) -> bool:
+    if path := _as_path(value):
+        return names.suffix(path) in names.IMAGE_SUFFIXES
+    return is_image(value) if isinstance(value, bytes) else np.ndim(value) >= 2
+
+
+def _fields(element: Any, where: str) -> dict[str, Any]:
+    if isinstance(element, tuple) and hasattr(element, "_asdict"):
+        element = element._asdict()
+    if isinstance(element, tuple | list):
+        if not 1 <= len(element) <= 3:
+            raise InputError(f"{where} must be an image, (image, target[, weight]) or a dict.")
+        image, target, weight = (*map(arguments.plain, element), None, None)[:3]
+        if not isinstance(target, Mapping):
+            target = {"mask" if _is_mask(target) else "label": target}
+        element = {"image": image, "weight": weight, **target}
+    record = flattened(element) if isinstance(element, Mapping) else {"image": element}
+    return {key: arguments.plain(value) for key, value in record.items() if value is not None}
+
+
+def _entry(element: Any, number: int, spool: Spool) -> Entry:
+    where = f"Element {number} of the input"
+    record = _fields(element, where)
+    split, weight = as_text(record.pop("split", "train")), record.pop("weight", 1.0)
+    names.check_split(split)
+    if not isinstance(weight, Real) or not 0 <= float(weight) <= 3e38:
+        raise InputError(f"{where}: a weight is a finite number from 0, not {weight!r}.")
+    name = _as_path(record.get("image")) or str(number)
+    entry = entry_of(record, where, name, partial(_keep, spool, where))
+    entry.split, entry.weight = split.lower(), float(weight)
+    entry.features = copy.deepcopy(entry.features)  # A generator may fill the same array again.
+    return entry
+
+
+def read_iterable(input: Any, spool: Spool, listing: Listing) -> Iterator[Entry]:
+    tf = imported_tensorflow()
+    is_dataset = tf and isinstance(input, tf.data.Dataset)
+    if is_dataset and input.cardinality() == tf.data.INFINITE_CARDINALITY:
+        raise InputError("The input repeats for ever. Convert it before repeat().")
+    iterable = hasattr(input, "__iter__") or hasattr(input, "__getitem__")
+    if isinstance(input, Mapping) or not iterable:
+        raise InputError(f"input must be a path or an iterable of examples, not {input!r:.80}.")
+    # As Keras and torchvision attach them.
+    class_names = getattr(input, "class_names", None) or getattr(input, "classes", None) or ()
+    listing.class_names = list(map(str, class_names))
+    for number, element in enumerate(input):
+        try:
+            yield _entry(element, number, spool)
+        except (InputError, FileNotFoundError) as error:
+            listing.reject(str(number), error)

@@ -1,13 +1,18 @@
-"""What the user says of an input, and what is found in it."""
+"""The options that say how to read an input, and what is found in it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import PathLike
+from liquid_tf.sources.files import File
+from liquid_tf.sources.tree import mapped
 from liquid_tf.storage.schema import Example, Schema, with_annotations
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class BadFile(NamedTuple):
 
 @dataclass
 class Listing:
-    examples: list[Example] = field(default_factory=list)  # The sound ones, in the input's order.
+    examples: list[Example] = field(default_factory=list)  # The valid ones, in the input's order.
     class_names: list[str] = field(default_factory=list)
     label_names: dict[int, str] = field(default_factory=dict)  # Where there is no whole list.
     category_ids: list[int] | None = None  # COCO's id for each class.
@@ -51,8 +56,76 @@ class Listing:
     def reject(self, name: str, message: object) -> None:
         self.bad_files.append(BadFile(name, str(message)))
 
+    def read_each(
+        self, read: Callable[["Entry"], _T], entries: Iterable["Entry"], remote: bool
+    ) -> Iterator[_T]:
+        """Maps `read` over the entries, and rejects those for which it raises InputError."""
+
+        def attempt(entry: Entry) -> _T | BadFile:
+            try:
+                return read(entry)
+            except InputError as error:
+                return BadFile(entry.name, str(error))
+
+        for result in mapped(attempt, entries, remote):
+            if isinstance(result, BadFile):
+                self.bad_files.append(result)
+            else:
+                yield result
+
 
 def schema_of(listing: Listing) -> Schema:
     labels = listing.examples[0].label is not None
     own = Schema(int(listing.channels), listing.dtype, listing.mask_dtype, labels)
     return with_annotations(own, listing.examples)
+
+
+# A box may reach this share of the image's side, and a pixel, past an edge. It is then clipped.
+_OVERHANG = 0.1
+# Scaling a box that ends at the edge leaves this much, in pixels. It is not worth counting.
+_ROUNDING = 0.01
+
+
+@dataclass(frozen=True, slots=True)
+class Boxes:
+    corners: Sequence[Sequence[float]]  # x0, y0, x1, y1.
+    labels: Sequence[int | str]
+    where: Callable[[int], str]  # The file and line of a box, by its number.
+    relative: bool = False  # To the image's size. Otherwise they are in pixels.
+    iscrowd: Sequence[bool] | None = None
+
+    def in_pixels(self, height: int, width: int) -> tuple[np.ndarray, int]:
+        """The corners, clipped to the image, and how many boxes needed that."""
+        sides = np.array([width, height, width, height], np.float64)
+        scale = sides if self.relative else 1
+        corners = np.array(self.corners, np.float64).reshape(-1, 4) * scale
+        clipped = corners.clip(0, sides)
+        with np.errstate(invalid="ignore"):
+            overhang = np.abs(corners - clipped)
+        inverted = (corners[:, 2] < corners[:, 0]) | (corners[:, 3] < corners[:, 1])
+        outside = (corners[:, :2] > sides[:2]) | (corners[:, 2:] < 0)
+        outside = outside.any(axis=1) | ~(overhang <= _OVERHANG * sides + 1).all(axis=1)
+        messages = []
+        for i in np.flatnonzero(inverted | outside).tolist():
+            box = ", ".join(f"{x:g}" for x in corners[i])
+            problem = "inverted" if inverted[i] else f"outside its image of {width}x{height}"
+            messages.append(f"{self.where(i)}: the box ({box}), as x0, y0, x1, y1, is {problem}.")
+        if messages:
+            raise InputError("\n".join(messages))
+        return clipped, int((overhang > _ROUNDING).any(axis=1).sum())
+
+
+@dataclass(slots=True)
+class Entry:
+    """What a layout yields: an example whose files have not been opened yet."""
+
+    name: str
+    image: File
+    split: str = "train"
+    label: int | str | None = None  # A class's number, or its name.
+    mask: File | None = None
+    boxes: Boxes | None = None
+    weight: float = 1.0
+    features: dict[str, Any] | None = None
+    # The height and width that an annotation file gives the image, and that file.
+    stated_size: tuple[float, float, str] | None = None

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from liquid_tf.base.errors import InputError
 
 SPLITS = ("train", "training", "val", "valid", "validation", "test", "testing")
-# A file with one of these names is meant as an image, so it is a fault if it cannot be read.
+# A file with one of these names is meant as an image, so it is an error if it cannot be read.
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"}
     | {".avif", ".heic", ".jp2", ".jxl", ".pgm", ".ppm"}
@@ -60,7 +60,7 @@ def split_name(word: str) -> str:
 
 
 def check_split(name: object) -> None:
-    """It becomes part of the names of files."""
+    """A split's name becomes part of file names, so it must be a plain word."""
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]{0,63}", name):
         raise InputError(f"{name!r} is not a split's name, which is a short word such as val.")
 

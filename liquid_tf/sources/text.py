@@ -5,7 +5,7 @@ import charset_normalizer
 from liquid_tf.base.errors import InputError
 from liquid_tf.sources.files import File
 
-# Among more, a short file could pass for one that it is not.
+# With more candidates, a short file would often be decoded in the wrong one.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 

@@ -75,7 +75,7 @@ def test_every_fault_of_a_coco_file_is_named(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-def test_a_bad_coco_box_is_named_by_its_line(tmp_path, encoding, newline):
+def test_a_bad_coco_box_is_named_by_its_id(tmp_path, encoding, newline):
     lines = [
         '{"info": {"annotations": [{"note": "é \\"annotations\\": [{"}]},',
         '"images": [{"id": 1, "file_name": "a.png"}, {"id": 2, "file_name": "b.png"}],',
@@ -89,14 +89,8 @@ def test_a_bad_coco_box_is_named_by_its_line(tmp_path, encoding, newline):
     write(tmp_path, {"a.png": 1, "b.png": 2})
     (tmp_path / "boxes.json").write_bytes(newline.join(lines).encode(encoding))
     found = faults(listed(tmp_path))
-    assert "boxes.json, line 5, column 27, annotation 5 of image 1: the box (3, 3, 2, 4)" in found
-    assert "boxes.json, line 7, column 3, annotation 6 of image 2: the box (1, 1, 901, 3)" in found
-
-
-def test_a_sound_coco_file_is_parsed_once(tmp_path, monkeypatch):
-    monkeypatch.delattr("liquid_tf.sources.coco.places_of_items")
-    write(tmp_path, {"a.png": 1, "b.json": coco({1: "a.png"}, [(1, 3, [30, 10, 11, 10], {})])})
-    assert boxes(listed(tmp_path)) == {"a.png": [[30, 10, 40, 20, 0]]}
+    assert "boxes.json, annotation 5 of image 1: the box (3, 3, 2, 4)" in found
+    assert "boxes.json, annotation 6 of image 2: the box (1, 1, 901, 3)" in found
 
 
 def test_coco_files_of_unclear_splits_are_refused(tmp_path):

@@ -5,27 +5,25 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 from liquid_tf.base.errors import InputError
 from liquid_tf.sources import names
-from liquid_tf.sources.classes import distinct_names
-from liquid_tf.sources.entries import Boxes, Entry
+from liquid_tf.sources.examples import distinct_names
 from liquid_tf.sources.files import File, head
-from liquid_tf.sources.finder import Finder
-from liquid_tf.sources.json_places import places_of_items
-from liquid_tf.sources.listing import Listing
-from liquid_tf.sources.tree import Tree
+from liquid_tf.sources.layouts.layout import Input, Layout
+from liquid_tf.sources.listing import Boxes, Entry
+from liquid_tf.sources.matching import Finder
 
 _SIGN = re.compile(rb'"(?:images|annotations|categories)"\s*:\s*\[\s*[{\]]')
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 
 
-def find_annotations(tree: Tree) -> list[str]:
+def detect(input: Input) -> list[str]:
+    tree = input.tree
     found = [name for name in tree.ending(".json") if name.count("/") <= 2]
-    if found:  # One that is named as an image is about that image alone.
+    if found:  # A file that is named after an image describes only that image.
         stems = {names.without(names.base(name)) for name in tree.images}
         found = [name for name in found if names.without(names.base(name)[:-5]) not in stems]
     # Without its zero bytes, the ASCII of UTF-16 reads as UTF-8's does.
@@ -68,31 +66,15 @@ def _add_categories(known: dict[int, str], file: File, content: dict[str, Any]) 
             raise InputError(f"{file}: category {id} is {name} here, but {known[id]} before.")
 
 
-@dataclass
-class _Annotations:
-    file: File
-    items: list[dict[str, Any]]
-
-    @cached_property
-    def _places(self) -> list[tuple[int, int]]:
-        """Parses the file again, which only a fault makes worth it."""
-        return places_of_items(self.file.read_bytes(), "annotations")
-
-    def where(self, position: int) -> str:
-        item, (line, column) = self.items[position], self._places[position]
+def _boxes(file: File, annotations: list[Any], labels: dict[int, int]) -> Boxes:
+    def where(number: int) -> str:
+        annotation = annotations[number]
         return (
-            f"{self.file}, line {line}, column {column}, "
-            f"annotation {item.get('id', position)} of image {item['image_id']}"
+            f"{file}, annotation {annotation.get('id', number)} of image {annotation['image_id']}"
         )
 
-
-def _boxes(annotations: _Annotations, positions: list[int], labels: dict[int, int]) -> Boxes:
-    def where(number: int) -> str:
-        return annotations.where(positions[number])
-
     corners, own, iscrowd = [], [], []
-    for number, position in enumerate(positions):
-        annotation = annotations.items[position]
+    for number, annotation in enumerate(annotations):
         try:
             x, y, width, height = map(float, annotation["bbox"][:5])
             category, crowd = _id(annotation["category_id"]), _id(annotation.get("iscrowd") or 0)
@@ -110,44 +92,37 @@ def _boxes(annotations: _Annotations, positions: list[int], labels: dict[int, in
     return Boxes(corners, own, where, iscrowd=iscrowd)
 
 
-class _Reader:
-    def __init__(self, tree: Tree, listing: Listing, labels: dict[int, int], ids: bool) -> None:
-        self._tree, self._listing, self._labels, self._keep_ids = tree, listing, labels, ids
-        self._finder = Finder(tree, tree.images)
-
-    def entries(self, name: str, file: File, content: Any, split: str) -> Iterator[Entry]:
-        annotations = _Annotations(file, content.get("annotations") or [])
-        by_image = defaultdict(list)
-        for position, annotation in enumerate(annotations.items):
-            by_image[_id(annotation["image_id"])].append(position)
-        counts = Counter(_id(image["id"]) for image in content["images"])
-        for id in sorted(by_image.keys() - counts.keys(), key=str):
-            self._listing.reject(
-                str(id), f"{file} has annotations of image {id}, but not the image."
-            )
-        seen: set[str] = set()
-        for image in content["images"]:
-            id = _id(image["id"])
-            # LVIS names its images by their addresses alone.
-            given = str(image.get("file_name") or names.base(image["coco_url"]))
-            try:
-                found = self._finder.find(given, names.folder_of(name), split)
-                if counts[id] > 1 or found in seen:
-                    raise InputError(f"{given}, or its id, is listed twice.")
-            except InputError as error:
-                self._listing.reject(given, f"{file}, image {id}: {error}")
-                continue
-            seen.add(found)
-            entry = Entry(found, self._tree.use(found), split)
-            entry.features = {"image_id": id} if self._keep_ids else None
-            if all(size := [float(image.get(side) or 0) for side in ("height", "width")]):
-                entry.stated_size = (size[0], size[1], str(file))
-            try:
-                entry.boxes = _boxes(annotations, by_image.pop(id, []), self._labels)
-            except InputError as error:
-                self._listing.reject(found, error)
-                continue
+def _entries(
+    input: Input, name: str, file: File, content: Any, split: str, finder: Finder
+) -> Iterator[Entry]:
+    listing, by_image = input.listing, defaultdict(list)
+    labels = {id: label for label, id in enumerate(listing.category_ids or ())}
+    for annotation in content.get("annotations") or ():
+        by_image[_id(annotation["image_id"])].append(annotation)
+    counts = Counter(_id(image["id"]) for image in content["images"])
+    for id in sorted(by_image.keys() - counts.keys(), key=str):
+        listing.reject(str(id), f"{file} has annotations of image {id}, but not the image.")
+    seen: set[str] = set()
+    for image in content["images"]:
+        id = _id(image["id"])
+        # LVIS names its images by their URLs alone.
+        given = str(image.get("file_name") or names.base(image["coco_url"]))
+        try:
+            found = finder.find(given, names.folder_of(name), split)
+            if counts[id] > 1 or found in seen:
+                raise InputError(f"{given}, or its id, is listed twice.")
+        except InputError as error:
+            listing.reject(given, f"{file}, image {id}: {error}")
+            continue
+        seen.add(found)
+        entry = Entry(found, input.tree.use(found), split, features={"image_id": id})
+        if all(size := [float(image.get(side) or 0) for side in ("height", "width")]):
+            entry.stated_size = (size[0], size[1], str(file))
+        try:
+            entry.boxes = _boxes(file, by_image.pop(id, []), labels)
             yield entry
+        except InputError as error:
+            listing.reject(found, error)
 
 
 @contextmanager
@@ -161,7 +136,9 @@ def _as_coco(file: File) -> Iterator[None]:
         raise InputError(f"{file} is not laid out as COCO's files are: {cause}.") from None
 
 
-def read_coco(tree: Tree, files: dict[str, File], listing: Listing) -> Iterator[Entry]:
+def read(input: Input) -> Iterator[Entry]:
+    tree, listing = input.tree, input.listing
+    files = input.labels or {name: tree.use(name) for name in detect(input)}
     if not files:
         raise InputError(f"{tree} has no COCO JSON file. Name it with the option labels.")
     splits = names.settled_splits({name: names.split_of_file(name) for name in files}, str(tree))
@@ -170,13 +147,17 @@ def read_coco(tree: Tree, files: dict[str, File], listing: Listing) -> Iterator[
             rivals = " and ".join([name for name in files if splits[name] == split][:2])
             raise InputError(f"{tree} has {rivals}. Choose one with the option labels.")
     contents, categories = {name: _load(file) for name, file in files.items()}, dict[int, str]()
-    ids = True
+    integer_ids = True
     for name, content in contents.items():
         with _as_coco(files[name]):
             _add_categories(categories, files[name], content)
-            ids &= all(isinstance(_id(image["id"]), int) for image in content["images"])
+            integer_ids &= all(isinstance(_id(image["id"]), int) for image in content["images"])
     listing.category_ids, listing.class_names = sorted(categories), distinct_names(categories)
-    reader = _Reader(tree, listing, {id: i for i, id in enumerate(listing.category_ids)}, ids)
+    finder = Finder(tree, tree.images)
     for name, file in files.items():
         with _as_coco(file):
-            yield from reader.entries(name, file, contents.pop(name), splits[name])
+            for entry in _entries(input, name, file, contents.pop(name), splits[name], finder):
+                yield entry if integer_ids else replace(entry, features=None)
+
+
+LAYOUT = Layout("coco", "COCO boxes", detect, read, suffixes=(".json",))

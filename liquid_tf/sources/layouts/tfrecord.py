@@ -14,11 +14,10 @@ from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import Location
 from liquid_tf.sources import fields, names
 from liquid_tf.sources.archives import uncompressed
-from liquid_tf.sources.entries import Entry
-from liquid_tf.sources.files import File, Span, Spool
-from liquid_tf.sources.listing import Listing
+from liquid_tf.sources.files import File, Span
+from liquid_tf.sources.layouts.layout import Input, Layout
+from liquid_tf.sources.listing import Entry
 from liquid_tf.sources.text import read_text
-from liquid_tf.sources.tree import Tree
 from liquid_tf.storage.records import TfExample, masked_checksum
 
 _HEAD = struct.Struct("<Q4s")
@@ -72,10 +71,9 @@ def _fields(data: bytes | None, where: str) -> dict[str, Any]:
 def _keep(record: Span, data: bytes, value: Any, is_mask: bool) -> File:
     if not isinstance(value, bytes):
         raise InputError(f"{record} holds numbers where an image file's bytes belong.")
-    name, stamp = record.name + " (its mask)" * is_mask, google_crc32c.value(value)
-    return Span(
-        record.file, record.offset + data.find(value), len(value), record.holder, name, stamp
-    )
+    name = f"{record.name} (its mask)" if is_mask else record.name
+    offset, stamp = record.offset + data.find(value), google_crc32c.value(value)
+    return Span(record.file, offset, len(value), record.holder, name, stamp)
 
 
 def _learn_names(found: dict[str, Any], known: dict[int, str]) -> None:
@@ -87,10 +85,10 @@ def _learn_names(found: dict[str, Any], known: dict[int, str]) -> None:
                 del found[name_key]
 
 
-def _restore_lists(further: list[dict[str, Any]]) -> None:
-    """A record does not tell one value from a list of one. Other records do."""
-    lists = {key for own in further for key, v in own.items() if isinstance(v, list | np.ndarray)}
-    for own in further:
+def _restore_lists(extras: list[dict[str, Any]]) -> None:
+    """A single value becomes a list of one where other records have a list under its key."""
+    lists = {key for own in extras for key, v in own.items() if isinstance(v, list | np.ndarray)}
+    for own in extras:
         own |= {key: [own[key]] for key in lists & own.keys() if np.isscalar(own[key])}
 
 
@@ -99,18 +97,17 @@ def _split(name: str) -> str | None:
     return shard[1].lower() if shard else names.split_of_file(name)
 
 
-def read_tfrecords(
-    tree: Tree, paths: dict[str, Location], spool: Spool, listing: Listing
-) -> Iterator[Entry]:
+def read(input: Input) -> Iterator[Entry]:
+    tree, paths, spool, listing = input.tree, input.records, input.spool, input.listing
     if not paths:
         raise InputError(f"{tree} has no TFRecord file.")
     splits = names.settled_splits({name: _split(name) for name in paths}, str(tree))
     lists = [name for name in tree.files if names.base(name) in _NAME_FILES]
     if len(lists) == 1:
         listing.class_names = read_text(tree.use(lists[0])).splitlines()
-    further: list[dict[str, Any]] = []
+    extras: list[dict[str, Any]] = []
     for name, path in paths.items():
-        faults = len(listing.bad_files)
+        bad_before = len(listing.bad_files)
         plain, holder = uncompressed(path, spool, listing), f"{path}, record "
         try:
             for number, (offset, data) in enumerate(_records(plain)):
@@ -124,9 +121,12 @@ def read_tfrecords(
                     listing.reject(f"{name}/{number}", error)
                     continue
                 entry.split = splits[name]
-                further += [entry.features] if entry.features else []
+                extras += [entry.features] if entry.features else []
                 yield entry
         except InputError as error:
-            if plain == path or len(listing.bad_files) == faults:
+            if plain == path or len(listing.bad_files) == bad_before:
                 listing.reject(name, f"{path} {error}.")
-    _restore_lists(further)
+    _restore_lists(extras)
+
+
+LAYOUT = Layout("tfrecord", "TFRecords", lambda i: list(i.records), read, sharded=True, rank=3)

@@ -9,38 +9,33 @@ from typing import Any
 import yaml
 
 from liquid_tf.base.errors import InputError
-from liquid_tf.sources import names, pairing
-from liquid_tf.sources.classes import MOST_UNNAMED_CLASSES
-from liquid_tf.sources.entries import Boxes, Entry
+from liquid_tf.sources import matching, names
+from liquid_tf.sources.examples import MOST_UNNAMED_CLASSES
 from liquid_tf.sources.files import File, head
-from liquid_tf.sources.finder import Finder
-from liquid_tf.sources.label_files import read_label_files
-from liquid_tf.sources.listing import Listing
+from liquid_tf.sources.layouts.layout import Input, Layout
+from liquid_tf.sources.listing import Boxes, Entry, Listing
+from liquid_tf.sources.matching import Finder, read_label_files
 from liquid_tf.sources.text import read_text
 from liquid_tf.sources.tree import Tree
 
 _NAME_LISTS = ("classes.txt", "classes.names", "obj.names", "_darknet.labels")
+_CLASSES_KEY = re.compile(r"(?m)^\W*(names|nc)\W*:")
 _BOX_LINE = re.compile(rb"(?m)^\W*\d+(\.0*)?([ \t,;]+-?[\d.][\d.,e-]*){4}")
 
 
-def find_settings(tree: Tree) -> list[str]:
+def _find_settings(tree: Tree) -> list[str]:
     found = [name for name in tree.ending(".yaml", ".yml") if "/" not in name]
-    found = [
-        name
-        for name in found
-        if re.search(r"""(?m)^\W*(names|nc)\W*:""", read_text(tree.files[name]))
-    ]
+    found = [name for name in found if _CLASSES_KEY.search(read_text(tree.files[name]))]
     return [name for name in found if name.lower() == "data.yaml"] or found
 
 
-def has_labels(tree: Tree) -> bool:
-    """Whether text files that are named as images hold boxes, and not captions."""
-    partners = pairing.Partners(tree, texts := tree.ending(".txt"), "label file")
-    found = (
-        name for image in (tree.images if texts else ()) for name in partners.candidates(image)
-    )
+def detect(input: Input) -> list[str]:
+    """data.yaml, or text files that are named after images and hold boxes, not captions."""
+    tree = input.tree
+    partners = matching.Partners(tree, texts := tree.ending(".txt"), "label file")
+    found = [name for image in tree.images for name in partners.candidates(image)] if texts else []
     filled = (start for name in found if (start := head(tree.files[name], 256).strip()))
-    return bool(_BOX_LINE.search(next(filled, b"")))
+    return _find_settings(tree) + (found if _BOX_LINE.search(next(filled, b"")) else [])
 
 
 def load_settings(file: File) -> dict[str, Any]:
@@ -68,7 +63,7 @@ def _class_names(settings: dict[str, Any], file: File) -> list[str]:
 
 
 def _listed_images(tree: Tree, path: str, listing: Listing) -> list[str] | None:
-    """Those in a folder or a text file. The path is often from another machine, or from above."""
+    """The images in a folder or a text file. The path often starts on another machine."""
     parts = names.parts(path)
     ends = ("/".join(parts[start:]) for start in range(len(parts)))
     found = next((end for end in ends if end in tree.folders or end in tree.files), None)
@@ -85,9 +80,8 @@ def _listed_images(tree: Tree, path: str, listing: Listing) -> list[str] | None:
     return images
 
 
-def _splits(
-    tree: Tree, settings: dict[str, Any], file: File, listing: Listing
-) -> list[tuple[str, str]]:
+def _splits(input: Input, settings: dict[str, Any], file: File) -> list[tuple[str, str]]:
+    tree, listing = input.tree, input.listing
     images: dict[tuple[str, str], None] = {}
     for split in filter(settings.get, names.SPLITS):
         paths = settings[split] if isinstance(settings[split], list) else [settings[split]]
@@ -107,13 +101,12 @@ def _splits(
 
 def _boxes(file: File, classes: int, keypoints: bool) -> Boxes:
     data, corners, labels, lines = file.read_bytes(), [], [], []
-    for number, line in enumerate(
-        data.decode(json.detect_encoding(data), "replace").splitlines(), 1
-    ):
+    text = data.decode(json.detect_encoding(data), "replace")
+    for number, line in enumerate(text.splitlines(), 1):
         words = line.partition("#")[0].replace(", ", " ").replace(";", " ").split()
         if not words:
             continue
-        # A comma is a decimal mark, unless nothing else parts the numbers.
+        # A comma is a decimal mark, unless nothing else separates the numbers.
         words = words[0].split(",") if len(words) == 1 else [w.replace(",", ".") for w in words]
         try:
             label, *values = map(float, words)
@@ -139,7 +132,9 @@ def _boxes(file: File, classes: int, keypoints: bool) -> Boxes:
     return Boxes(corners, labels, lambda i: f"{file}, line {lines[i]}", relative=True)
 
 
-def read_yolo(tree: Tree, file: File | None, listing: Listing) -> Iterator[Entry]:
+def read(input: Input) -> Iterator[Entry]:
+    tree, listing, found = input.tree, input.listing, _find_settings(input.tree)
+    file = input.annotation_file(found, "YAML")[1] if input.labels or found else None
     settings = load_settings(file) if file else {}
     lists = [name for name in tree.others if names.base(name).lower() in _NAME_LISTS]
     if file:
@@ -149,13 +144,17 @@ def read_yolo(tree: Tree, file: File | None, listing: Listing) -> Iterator[Entry
         if other := next((name for name in lists if texts[name] != texts[lists[0]]), None):
             raise InputError(f"In {tree}, {lists[0]} and {other} list different classes.")
         listing.class_names = [names.tidy(line) for line in texts[lists[0]] if line.strip()]
-    images = _splits(tree, settings, file, listing) if file else []
+    images = _splits(input, settings, file) if file else []
     if not any(map(settings.get, names.SPLITS)):
-        images = [(name, pairing.split_of(name)) for name in tree.images]
+        images = [(name, matching.split_of(name)) for name in tree.images]
     classes = len(listing.class_names) or MOST_UNNAMED_CLASSES
 
-    def annotate(entry: Entry, labels: File | None) -> None:
+    def annotate(entry: Entry, labels: File | None) -> Entry:
         empty = Boxes([], [], str)
         entry.boxes = _boxes(labels, classes, "kpt_shape" in settings) if labels else empty
+        return entry
 
     return read_label_files(tree, images, ".txt", annotate, listing)
+
+
+LAYOUT = Layout("yolo", "YOLO boxes", detect, read, suffixes=(".yaml", ".yml"))

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from liquid_tf.base.errors import InputError
 from liquid_tf.sources import names
-from liquid_tf.sources.entries import Entry
-from liquid_tf.sources.listing import Listing
-from liquid_tf.sources.pairing import is_image_folder
+from liquid_tf.sources.layouts.layout import Input, Layout
+from liquid_tf.sources.listing import Entry
+from liquid_tf.sources.matching import is_image_folder
 from liquid_tf.sources.tree import Tree
 
 
@@ -50,7 +50,8 @@ def _class_names(tree: Tree, tops: list[str]) -> list[str]:
     return sorted(known)
 
 
-def read_folders(tree: Tree, listing: Listing) -> Iterator[Entry]:
+def read(input: Input) -> Iterator[Entry]:
+    tree, listing = input.tree, input.listing
     splits = {folder: names.split_of_folder(folder) or "" for folder in _split_folders(tree)}
     depth = 1 if splits else 0
     labelled = any(name.count("/") > depth for name in tree.images)
@@ -59,6 +60,8 @@ def read_folders(tree: Tree, listing: Listing) -> Iterator[Entry]:
     labels = {name: label for label, name in enumerate(listing.class_names)}
     if len(labels) == 1:
         listing.notes.append(f"There is only one class, {listing.class_names[0]}.")
+    if not labels and (tables := tree.ending(".csv", ".tsv")):
+        listing.notes.append(f"If {tables[0]} has the labels, name it with the option labels.")
     for name in tree.images:
         file, folders = tree.use(name), name.split("/")[:-1]
         if len(folders) < depth + labelled:
@@ -67,3 +70,6 @@ def read_folders(tree: Tree, listing: Listing) -> Iterator[Entry]:
             continue
         label = labels[folders[depth]] if labelled else None
         yield Entry(name, file, splits[folders[0]] if splits else "train", label)
+
+
+LAYOUT = Layout("folders", "images", lambda input: input.tree.images, read, rank=0)

@@ -5,6 +5,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ import numpy as np
 from liquid_tf.base.errors import InputError
 from liquid_tf.sources import fields, names
 from liquid_tf.sources.archives import stem
-from liquid_tf.sources.entries import Entry
 from liquid_tf.sources.files import File
-from liquid_tf.sources.listing import BadFile, Listing
-from liquid_tf.sources.tree import Tree, mapped
+from liquid_tf.sources.layouts.layout import Input, Layout
+from liquid_tf.sources.listing import Entry
+from liquid_tf.sources.tree import Tree
 
 _SHARD = re.compile(r"(?i)(?:^|[/_.-])\d+\.(?:tgz|tar(?:\.\w+)?)$")
 _MASK = re.compile(r"(?i)\.(?:mask|seg|segmentation|label|labels)\.\w+$")
@@ -35,13 +36,15 @@ _DECODERS: dict[str, Any] = {
 }
 
 
-def is_webdataset(tree: Tree, archives: list[str]) -> bool:
+def detect(input: Input) -> list[str]:
     """Numbered shards, or files that go with the images. Those in class folders do not count."""
+    tree, archives = input.tree, input.archives
     stems = {names.without(name) for name in tree.images}
     flat = all(name.count("/") < len(archives[:2]) for name in stems)
     paired = (n for n in tree.ending(*_DECODERS) if flat and n.rpartition(".")[0] in stems)
     numbered = len(archives) > 1 and all(map(_SHARD.search, archives))
-    return numbered or bool(tree.ending(*_LABELS)) or any(paired)
+    found = archives and (numbered or tree.ending(*_LABELS) or any(paired))
+    return list(tree.files) if found else []
 
 
 def _samples(tree: Tree) -> Iterator[tuple[str, list[str], list[str]]]:
@@ -49,9 +52,8 @@ def _samples(tree: Tree) -> Iterator[tuple[str, list[str], list[str]]]:
     images = {name for name in tree.images if not _MASK.search(name)}
     by_key = defaultdict(list)
     for name in tree.files:
-        by_key[
-            name[: len(name) - len(names.base(name))] + names.base(name).partition(".")[0]
-        ].append(name)
+        folder, slash, base = name.rpartition("/")
+        by_key[folder + slash + base.partition(".")[0]].append(name)
     for key, members in by_key.items():
         groups = {key: members}
         if sum(name in images for name in members) > 1:  # Then the dots are part of the names.
@@ -78,7 +80,7 @@ def _entry(tree: Tree, key: str, images: list[str], others: list[str]) -> Entry:
                 raise InputError(f"{tree.files[name]} cannot be read: {error}") from None
             prefix = next(p for p in (names.without(images[0]), key) if name.startswith(f"{p}."))
             field = "label" if suffix in _LABELS else name[len(prefix) + 1 :]
-            if isinstance(value, dict):  # The sample's files outrank what it says of them.
+            if isinstance(value, dict):  # The sample's own files take precedence.
                 own = fields.flattened(value).items()
                 record = {k: v for k, v in own if k not in fields.MASK_KEYS} | record
             else:
@@ -87,15 +89,10 @@ def _entry(tree: Tree, key: str, images: list[str], others: list[str]) -> Entry:
     return fields.entry_of(record, str(files[0]), images[0], lambda file, _: file)
 
 
-def read_webdataset(tree: Tree, archives: list[str], listing: Listing) -> Iterator[Entry]:
+def read(input: Input) -> Iterator[Entry]:
+    tree, archives = input.tree, input.archives
     splits = names.settled_splits({name: names.split_of_file(name) for name in archives}, str(tree))
     by_folder = {stem(name): split for name, split in splits.items()}
-
-    def read(sample: tuple[str, list[str], list[str]]) -> Entry | BadFile:
-        try:
-            return _entry(tree, *sample)
-        except InputError as error:
-            return BadFile(sample[0], str(error))
 
     def split_of(key: str) -> str:
         folder = names.folder_of(key)
@@ -104,10 +101,16 @@ def read_webdataset(tree: Tree, archives: list[str], listing: Listing) -> Iterat
         own = names.split_of_folder(names.folder_of(key))
         return by_folder.get(folder) or own or next(iter(splits.values()), "train")
 
-    samples = [s for s in _samples(tree) if s[1] or any(names.suffix(n) in _LABELS for n in s[2])]
-    for sample, each in zip(samples, mapped(read, samples, tree.remote), strict=True):
-        if isinstance(each, BadFile):
-            listing.bad_files.append(each)
-        else:
-            each.split = split_of(sample[0])
-            yield each
+    def read_sample(stub: Entry) -> Entry:
+        return replace(_entry(tree, stub.name, *samples[stub.name]), split=stub.split)
+
+    samples = {
+        key: (images, others)
+        for key, images, others in _samples(tree)
+        if images or any(names.suffix(name) in _LABELS for name in others)
+    }
+    stubs = (Entry(key, tree.files[(i or o)[0]], split_of(key)) for key, (i, o) in samples.items())
+    return input.listing.read_each(read_sample, stubs, tree.remote)
+
+
+LAYOUT = Layout("webdataset", "WebDataset shards", detect, read, sharded=True, rank=1)

@@ -1,4 +1,4 @@
-"""Masks that are painted in colours, and the maps that say which colour is which class."""
+"""Images with masks, which hold class ids or colours that a colour map turns into ids."""
 
 import json
 import re
@@ -13,11 +13,15 @@ import numpy as np
 from liquid_tf.base.errors import InputError
 from liquid_tf.images.files import read_image
 from liquid_tf.images.pixels import array_as_file
-from liquid_tf.sources import names
-from liquid_tf.sources.entries import Entry
+from liquid_tf.sources import matching, names
 from liquid_tf.sources.files import File
+from liquid_tf.sources.layouts.layout import Input, Layout
+from liquid_tf.sources.listing import Entry, Listing
 from liquid_tf.sources.text import read_text
+from liquid_tf.sources.tree import Tree
 
+_NAMED_MASK = re.compile(r"(?i)(?:[_-]mask|_segmentation|_gt(?:fine|coarse)_\w+)\.\w+$")
+_SPLIT_MASKS = re.compile(rf"(?i)({names.SPLIT_PATTERN})[_ -]?(?:annot|labels|masks)")
 _VOC_CLASSES = (
     "background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse "
     "motorbike person pottedplant sheep sofa train tvmonitor"
@@ -26,11 +30,62 @@ _VOC_BORDER = 255
 _GAP = r"""[\s,;:|=()\[\]"']"""
 _COLOUR = rf"#[0-9a-fA-F]{{6}}|\d+{_GAP}+\d+{_GAP}+\d+"
 _NAME = r"[^\W\d](?:[^,;:|=\t\"]*[^\s,;:|=\"(\['])?"
-_LINES = (
-    re.compile(rf"{_GAP}*(?P<name>{_NAME}){_GAP}+(?P<colour>{_COLOUR}){_GAP}*"),
-    re.compile(rf"{_GAP}*(?P<colour>{_COLOUR}){_GAP}+(?P<name>{_NAME}){_GAP}*"),
-)
+_NAME_FIRST = re.compile(rf"{_GAP}*(?P<name>{_NAME}){_GAP}+(?P<colour>{_COLOUR}){_GAP}*")
+_COLOUR_FIRST = re.compile(rf"{_GAP}*(?P<colour>{_COLOUR}){_GAP}+(?P<name>{_NAME}){_GAP}*")
 _LONGEST_LINE = 200
+
+
+def _is_mask(name: str) -> bool:
+    return matching.is_target_folder(names.folder_of(name)) or bool(_NAMED_MASK.search(name))
+
+
+def own_masks(tree: Tree) -> list[str]:
+    return list(filter(_is_mask, tree.images))
+
+
+def detect(input: Input) -> list[str]:
+    """A folder called "mask" may also be a class, so there must be a second sign."""
+    tree, masks = input.tree, own_masks(input.tree)
+    folders = set(filter(matching.is_target_folder, map(names.folder_of, masks)))
+    if folders and any(map(matching.is_image_folder, tree.folders - folders)):
+        return masks
+    if any(_SPLIT_MASKS.fullmatch(folder) for folder in tree.subfolders("") if folder in folders):
+        return masks
+    images = [name for name in tree.images if not _is_mask(name)] if masks else []
+    partners = matching.Partners(tree, masks, "mask")
+    return masks if 2 * sum(bool(partners.candidates(n)) for n in images) > len(images) else []
+
+
+def read(input: Input) -> Iterable[Entry]:
+    tree, listing = input.tree, input.listing
+    # A folder that the user's masks have too is a class folder, whatever it is called.
+    mirrored = input.masks.folders | {""} if input.masks else set()
+    images = matching.voc_images(tree) or [
+        name for name in tree.images if names.folder_of(name) in mirrored or not _is_mask(name)
+    ]
+    splits = matching.with_splits(tree, images, "segmentation", listing)
+    entries = (Entry(name, tree.use(name), split) for name, split in splits)
+    return entries if input.masks else with_masks(entries, tree, own_masks(tree), listing)
+
+
+def with_masks(
+    entries: Iterable[Entry], tree: Tree, masks: list[str], listing: Listing
+) -> Iterator[Entry]:
+    if not masks:
+        raise InputError(f"{tree} has no masks. Name their folder with the option masks.")
+    partners, lossy = matching.Partners(tree, masks, "mask"), 0
+    for entry in entries:
+        try:
+            if (name := partners.of(entry.name, entry.image)) is None:
+                raise InputError(f"{entry.image} has no mask of its name in {tree}.")
+        except InputError as error:
+            listing.reject(entry.name, error)
+            continue
+        entry.mask = tree.files[name]
+        lossy += names.suffix(name) in (".jpg", ".jpeg")
+        yield entry
+    if lossy:
+        listing.notes.append(f"{lossy} masks are named as JPEG, which blurs class ids at edges.")
 
 
 @dataclass(frozen=True)
@@ -75,9 +130,8 @@ class ColourMask:
 
 def _number(colour: Any, where: str) -> int:
     if isinstance(colour, str) and re.fullmatch(_COLOUR, colour):
-        colour = (
-            bytes.fromhex(colour[1:]) if colour[0] == "#" else map(int, re.findall(r"\d+", colour))
-        )
+        is_hex = colour[0] == "#"
+        colour = bytes.fromhex(colour[1:]) if is_hex else map(int, re.findall(r"\d+", colour))
     values = list(colour) if isinstance(colour, Iterable) else [colour]
     if len(values) != 3 or not all(isinstance(v, Integral) and 0 <= int(v) < 256 for v in values):
         raise InputError(f"{where}: a colour is red, green and blue from 0 to 255, not {values}.")
@@ -85,7 +139,7 @@ def _number(colour: Any, where: str) -> int:
 
 
 def _rows(file: File) -> Iterator[tuple[str, Any, str]]:
-    """Each class's name and colour, and where they stand."""
+    """Each class's name and colour, with its file and line."""
     text = read_text(file)
     if text.lstrip().startswith("{"):
         try:
@@ -96,23 +150,20 @@ def _rows(file: File) -> Iterator[tuple[str, Any, str]]:
     started = False
     for number, line in enumerate(text.splitlines(), 1):
         words = [word[0] for word in re.findall(r"\b(?:[rgb]|red|green|blue)\b", line.lower())]
-        found = len(line) <= _LONGEST_LINE and (
-            _LINES[0].fullmatch(line) or _LINES[1].fullmatch(line)
-        )
-        if found:
+        has_numbers = re.search(r"\d" if started else rf"\d{_GAP}+\d", line[:_LONGEST_LINE])
+        found = len(line) <= _LONGEST_LINE and _NAME_FIRST.fullmatch(line)
+        if found := found or (len(line) <= _LONGEST_LINE and _COLOUR_FIRST.fullmatch(line)):
             started = True
             yield found["name"], found["colour"], f"{file}, line {number}"
         elif sorted(words) == ["b", "g", "r"] and words != ["r", "g", "b"]:
             raise InputError(f"{file}, line {number}: put the columns in the order r, g, b.")
-        elif re.search(
-            r"\d" if started else rf"\d{_GAP}+\d", line[:_LONGEST_LINE]
-        ) and not line.startswith("# "):
+        elif has_numbers and not line.startswith("# "):
             raise InputError(
                 f"{file}, line {number}: expected a name and a colour, as in road,128,64,128."
             )
 
 
-def _map_of(rows: Iterable[tuple[str, Any, str]], source: object) -> ColourMap:
+def _map_of(rows: Iterable[tuple[str, Any, str]], given: object) -> ColourMap:
     classes: dict[str, int] = {}
     ids: dict[int, int] = {}
     for name, colour, where in rows:
@@ -120,19 +171,18 @@ def _map_of(rows: Iterable[tuple[str, Any, str]], source: object) -> ColourMap:
         if (other := ids.setdefault(_number(colour, where), own)) != own:
             raise InputError(f"{where}: {name} has the same colour as {list(classes)[other]}.")
     if not 0 < len(classes) <= 2**16:
-        raise InputError(f"{source} must give 1 to 65536 classes, as in road,128,64,128.")
+        raise InputError(f"{given} must give 1 to 65536 classes, as in road,128,64,128.")
     return _sorted_map(list(classes), ids)
 
 
 def _sorted_map(class_names: list[str], ids: dict[int, int]) -> ColourMap:
     colours, dtype = sorted(ids), np.min_scalar_type(max(ids.values()))
-    return ColourMap(
-        class_names, np.array(colours, np.uint32), np.array([ids[c] for c in colours], dtype)
-    )
+    sorted_ids = np.array([ids[colour] for colour in colours], dtype)
+    return ColourMap(class_names, np.array(colours, np.uint32), sorted_ids)
 
 
-def voc_map() -> ColourMap:
-    """The bits of a class's id are dealt in turn to red, green and blue, from their top."""
+def _voc_map() -> ColourMap:
+    """The bits of a class's id go in turn to red, green and blue, from the highest bit down."""
     class_names = _VOC_CLASSES.split()
     ids = {
         sum((id >> bit & 1) << (23 - 8 * (bit % 3) - bit // 3) for bit in range(8)): id
@@ -141,17 +191,23 @@ def voc_map() -> ColourMap:
     return _sorted_map(class_names, ids)
 
 
-def read_colour_map(source: File | Mapping[str, Any]) -> ColourMap:
-    if isinstance(source, Mapping):
-        if odd := [name for name in source if not isinstance(name, str)]:
+def read_colour_map(given: Any) -> ColourMap:
+    """`given` is "voc", a file, or a mapping from class names to colours."""
+    if isinstance(given, str):
+        return _voc_map()
+    if isinstance(given, Mapping):
+        if odd := [name for name in given if not isinstance(name, str)]:
             raise InputError(f"color_map goes from class names to colours, but has {odd[0]!r}.")
-        return _map_of(((n, c, f"color_map[{n!r}]") for n, c in source.items()), "color_map")
-    return _map_of(_rows(source), source)
+        return _map_of(((n, c, f"color_map[{n!r}]") for n, c in given.items()), "color_map")
+    return _map_of(_rows(given), given)
 
 
-def painted(entries: Iterable[Entry], colour_map: ColourMap, exif: bool) -> Iterator[Entry]:
+def with_colours(entries: Iterable[Entry], colour_map: ColourMap, exif: bool) -> Iterator[Entry]:
     for entry in entries:
         if entry.mask is None:
             raise InputError(f"color_map is for masks, but {entry.image} has none.")
         entry.mask = ColourMask(entry.mask, colour_map, exif)
         yield entry
+
+
+LAYOUT = Layout("masks", "masks", detect, read)

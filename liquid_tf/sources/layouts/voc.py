@@ -7,27 +7,28 @@ from typing import Any
 from xml.etree import ElementTree
 
 from liquid_tf.base.errors import InputError
-from liquid_tf.sources import masks, pairing
-from liquid_tf.sources.entries import Boxes, Entry
+from liquid_tf.sources import matching
 from liquid_tf.sources.files import File, head
-from liquid_tf.sources.label_files import read_label_files
-from liquid_tf.sources.listing import Listing
-from liquid_tf.sources.tree import Tree
+from liquid_tf.sources.layouts import masks
+from liquid_tf.sources.layouts.layout import Input, Layout
+from liquid_tf.sources.listing import Boxes, Entry
+from liquid_tf.sources.matching import read_label_files
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def has_annotations(tree: Tree) -> bool:
-    starts = (head(tree.files[name], 1024) for name in tree.ending(".xml")[:20])
-    return any(re.search(rb"(?i)<annotation[\s>]", s.replace(b"\0", b"")) for s in starts)
+def detect(input: Input) -> list[str]:
+    found = input.tree.ending(".xml")
+    starts = (head(input.tree.files[name], 1024).replace(b"\0", b"") for name in found[:20])
+    return found if any(re.search(rb"(?i)<annotation[\s>]", start) for start in starts) else []
 
 
 def _parse(data: bytes, file: File) -> tuple[ElementTree.Element, list[int]]:
     """The root, with bare tags in lower case, and the line of each of its objects."""
     parser: Any = ElementTree.XMLPullParser(["start"])
     elements = {}
+    started = False
     try:
-        started = False
         for number, line in enumerate(data.splitlines(keepends=True), 1):
             parser.feed(line if started else line.lstrip())
             started |= bool(line.strip())
@@ -47,11 +48,11 @@ def _number(element: ElementTree.Element, path: str) -> float:
     return float(element.findtext(path, "").replace(",", "."))
 
 
-def _annotate(entry: Entry, file: File | None) -> None:
+def _annotate(entry: Entry, file: File | None) -> Entry:
     data = file.read_bytes() if file else b""
     if not file or not data.strip():
         entry.boxes = Boxes([], [], str, iscrowd=[])
-        return
+        return entry
     root, lines = _parse(data, file)
     corners, labels, difficult = [], [], []
     for thing, line in zip(root.findall("object"), lines, strict=True):
@@ -68,10 +69,14 @@ def _annotate(entry: Entry, file: File | None) -> None:
     with suppress(ValueError):
         height, width = _number(root, "size/height"), _number(root, "size/width")
         entry.stated_size = (height, width, str(file)) if height and width else None
+    return entry
 
 
-def read_voc(tree: Tree, listing: Listing) -> Iterator[Entry]:
-    others = set(masks.own_masks(tree)) if masks.has_masks(tree) else set()
-    images = pairing.voc_images(tree) or [name for name in tree.images if name not in others]
-    splits = pairing.with_splits(tree, images, "main", listing)
+def read(input: Input) -> Iterator[Entry]:
+    tree, listing, others = input.tree, input.listing, set(masks.detect(input))
+    images = matching.voc_images(tree) or [name for name in tree.images if name not in others]
+    splits = matching.with_splits(tree, images, "main", listing)
     return read_label_files(tree, splits, ".xml", _annotate, listing)
+
+
+LAYOUT = Layout("voc", "VOC boxes", detect, read)

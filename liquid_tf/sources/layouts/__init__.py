@@ -1,0 +1,6 @@
+"""The layouts that `convert` reads. To add one, write its module and list it here."""
+
+from liquid_tf.sources.layouts import coco, csv, folders, masks, tfrecord, voc, webdataset, yolo
+
+_MODULES = (folders, masks, coco, yolo, voc, csv, webdataset, tfrecord)
+LAYOUTS = {module.LAYOUT.name: module.LAYOUT for module in _MODULES}
