@@ -34,8 +34,8 @@ test-gpu: $(INSTALLED) $(TOOLS) stand-in-gpu
 test-native: test-codec test-engine test-cuda test-fuzz
 
 # The slow checks. `.ci/run release` installs the programs that they need, and calls this.
-test-release: test-wheel test-bazel test-io test-neon test-threads test-waits check-cuda \
-		build/gpu/driver $(INSTALLED) $(TOOLS) stand-in-gpu
+test-release: test-wheel test-bazel test-io test-neon test-targets test-threads test-waits \
+		check-cuda build/gpu/driver $(INSTALLED) $(TOOLS) stand-in-gpu
 	tests/with-stand-in-gpu $(PYTHON) -m pytest tests/release
 
 # Against the libraries that .venv's TensorFlow built.

@@ -6,8 +6,8 @@ NATIVE_FLAGS = -std=c++17 -ffp-contract=off -Wall -Wextra -Werror -I. \
 SANITIZE = -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 ARM_CXX ?= aarch64-linux-gnu-g++
 
-# Code that this CPU cannot run takes half of a build's time, so test builds leave it out.
-ifeq ($(shell uname -m)$(shell grep -o -m1 avx512f /proc/cpuinfo),x86_64)
+# The AVX-512 code takes half of a build's time, so only `test-targets` has it.
+ifeq ($(shell uname -m),x86_64)
 RUNNABLE = '-DHWY_BROKEN_TARGETS=(HWY_AVX3|HWY_AVX3_DL)' -DN_AVX3=N_AVX2 -DN_AVX3_DL=N_AVX2
 endif
 
@@ -28,11 +28,18 @@ build/threads/%.o: %.cc | $(DEPENDENCIES)
 	@mkdir -p $(@D)
 	$(CXX) $(NATIVE_FLAGS) $(LEVEL) -g1 -fsanitize=thread $(RUNNABLE) -c $< -o $@
 
+build/targets/%.o: %.cc | $(DEPENDENCIES)
+	@mkdir -p $(@D)
+	$(CXX) $(NATIVE_FLAGS) -O1 $(SANITIZE) -c $< -o $@
+
 build/neon/%.o: %.cc | $(DEPENDENCIES)
 	@mkdir -p $(@D)
 	$(ARM_CXX) $(NATIVE_FLAGS) -O2 -c $< -o $@
 
 build/sanitized/codec_test: $(call sanitized,$(CORE) tests/native/codec_test.cc)
+	$(CXX) $(SANITIZE) $^ -o $@
+
+build/targets/codec_test: $(patsubst %.cc,build/targets/%.o,$(CORE) tests/native/codec_test.cc)
 	$(CXX) $(SANITIZE) $^ -o $@
 
 build/sanitized/engine_test: $(call sanitized,$(ENGINE) tests/native/engine_test.cc)
@@ -44,8 +51,11 @@ build/threads/engine_test: $(patsubst %.cc,build/threads/%.o,$(ENGINE) tests/nat
 build/neon/codec_test: $(patsubst %.cc,build/neon/%.o,$(CORE) tests/native/codec_test.cc)
 	$(ARM_CXX) -static $^ -o $@
 
-.PHONY: test-codec test-engine test-threads test-neon
+.PHONY: test-codec test-engine test-targets test-threads test-neon
 test-codec test-engine: test-%: build/sanitized/%_test
+	$<
+
+test-targets: build/targets/codec_test
 	$<
 
 test-threads: build/threads/engine_test
@@ -56,5 +66,5 @@ test-neon: build/neon/codec_test
 
 # Keeps make from looking for a way to build the dependency files.
 build/%.d: ;
--include $(shell find build/sanitized build/threads build/neon build/gpu build/stand-in build/fuzz \
+-include $(shell find $(addprefix build/,sanitized targets threads neon gpu stand-in fuzz) \
 	-name '*.d' 2>/dev/null)

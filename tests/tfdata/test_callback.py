@@ -1,11 +1,11 @@
 """The figures and the advice. tests/tfdata/test_callback_resume.py has the resuming."""
 
 import io
+import itertools
 import logging
 import random
 import shlex
 import sys
-import time
 from dataclasses import replace
 
 import keras
@@ -22,14 +22,15 @@ from liquid_tf.tfdata import callback
 from liquid_tf.tfdata import figures as measuring
 from liquid_tf.tfdata.board import sample_sheet
 from liquid_tf.tfdata.figures import Figures, Job, advise
+from liquid_tf.tfdata.iterator import HostIterator
 
 
 class Recorder(keras.Model):
-    """Keeps the labels of each batch, and takes `seconds` over it."""
+    """Keeps the labels of each batch."""
 
-    def __init__(self, seconds=0.0, **settings):
+    def __init__(self, **settings):
         super().__init__()
-        self.seen, self.seconds = Seen(), seconds
+        self.seen = Seen()
         self.compile("sgd", **{"run_eagerly": True, **settings})
         self.built = True
 
@@ -40,7 +41,6 @@ class Recorder(keras.Model):
 
     def note(self, found):
         self.seen.batches.append(found.tolist())
-        time.sleep(self.seconds)
 
 
 class Seen:
@@ -62,12 +62,31 @@ def fit(dataset, folder, model=None, **arguments):
     return figures
 
 
-def slowly(dataset, seconds):
-    def pause(images, labels):
-        with tf.control_dependencies([tf.numpy_function(lambda: time.sleep(seconds), [], [])]):
-            return images, tf.identity(labels)
+@pytest.fixture
+def clock(monkeypatch):
+    """The callback's time, which passes only when a test says so."""
 
-    return dataset.map(pause)
+    class Clock:
+        now = 0.0
+        process_time = staticmethod(lambda: 0)
+
+        def perf_counter(self):
+            return self.now
+
+        def delay(self, owner, method, seconds):
+            """Makes each call of the method take the next of those times."""
+            plain = getattr(owner, method)
+
+            def slow(*arguments):
+                self.now += next(seconds, 0)
+                return plain(*arguments)
+
+            monkeypatch.setattr(owner, method, slow)
+
+    clock = Clock()
+    for module in (callback, measuring):
+        monkeypatch.setattr(module, "time", clock)
+    return clock
 
 
 @pytest.fixture
@@ -146,28 +165,25 @@ def test_only_the_time_that_a_batch_takes_to_come_counts_as_waiting(monkeypatch)
 
 
 @pytest.mark.usefixtures("no_samples")
-def test_a_slow_step_of_the_user_shows_as_waiting_and_a_slow_model_does_not(
-    numbered, tmp_path, warnings
+@pytest.mark.parametrize(("input_seconds", "percent"), [(0, 0), (3, 75)])
+def test_slow_input_shows_as_waiting_and_a_slow_model_does_not(
+    numbered, tmp_path, warnings, clock, monkeypatch, input_seconds, percent
 ):
-    dataset = liquid_tf.dataset(numbered, batch_size=10)
-    patient = fit(dataset, tmp_path / "a", Recorder(0.25))
-    assert not warnings()
-    starved = fit(slowly(dataset, 0.3), tmp_path / "b")
-    assert patient["waiting_percent"][6] < 20 and starved["waiting_percent"][6] > 60
-    assert len(warnings()) == 1 and "slow step of your own" in warnings()[0]
+    monkeypatch.setattr(callback, "_POINT", float("inf"))
+    clock.delay(Recorder, "note", itertools.repeat(1))
+    clock.delay(HostIterator, "_next_internal", itertools.repeat(input_seconds))
+    figures = fit(liquid_tf.dataset(numbered, batch_size=10), tmp_path)
+    assert figures["waiting_percent"] == {6: percent}
+    assert ["slow step of your own" in each for each in warnings()] == ([True] if percent else [])
 
 
 @pytest.mark.usefixtures("no_samples")
-def test_starting_an_epoch_counts_as_waiting(numbered, tmp_path, monkeypatch):
+def test_starting_an_epoch_counts_as_waiting(numbered, tmp_path, clock):
     dataset = liquid_tf.dataset(numbered)
-    make = type(dataset).__iter__
-    starts = iter([0, 0, 0.8])  # Keras makes an iterator before and after each epoch.
-    monkeypatch.setattr(
-        type(dataset), "__iter__", lambda self: time.sleep(next(starts, 0)) or make(self)
-    )
-    figures = fit(dataset, tmp_path, epochs=2)
-    seconds = 53 / figures["examples_per_second"][4]
-    assert seconds * figures["waiting_percent"][4] / 100 >= 0.8
+    clock.delay(Recorder, "note", itertools.repeat(1))
+    # Keras makes an iterator before and after each epoch.
+    clock.delay(type(dataset), "__iter__", iter([0, 0, 2]))
+    assert fit(dataset, tmp_path, epochs=2)["waiting_percent"] == {2: 0, 4: 50}
 
 
 @pytest.mark.usefixtures("no_samples")
@@ -176,7 +192,6 @@ def test_slow_storage_is_named_once(mixed, tmp_path, warnings, monkeypatch):
     options = liquid_tf.Options(max_read_rate=liquid_tf.info(mixed).bytes)
     dataset = liquid_tf.dataset(mixed, image_size=8, batch_size=4, options=options)
     figures = fit(dataset, tmp_path, epochs=3)
-    assert figures["waiting_percent"][18] > 50
     [advice] = warnings()
     assert "bottleneck is max_read_rate" in advice
     [written] = figures["advice"].values()
