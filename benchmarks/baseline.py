@@ -15,7 +15,7 @@ from job import CROP, RESIZED, Job, Loading, size_of
 from liquid_tf.sources.listing import InputOptions
 from liquid_tf.sources.read import read_input
 from liquid_tf.storage.schema import Example, ImageLike
-from liquid_tf.writing.encoding import content
+from liquid_tf.writing.encoding import read_content
 
 
 def examples_in(images: Path, masks: Path | None) -> list[Example]:
@@ -74,7 +74,7 @@ def _batched(examples: tf.data.Dataset, step: Callable[..., Any], size: int) -> 
 
 
 def _files(columns: Iterable[Iterable[ImageLike]]) -> tf.data.Dataset:
-    return tf.data.Dataset.from_tensor_slices(tuple(list(map(content, c)) for c in columns))
+    return tf.data.Dataset.from_tensor_slices(tuple(list(map(read_content, c)) for c in columns))
 
 
 _FROM_FILES: dict[str, Callable[..., Any]] = {

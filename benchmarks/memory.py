@@ -12,7 +12,7 @@ import numpy as np
 from timing import machine
 
 import liquid_tf
-from liquid_tf.storage.index import row_type, write_index
+from liquid_tf.storage.index import row_type, seal_index
 from liquid_tf.storage.manifest import MANIFEST, Shard, read_manifest
 
 
@@ -38,7 +38,8 @@ def make_large(folder: Path, length: int) -> None:
     split = manifest.splits["train"]
     rows = np.resize(np.fromfile(folder / split.index, row_type(manifest.schema)), length)
     shard = Shard(split.shards[0].name, split.shards[0].size, length)
-    salt = write_index(rows, folder / split.index)
+    salt = seal_index(rows)
+    rows.tofile(folder / split.index)
     manifest.splits["train"] = dataclasses.replace(split, salt=salt, shards=[shard])
     (folder / MANIFEST).write_text(manifest.to_json())
     with (folder / split.index).open("rb") as index:  # So that it is read from the disk.

@@ -23,7 +23,7 @@ import liquid_tf
 from liquid_tf.base.paths import locate
 from liquid_tf.base.remote import RemotePath
 from liquid_tf.loading.order import Blocks, Order
-from liquid_tf.storage.index import row_type, write_index
+from liquid_tf.storage.index import row_type, seal_index
 from liquid_tf.storage.manifest import MANIFEST, read_manifest
 
 RECIPE: dict[str, Any] = {"batch_size": 64, "image_size": 224, "crop": "random_resized", "seed": 0}
@@ -41,7 +41,9 @@ def repeated(data: Path, times: int, folder: Path) -> Path:
     for number, shard in enumerate(split.shards * times):
         shards.append(dataclasses.replace(shard, name=f"train-{number:05}.tfrecord"))
         (folder / shards[-1].name).hardlink_to(data / shard.name)
-    salt = write_index(rows.ravel(), folder / split.index)
+    rows = rows.ravel()
+    salt = seal_index(rows)
+    rows.tofile(folder / split.index)
     splits = {"train": dataclasses.replace(split, salt=salt, shards=shards)}
     (folder / MANIFEST).write_text(dataclasses.replace(manifest, splits=splits).to_json())
     return folder

@@ -8,7 +8,7 @@ from liquid_tf.sources.read import LAYOUTS
 
 def add_reading_flags(command: Any) -> None:
     flag = command.add_argument_group("reading the input").add_argument
-    flag("--layout", choices=LAYOUTS, help="by default it is told from the files")
+    flag("--layout", choices=LAYOUTS, help="how the files are arranged (default: detect it)")
     flag("--masks", help="a folder with each image's mask under the same name")
     flag("--labels", help="a CSV of labels, or a COCO JSON file")
     flag("--color_map", help="a file that gives each class's colour, for masks in colour")
@@ -20,7 +20,7 @@ def add_reading_flags(command: Any) -> None:
 def add_mix_flags(command: Any) -> None:
     flag = command.add_argument_group("choosing formats").add_argument
     flag("--mix", default="auto", help="auto, a format, or shares such as source:0.6,packed:0.4")
-    flag("--profile", help="a saved profile to plan for; by default this machine")
+    flag("--profile", help="a saved profile to plan for (default: this machine)")
     flag("--disk_budget", help="the most that the dataset may take, such as 50GB")
 
 
@@ -28,14 +28,14 @@ def add_commands(commands: Any) -> None:
     command = commands.add_parser(
         "convert",
         help="store images as a dataset",
-        description="Stores images as a dataset. If it is cut short, the same command goes on.",
+        description="Stores images as a dataset. If it is interrupted, run it again to resume.",
     )
     command.set_defaults(run=convert)
     flag = command.add_argument
     flag("--input", required=True, help="a folder, an archive, an annotation file or TFRecords")
     flag("--output", required=True, help="the dataset's folder")
     flag("--val_fraction", type=float, help="the share of each class to put in a split named val")
-    flag("--on_error", choices=("fail", "skip"), default="fail", help="what bad files lead to")
+    flag("--on_error", choices=("fail", "skip"), default="fail", help="stop at bad files, or skip them")
     flag("--overwrite", action="store_true", help="replace the dataset in the output folder")
     flag("--append", action="store_true", help="add the images that the dataset lacks")
 

@@ -12,7 +12,7 @@ _TINT = 0.45
 _GAP, _LINE = 4, 14  # On a sheet, in pixels: around a drawing, and for a line of its caption.
 
 
-def _colour(id: int) -> tuple[int, ...]:
+def _color(id: int) -> tuple[int, ...]:
     """Steps of the golden ratio spread the hues. Ids 5, 8 or 13 apart differ in shade instead."""
     shade = colorsys.hsv_to_rgb(id * 0.618034 % 1, *((0.95, 1), (0.4, 1), (1, 0.55))[id % 3])
     return tuple(round(255 * channel) for channel in shade)
@@ -37,8 +37,8 @@ def _as_rgb(images: np.ndarray) -> np.ndarray:
 def _tint(drawing: np.ndarray, mask: np.ndarray, ignore_value: int) -> None:
     marked = mask != ignore_value
     ids, places = np.unique(mask[marked], return_inverse=True)
-    colours = np.array([_colour(int(id)) for id in ids]).reshape(-1, 3)
-    drawing[marked] = np.rint((1 - _TINT) * drawing[marked] + _TINT * colours[places])
+    colors = np.array([_color(int(id)) for id in ids]).reshape(-1, 3)
+    drawing[marked] = np.rint((1 - _TINT) * drawing[marked] + _TINT * colors[places])
 
 
 def _corners(boxes: np.ndarray, format: str, height: int, width: int) -> np.ndarray:
@@ -54,11 +54,11 @@ def _outline(drawing: np.ndarray, corners: np.ndarray, ids: list[int], names: li
     image = Image.fromarray(drawing)
     pen, font = ImageDraw.Draw(image), ImageFont.load_default()
     for (x0, y0, x1, y1), id, name in zip(np.rint(corners).tolist(), ids, names, strict=True):
-        pen.rectangle((x0, y0, max(x0, x1 - 1), max(y0, y1 - 1)), outline=_colour(id), width=2)
+        pen.rectangle((x0, y0, max(x0, x1 - 1), max(y0, y1 - 1)), outline=_color(id), width=2)
         _, _, right, bottom = font.getbbox(name)
         top = max(y0 - bottom, 0)
-        pen.rectangle((x0, top, x0 + right + 1, top + bottom), fill=_colour(id))
-        light = np.dot(_colour(id), (0.3, 0.59, 0.11)) > 120
+        pen.rectangle((x0, top, x0 + right + 1, top + bottom), fill=_color(id))
+        light = np.dot(_color(id), (0.3, 0.59, 0.11)) > 120
         pen.text((x0 + 1, top), name, fill="black" if light else "white", font=font)
     drawing[...] = image
 

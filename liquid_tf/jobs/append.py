@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 
 import numpy as np
@@ -14,35 +15,13 @@ from liquid_tf.sources.names import as_read
 from liquid_tf.storage.index import stored_rows
 from liquid_tf.storage.manifest import Manifest
 from liquid_tf.storage.records import read_record, span_checksum
-from liquid_tf.storage.schema import Example, Schema, with_annotations
-from liquid_tf.writing.encoding import content, open_image, stored_name, target_parts
-from liquid_tf.writing.tasks import EncoderPool
-
-
-def _schema(old: Schema, own: Schema, listing: Listing, channels: int | None) -> Schema:
-    fitted = replace(own, channels=old.channels, mask_dtype=own.mask_dtype and old.mask_dtype)
-    fitted = with_annotations(fitted, listing.examples, stored=old)
-    if fitted.features != old.features or bool(own.mask_dtype) != bool(old.mask_dtype):
-        raise InputError(
-            f"The input has the features {own.features}, but the dataset has {old.features}."
-        )
-    if own.dtype != old.dtype:
-        raise InputError(
-            f"The input is {own.dtype}, but the dataset is {old.dtype}. "
-            f'Pass dtype="{old.dtype}" to convert the new images.'
-        )
-    widens = (own.channels, old.channels) == (1, 3) and channels is None
-    if own.channels != old.channels and not widens:
-        raise InputError(
-            f"The input has {own.channels} channels, but the dataset has {old.channels}. "
-            f"Pass channels={old.channels} to convert the new images."
-        )
-    return fitted
+from liquid_tf.storage.schema import Example, Schema, fit_schema, with_annotations
+from liquid_tf.writing.encoding import open_image, read_content, stored_name, target_parts
+from liquid_tf.writing.engine import attempt_each, chunks_of
 
 
 def _with_classes(old: Manifest, listing: Listing) -> Manifest:
     """Old classes keep their numbers, and new ones follow."""
-
     known, given = set(old.class_names), set(listing.class_names)
     spellings = {as_read(name): name for name in known - given}
     new = [name for name in listing.class_names if name not in known]
@@ -70,9 +49,10 @@ def _relabelled(example: Example, labels: np.ndarray) -> Example:
     return example
 
 
-def join(old: Manifest, own: Schema, listing: Listing, channels: int | None) -> Manifest:
-    """The manifest to add shards to. Gives the listing's examples its class numbers."""
-    base = replace(_with_classes(old, listing), schema=_schema(old.schema, own, listing, channels))
+def join(old: Manifest, own: Schema, listing: Listing) -> Manifest:
+    """Returns the manifest to add shards to, and gives the listing's examples its class numbers."""
+    own = with_annotations(own, listing.examples, stored=old.schema)
+    base = replace(_with_classes(old, listing), schema=fit_schema(old.schema, own, "The input"))
     numbers = {name: label for label, name in enumerate(base.class_names)}
     labels = np.array([numbers[name] for name in listing.class_names], int)
     if np.any(labels != np.arange(len(labels))):
@@ -93,7 +73,7 @@ def _holds(row: np.void, part: str, payload: bytes) -> bool:
 def _has_image(row: np.void, example: Example, schema: Schema, exif: bool) -> bool:
     format = FORMAT_BY_NUMBER[row["format"]]
     if format.keeps_file:
-        data = content(example.image)
+        data = read_content(example.image)
         return isinstance(data, bytes) and _holds(row, "image", data)
     image = open_image(example, schema, exif)
     return format.holds(image) and _holds(row, "image", image.payload(format))
@@ -116,7 +96,7 @@ def _is_stored(example: Example, rows: Sequence[np.void], schema: Schema, exif: 
 
 
 def keep_new(
-    listing: Listing, output: Location, base: Manifest, exif: bool, crew: EncoderPool
+    listing: Listing, output: Location, base: Manifest, exif: bool, pool: Executor
 ) -> None:
     """Takes out of the listing what the dataset has already, in any split."""
     from liquid_tf.tfdata.dataset import dataset
@@ -138,7 +118,8 @@ def keep_new(
             example, list(rows[places.get(stored_name(example), [])]), base.schema, exif
         )
 
-    found = list(crew.map(is_stored, listing.examples))
+    chunks = pool.map(lambda chunk: attempt_each(is_stored, chunk), chunks_of(listing.examples))
+    found = [result for chunk in chunks for result in chunk]
     for example, result in zip(listing.examples, found, strict=True):
         if isinstance(result, InputError):
             listing.bad_files.append(BadFile(example.name, str(result)))
@@ -154,7 +135,7 @@ def keep_new(
 
 
 def next_numbers(output: Location, base: Manifest) -> dict[str, int]:
-    """For each split. It is past the length where examples were skipped."""
+    """Returns the number of each split's next example. Skipped files make it exceed the length."""
     numbers = {}
     for name, split in base.splits.items():
         last = stored_rows(output, base.schema, split)[-1]

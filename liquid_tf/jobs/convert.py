@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +21,14 @@ from liquid_tf.sources.read import read_input
 from liquid_tf.storage.info import summary
 from liquid_tf.storage.manifest import MANIFEST, Manifest, read_manifest
 from liquid_tf.writing import beam
-from liquid_tf.writing.faults import BadFiles, refusal, skipped_list
-from liquid_tf.writing.files import read_if_there
-from liquid_tf.writing.job import Job
+from liquid_tf.writing.engine import progress_bar, publish, write_shards
+from liquid_tf.writing.files import read_or_empty
 from liquid_tf.writing.mix import MixLike, parse_mix
-from liquid_tf.writing.placing import with_validation_split
-from liquid_tf.writing.publish import SKIPPED, publish
-from liquid_tf.writing.staging import Staging
-from liquid_tf.writing.store import late_faults, progress_bar, write_here
-from liquid_tf.writing.tasks import EncoderPool
+from liquid_tf.writing.placement import Placement, with_validation_split
+from liquid_tf.writing.shards import ShardResult
+from liquid_tf.writing.staging import SKIPPED, Staging
+
+BadFiles = Sequence[tuple[str, str]]  # The name of each example, and a message that names its file.
 
 _NOTHING_LEFT = "No image is left to store."
 # An image with fewer pixels decodes in less time than threads take to trade the interpreter's lock.
@@ -39,6 +39,24 @@ def _local_threads(listing: Listing) -> int | None:
     return 1 if listing.sizes[:, :2].prod(axis=1).mean() < _FEW_PIXELS else None
 
 
+def _refusal(bad_files: BadFiles, advice: str) -> InputError:
+    messages = dict.fromkeys(message for _, message in bad_files)
+    return InputError("\n".join([*messages, advice]))
+
+
+def _field(text: str) -> str:
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def _skipped_list(bad_files: BadFiles, earlier: bytes, listed: Sequence[str]) -> bytes:
+    """Has a line for each bad file. Lines of an `earlier` list stay, unless `listed` again."""
+    again = {_field(name) for name in listed if earlier}
+    lines = earlier.decode(errors="replace").splitlines()
+    lines = [line for line in lines if line.partition("\t")[0] not in again]
+    lines += (f"{_field(name)}\t{_field(message)}" for name, message in bad_files)
+    return "".join(f"{line}\n" for line in sorted(set(lines))).encode()
+
+
 class Conversion:
     def __init__(
         self, staging: Staging, input: Any, reading: InputOptions, remote: bool, verbose: bool
@@ -47,7 +65,7 @@ class Conversion:
         self._verbose = verbose
         self._listing = listing = read_input(input, reading, staging.scratch, verbose)
         if not listing.examples:
-            raise refusal(listing.bad_files, _NOTHING_LEFT)
+            raise _refusal(listing.bad_files, _NOTHING_LEFT)
         self._threads = max(CONNECTIONS, cores()) if remote else _local_threads(listing)
         self._base = Manifest(schema_of(listing), listing.class_names, {}, listing.category_ids)
         self._first_numbers: dict[str, int] = {}
@@ -64,11 +82,10 @@ class Conversion:
             return
         listing, old = self._listing, read_manifest(self._output)
         self._listed = [example.name for example in listing.examples]
-        self._base = append.join(old, self._base.schema, listing, self._reading.channels)
+        self._base = append.join(old, self._base.schema, listing)
         self._first_numbers = append.next_numbers(self._output, old)
-        bar = progress_bar(len(listing.examples), self._verbose, "comparing")
-        with bar, EncoderPool(self._threads, bar.update) as crew:
-            append.keep_new(listing, self._output, self._base, self._reading.exif, crew)
+        with ThreadPoolExecutor(self._threads) as pool:
+            append.keep_new(listing, self._output, self._base, self._reading.exif, pool)
 
     def set_validation_aside(self, fraction: float) -> None:
         examples = self._listing.examples
@@ -82,59 +99,60 @@ class Conversion:
             )
 
     def plan(self, mix: MixLike, profile: ProfileLike, disk_budget: int | str | None) -> None:
-        """A run that goes on takes the saved plan, as measuring again would give another."""
+        """A resumed run takes the saved plan, as measuring again would give another."""
         examples, sizes, base = self._listing.examples, self._listing.sizes, self._base
 
-        def anew() -> str:
+        def make_plan() -> str:
             if not examples:
                 return "null"
             images = of_examples(examples, sizes, base.schema, self._reading.exif)
             return plan_for(mix, images, self._output, profile, disk_budget).to_json()
 
-        self._job = Job(examples, sizes, base)
-        saved = self._staging.begin(self._job.fingerprint(self._listing.stamp), anew)
+        self._placement = Placement(examples, sizes, base)
+        saved = self._staging.begin(self._placement.fingerprint(self._listing.stamp), make_plan)
         self._plan = Plan.from_json(saved) if examples else None
         self._say(self._plan.description if self._plan else "", self._staging.note)
 
     def write(self, pipeline: Any, skip: bool) -> None:
         staging, listing, base = self._staging, self._listing, self._base
-        if listing.bad_files and not skip and not self._job.is_small:
+        if listing.bad_files and not skip and not self._placement.has_one_shard_a_split:
             self._say(listing.bad_files[0].message, "Reading on, to list all bad files.")
-        receipts = []
-        if self._plan:
-            tasks = self._job.tasks(self._plan.choose, self._reading.exif, self._first_numbers)
-            if pipeline is None:
-                bar = progress_bar(len(listing.examples), self._verbose)
-                receipts = write_here(staging, tasks, base, self._threads, bar)
-            else:
-                receipts = beam.write_on_beam(pipeline, staging.shelf, tasks, base, self._threads)
-        faults = sorted([*listing.bad_files, *late_faults(receipts)])
-        added = sum(receipt.shard.records for receipt in receipts)
+        results = self._write_shards(pipeline)
+        late = [(name, message) for result in results for _, name, message in result.bad_files]
+        bad_files = sorted([*listing.bad_files, *late])
+        added = sum(len(result.numbers) for result in results)
         if not added and not base.splits:
             staging.end()
-            raise refusal(faults, _NOTHING_LEFT)
-        if faults and not skip:
-            raise self._refusal(faults)
-        earlier = read_if_there(self._output / SKIPPED) if base.splits else b""
-        manifest = publish(staging, base, receipts, skipped_list(faults, earlier, self._listed))
-        self._report(manifest, added, faults)
+            raise _refusal(bad_files, _NOTHING_LEFT)
+        if bad_files and not skip:
+            advice = (
+                f'Bad files: {len(bad_files)}. Fix or remove them, or pass on_error="skip" '
+                "(--on_error=skip) to leave them out."
+            )
+            if self._placement.has_one_shard_a_split:
+                staging.end()
+                raise _refusal(bad_files, advice)
+            raise _refusal(bad_files, f"{advice} That reuses the shards that are written.")
+        earlier = read_or_empty(self._output / SKIPPED) if base.splits else b""
+        manifest = publish(staging, base, results, _skipped_list(bad_files, earlier, self._listed))
+        self._report(manifest, added, bad_files)
 
-    def _refusal(self, faults: BadFiles) -> InputError:
-        remedy = (
-            f'Bad files: {len(faults)}. Mend or remove them, or pass on_error="skip" '
-            "(--on_error=skip) to leave them out."
-        )
-        if self._job.is_small:
-            self._staging.end()
-            return refusal(faults, remedy)
-        return refusal(faults, f"{remedy} That goes on from the shards that are written.")
+    def _write_shards(self, pipeline: Any) -> list[ShardResult]:
+        if self._plan is None:
+            return []
+        staging, base, threads = self._staging, self._base, self._threads
+        tasks = self._placement.tasks(self._plan.choose, self._reading.exif, self._first_numbers)
+        if pipeline is not None:
+            return beam.write_on_beam(pipeline, staging.paths, tasks, base, threads)
+        with progress_bar("converting", len(self._listing.examples), self._verbose) as bar:
+            return write_shards(staging, tasks, base, threads=threads, bar=bar, collect_errors=True)
 
-    def _report(self, manifest: Manifest, added: int, faults: BadFiles) -> None:
+    def _report(self, manifest: Manifest, added: int, bad_files: BadFiles) -> None:
         notes = list(self._listing.notes)
         if others := self._listing.passed_over:
             notes.append(f"Passed over {len(others)} other files, such as {others[0]}")
-        if faults:
-            notes.append(f"Skipped {len(faults)} bad files, which {self._output / SKIPPED} lists")
+        if bad_files:
+            notes.append(f"Skipped {len(bad_files)} bad files, which {self._output / SKIPPED} lists")
         done = f"Added {added} examples to" if self._base.splits else "Wrote"
         self._say(f"{done} {self._output}", summary(manifest) + "\n" * bool(notes), *notes)
 
@@ -161,7 +179,9 @@ def convert(
     beam_options: Sequence[str] = (),
     verbose: bool = True,
 ) -> None:
-    """Stores images as a dataset, on all cores. If it is cut short, the same call goes on.
+    """Stores images as a dataset. If it is interrupted, the same call resumes it.
+
+        liquid_tf.convert("photos", "data", val_fraction=0.1)
 
     Args:
         input: A folder, an archive, an annotation file, TFRecords, or any iterable or

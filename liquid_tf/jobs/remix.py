@@ -20,10 +20,9 @@ from liquid_tf.storage.manifest import Manifest, read_manifest
 from liquid_tf.storage.records import read_record, reopened
 from liquid_tf.storage.schema import Schema
 from liquid_tf.writing.encoding import Encoded
+from liquid_tf.writing.engine import Task, progress_bar, publish, write_shards
 from liquid_tf.writing.mix import AUTO, MixLike, assign_format, parse_mix
 from liquid_tf.writing.staging import Staging
-from liquid_tf.writing.store import store
-from liquid_tf.writing.tasks import Task
 
 _NEEDS_ORIGINALS = (
     "Going back to `source` needs the original files: run `liquid-tf convert` on them."
@@ -32,7 +31,7 @@ Shares = dict[str, float]
 
 
 def _by_kind(shares: Shares, files: int, count: int) -> tuple[Shares, Shares]:
-    """The shares among the images that still have their files, and among the others."""
+    """Returns the shares for the images that are still stored as files, and for the others."""
     wanted, rest = shares.get(SOURCE.name, 0), {k: v for k, v in shares.items() if k != SOURCE.name}
     if wanted > files / count + 0.01 or (wanted and not files):
         raise InputError(
@@ -40,11 +39,8 @@ def _by_kind(shares: Shares, files: int, count: int) -> tuple[Shares, Shares]:
             f"({files / count:.0%}) are still stored as their files. {_NEEDS_ORIGINALS}"
         )
     total = sum(rest.values())
-    rest = (
-        {name: share / total for name, share in rest.items()}
-        if total
-        else {FALLBACK_FORMAT.name: 1.0}
-    )
+    rest = {name: share / total for name, share in rest.items() if total}
+    rest = rest or {FALLBACK_FORMAT.name: 1.0}
     kept = min(wanted * count / max(files, 1), 1)
     return {SOURCE.name: kept} | {name: share * (1 - kept) for name, share in rest.items()}, rest
 
@@ -56,18 +52,18 @@ def _encode(shard: Location, schema: Schema, plan: Plan, item: tuple[np.void, st
         image = reopened(old, schema)
         chosen = plan.choose(0, image) if format == AUTO else image.nearest(FORMATS[format])
         new = old.with_image(image, chosen)
-    return Encoded.instead_of(old, new)
+    return Encoded.from_record(old, new)
 
 
 def _tasks(
     folder: Location, manifest: Manifest, plan: Plan, shares: tuple[Shares, Shares]
 ) -> Iterator[Task]:
-    dealt = [0, 0]
+    assigned = [0, 0]
 
     def format_for(row: np.void) -> str:
         kind = int(row["format"] != SOURCE.number)
-        dealt[kind] += 1
-        return assign_format(shares[kind], dealt[kind] - 1)
+        assigned[kind] += 1
+        return assign_format(shares[kind], assigned[kind] - 1)
 
     for name, split in manifest.splits.items():
         rows = stored_rows(folder, manifest.schema, split)
@@ -87,7 +83,7 @@ def remix(
     disk_budget: Amount | None = None,
     overwrite: bool = False,
 ) -> None:
-    """The arguments are those of `convert`. If it is cut short, the same call goes on."""
+    """The arguments are those of `convert`. If it is interrupted, the same call resumes it."""
     folder, target, asked = locate(dataset), locate(output), parse_mix(mix)
     check_apart(target, [folder])
     manifest = read_manifest(folder)
@@ -106,6 +102,7 @@ def remix(
         print("\n".join(filter(None, [staging.note, plan.description])))
         if AUTO in asked and files < count:
             print(f"{count - files} images are no longer stored as their files. {_NEEDS_ORIGINALS}")
-        tasks = _tasks(folder, manifest, plan, shares)
-        made = store(staging, tasks, replace(manifest, splits={}), total=count, verbose=True)
+        tasks, base = _tasks(folder, manifest, plan, shares), replace(manifest, splits={})
+        with progress_bar("converting", count, verbose=True) as bar:
+            made = publish(staging, base, write_shards(staging, tasks, base, bar=bar))
     print(f"Wrote {target}\n{summary(made)}")

@@ -19,7 +19,7 @@ from liquid_tf.planning.result import ProfileLike, conditions_of, describe_plan
 from liquid_tf.planning.sample import MOST_SAMPLED, Images, take_sample
 from liquid_tf.planning.search import Rule, best_plan, rule_at
 from liquid_tf.writing.mix import AUTO, MixLike, choose_by_shares, parse_mix
-from liquid_tf.writing.shelf import STAGE
+from liquid_tf.writing.staging import STAGING_FOLDER
 
 _STORAGE_SECONDS, _DECODER_SECONDS = 2, 4
 
@@ -56,7 +56,7 @@ def _this_machine(images: Images, output: Location) -> Conditions:
     found = measure.with_host(Conditions())
     # If every mix fits in memory, storage is no bottleneck, and typical costs rank the formats.
     if images.total_pixels > (found.cache_bytes or 0):
-        found = measure.with_storage(found, output / STAGE, _STORAGE_SECONDS)
+        found = measure.with_storage(found, output / STAGING_FOLDER, _STORAGE_SECONDS)
         whole, remote = Geometry.of(None, None, False, False), not isinstance(output, Path)
         found = measure.with_decoders(found, images, whole, "cpu", remote, _DECODER_SECONDS)
     return found

@@ -46,8 +46,8 @@ def of_examples(
 ) -> Images:
     def read(number: int) -> tuple[Record, Encodings]:
         image = open_image(examples[number], schema, exif)
-        encoded = encode_opened(examples[number], image, number, lambda _: PACKED, schema, exif)
-        return encoded.stored, image
+        encoded = encode_opened(examples[number], image, number, PACKED, schema, exif)
+        return encoded.record, image
 
     return Images(schema, len(examples), sizes, read)
 

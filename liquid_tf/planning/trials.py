@@ -25,9 +25,8 @@ from liquid_tf.planning.sample import Images, read_some, spread
 from liquid_tf.storage.manifest import Manifest
 from liquid_tf.storage.records import Record
 from liquid_tf.writing.encoding import Encoded
+from liquid_tf.writing.engine import Task, publish, write_shards
 from liquid_tf.writing.staging import Staging
-from liquid_tf.writing.store import store
-from liquid_tf.writing.tasks import Task
 
 # Of pixels. A trial's images are more than a CPU's caches hold.
 _TRIAL_BYTES, _BATCH_BYTES = 96 << 20, 32 << 20
@@ -68,12 +67,13 @@ def _write(
     def encode(number: int) -> Encoded:
         stored, image = found[number]
         stored = replace(stored.with_image(image, FORMAT_OF[decoder]), number=number)
-        return Encoded.instead_of(stored, stored)
+        return Encoded.from_record(stored, stored)
 
     with Staging(folder, overwrite=False) as staging:
-        staging.begin("", str)
+        staging.begin()
         task = Task("train", range(len(found)), encode)
-        store(staging, [task], Manifest(images.schema, [], {}), total=len(found), verbose=False)
+        base = Manifest(images.schema, [], {})
+        publish(staging, base, write_shards(staging, [task], base))
 
 
 def _trials(

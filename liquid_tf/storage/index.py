@@ -1,7 +1,6 @@
 """The index: one fixed-size row for each example, in the order of the input."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import google_crc32c
 import numpy as np
@@ -46,8 +45,8 @@ def _extend_salt(salt: int, rows: np.ndarray) -> int:
     return google_crc32c.extend(salt, rows.tobytes())
 
 
-def write_index(rows: np.ndarray, path: Path) -> int:
-    """Fills in the rows' checksums and writes them. Returns the salt."""
+def seal_index(rows: np.ndarray) -> int:
+    """Fills in the rows' checksums, and returns the salt."""
     starts = range(0, len(rows), _CHUNK_ROWS)
     salt = 0
     for first in starts:
@@ -55,7 +54,6 @@ def write_index(rows: np.ndarray, path: Path) -> int:
     for first in starts:
         chunk = rows[first : first + _CHUNK_ROWS]
         chunk["checksum"] = _checksums(chunk, first, salt)
-    rows.tofile(path)
     return salt
 
 
@@ -68,7 +66,7 @@ def check_index_size(folder: Location, schema: Schema, split: Split) -> None:
 
 
 def _possible(rows: np.ndarray, schema: Schema, split: Split) -> np.ndarray:
-    """Whether each row is one that we could have written. Anyone can make a checksum hold."""
+    """Whether each row is one that we could have written. A checksum can be forged."""
     shards = np.array([*((shard.records, shard.size) for shard in split.shards), (0, 0)])
     own = rows["shard"].clip(max=len(split.shards))
     possible = (rows["record"] < shards[own, 0]) & (rows["offset"] < 2**48)
@@ -112,9 +110,10 @@ def damaged_index(folder: Location, split: Split) -> Exception:
 
 
 def read_index(folder: Location, schema: Schema, split: Split) -> Iterator[tuple[int, np.ndarray]]:
-    """Yields all rows, as chunks with the number of their first row. Damage raises by the end.
+    """Yields all rows, as chunks with the number of their first row.
 
-    The salt checks them all, far faster than their own checksums.
+    Damage raises at the latest after the last chunk. The salt checks all rows at once, which is far
+    faster than their own checksums.
     """
     salt = 0
     for first, rows in _chunks(folder, schema, split):

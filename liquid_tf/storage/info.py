@@ -20,14 +20,22 @@ class Info:
     image_shape: tuple[int | None, int | None, int]  # None where the images differ.
     dtype: str
     mix: dict[str, float]  # Each format's share of the examples.
-    bytes: int  # Of the shards.
+    bytes: int  # The size of the shards.
     splits: dict[str, int]  # The length of every split.
     category_ids: list[int] | None  # COCO's id of each label.
     category_labels: dict[int, int] | None  # The label of each of COCO's ids.
 
 
 def info(path: PathLike, *, split: str | None = None) -> Info:
-    """Describes the split that `dataset(path, split=split)` reads."""
+    """Describes a split of a dataset. It reads only the manifest.
+
+        info = liquid_tf.info("data", split="train")
+        print(info.length, info.class_names)
+
+    Args:
+        path: The dataset's folder.
+        split: The split to describe. The default is the one that `dataset(path)` reads.
+    """
     manifest = read_manifest(locate(path))
     chosen = manifest.splits[manifest.choose_split(split)]
     height, width = chosen.image_size or (None, None)

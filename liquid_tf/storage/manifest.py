@@ -36,7 +36,7 @@ class Split:
     image_size: list[int] | None  # If all images share it.
     examples: dict[str, int]  # By format.
     stored_bytes: dict[str, int]  # By format, and for "mask".
-    input_bytes: dict[str, int]  # Of the files or arrays that those came from.
+    input_bytes: dict[str, int]  # The size of the files or arrays that those were made from.
 
     @property
     def length(self) -> int:
@@ -65,6 +65,12 @@ class Manifest:
         ids = self.category_ids
         return None if ids is None else {id: label for label, id in enumerate(ids)}
 
+    @property
+    def files(self) -> set[str]:
+        """The names of the indexes and the shards."""
+        shards = {shard.name for split in self.splits.values() for shard in split.shards}
+        return shards | {split.index for split in self.splits.values()}
+
     def to_json(self) -> str:
         content = {"format_version": FORMAT_VERSION, **asdict(self)}
         content["schema"] = self.schema.to_json()
@@ -87,10 +93,6 @@ def _checksum(content: dict[str, Any]) -> int:
     return google_crc32c.value(json.dumps(content, sort_keys=True).encode())
 
 
-def _sorted_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    return dict(sorted(pairs, key=lambda pair: pair[0]))
-
-
 def read_manifest(folder: Location) -> Manifest:
     path = folder / MANIFEST
     if not path.is_file():
@@ -100,7 +102,7 @@ def read_manifest(folder: Location) -> Manifest:
             "`liquid-tf convert --input=IMAGES --output=DATASET`, and pass its folder."
         )
     try:
-        content = json.loads(path.read_bytes(), object_pairs_hook=_sorted_dict)
+        content = json.loads(path.read_bytes(), object_hook=lambda own: dict(sorted(own.items())))
         intact = content.pop("checksum") == _checksum(content)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         intact = False
@@ -175,7 +177,7 @@ def _check_split(split: Split) -> None:
 
 
 def _check_values(manifest: Manifest) -> None:
-    """Anyone can make a checksum hold. Raises ValueError, which names the key."""
+    """Raises a ValueError that names the invalid key. A checksum can be forged."""
     _check_schema(manifest.schema)
     ids = manifest.category_ids
     _require(ids is None or len(ids) == len(manifest.class_names), "category_ids", ids)

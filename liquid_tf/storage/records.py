@@ -57,7 +57,7 @@ class Record:
     label: int  # -1 where the dataset has none.
     weight: float
     format: Format
-    orientation: int  # The EXIF turn that a `source` image still needs.
+    orientation: int  # The EXIF rotation that a `source` image still needs.
     parts: dict[str, bytes]  # In the order of Schema.parts.
 
     def with_image(self, image: Encodings, format: Format) -> "Record":
@@ -86,7 +86,7 @@ def _varint(number: int) -> bytes:
 
 
 def _head(part: str, size: int) -> bytes:
-    """What makes the `size` bytes after it a tf.train.Example. Protobuf would copy them 5 times."""
+    """The prefix that makes `size` bytes a tf.train.Example. Protobuf would copy them 5 times."""
     key = KEYS[part].encode()
     kind = b"\x12" if part == "boxes" else b"\n"  # A float_list or a bytes_list.
     # From the inside out: the list's values, the list, the map's value, its entry, the features.
@@ -131,7 +131,7 @@ def annotation_parts(example: Example, schema: Schema) -> dict[str, bytes]:
 
 
 def masked_checksum(*pieces: bytes) -> bytes:
-    """As a TFRecord has it after its length, and after its data."""
+    """The checksum that follows a TFRecord's length, and its data."""
     checksum = reduce(google_crc32c.extend, pieces, 0)
     return struct.pack("<I", ((checksum >> 15 | checksum << 17) + 0xA282EAD8) % 2**32)
 
@@ -172,7 +172,7 @@ def stored_number(record: bytes, row: np.void) -> int:
 
 
 def stated_size(head: bytes) -> int | None:
-    """Of the whole record, if its length field is sound."""
+    """Returns the size of the whole record, if its length field passes its checksum."""
     if head[8:RECORD_HEAD] != masked_checksum(head[:8]):
         return None
     return RECORD_HEAD + int.from_bytes(head[:8], "little") + RECORD_TAIL
@@ -182,11 +182,8 @@ def checked_part(record: bytes, row: np.void, part: str) -> bytes | None:
     """The part's bytes, if they are the ones that the index expects."""
     offset, size, checksum = row[part].tolist()
     payload = record[offset : offset + size]
-    return (
-        payload
-        if span_checksum(part, FORMAT_BY_NUMBER[row["format"]], payload) == checksum
-        else None
-    )
+    format = FORMAT_BY_NUMBER[row["format"]]
+    return payload if span_checksum(part, format, payload) == checksum else None
 
 
 def record_damage(

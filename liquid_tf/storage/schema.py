@@ -100,7 +100,7 @@ class Schema:
         return content
 
 
-# What a batch has of its own.
+# The names of the built-in features.
 RESERVED_NAMES = ("image", "mask", "boxes", "iscrowd", "label", "name", "weight")
 
 
@@ -108,7 +108,7 @@ def is_feature_name(name: object) -> bool:
     return isinstance(name, str) and name.isprintable() and name not in ("", *RESERVED_NAMES)
 
 
-# Of one example's extra features together. With its image, a record then stays under 2 GiB.
+# The limit for one example's extra features. With its image, a record then stays under 2 GiB.
 _MOST_BYTES = 256 << 20
 
 _TEXT = str | bytes | os.PathLike
@@ -207,7 +207,7 @@ def _joined(known: Feature, array: np.ndarray, owner: str, widen: bool) -> Featu
 def join_features(
     known: tuple[Feature, ...] | None, example: Example, widen: bool = False
 ) -> tuple[Feature, ...]:
-    """The kinds that hold both the earlier examples, if there are any, and this one.
+    """Returns features that hold both the earlier examples, if there are any, and this one.
 
     Types may `widen` only while nothing is stored. A first dimension may always come to vary.
     """
@@ -221,6 +221,31 @@ def join_features(
             "Give every example the same features."
         )
     return tuple(_joined(each, arrays[each.name], example.name, widen) for each in known)
+
+
+def fit_schema(known: Schema, own: Schema, name: str, converts_channels: bool = False) -> Schema:
+    """Returns the dataset's schema after examples with the schema `own` have joined it.
+
+    `own` must already have the extra features that `join_features` gives.
+    """
+    fitted = replace(known, extra_features=own.extra_features)
+    own = replace(own, iscrowd=own.iscrowd or known.iscrowd)  # Where it is left out, it is 0.
+    if own.features != fitted.features:
+        raise InputError(
+            f"{name} has the features {own.features}, but earlier examples have {fitted.features}."
+        )
+    if own.dtype != known.dtype:
+        raise InputError(
+            f"{name} is {own.dtype}, but earlier images are {known.dtype}. A dataset has one "
+            f'depth: give {known.dtype} images, or pass dtype="{known.dtype}" to convert.'
+        )
+    is_lossless = own.channels == known.channels or (own.channels, known.channels) == (1, 3)
+    if not (is_lossless or converts_channels):
+        raise InputError(
+            f"{name} has {own.channels} channels, but earlier images have {known.channels}. "
+            f"Pass channels={known.channels} to convert every image."
+        )
+    return fitted
 
 
 def with_annotations(

@@ -1,1 +1,1 @@
-"""From examples to shards: source, example, assigned format, encoder, shard."""
+"""Writes datasets: each example gets a shard and a format, is encoded, and is published."""

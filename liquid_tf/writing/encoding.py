@@ -19,29 +19,29 @@ Choose = Callable[[Encodings], Format]
 
 @dataclass(frozen=True)
 class Encoded:
-    stored: Record
+    record: Record
     input_bytes: dict[str, int]  # For the image's format, and for "mask".
 
     @classmethod
-    def instead_of(cls, old: Record, new: Record) -> "Encoded":
-        """For an example whose input was a stored one."""
+    def from_record(cls, old: Record, new: Record) -> "Encoded":
+        """For a record that was made from the record `old`, and not from a file."""
         mask = {"mask": len(old.parts["mask"])} if "mask" in old.parts else {}
         return cls(new, {new.format.name: len(old.parts["image"]), **mask})
 
 
-def _describe(picture: ImageLike, fallback: str) -> str:
-    return fallback if isinstance(picture, Content) else str(picture)
+def _describe(image: ImageLike, fallback: str) -> str:
+    return fallback if isinstance(image, Content) else str(image)
 
 
-def content(picture: ImageLike) -> Content:
-    if isinstance(picture, Content):
-        return picture
+def read_content(image: ImageLike) -> Content:
+    if isinstance(image, Content):
+        return image
     try:
-        return picture.read_bytes()
+        return image.read_bytes()
     except (FileNotFoundError, PermissionError) as error:
-        raise InputError(f"{picture} cannot be read: {error.strerror or 'it is gone'}.") from None
-    except OSError as error:  # Storage that fails is not a bad file, to be skipped.
-        raise OSError(f"{picture} cannot be read: {error}") from error
+        raise InputError(f"{image} cannot be read: {error.strerror or 'it is gone'}.") from None
+    except OSError as error:  # A failure of the storage is no bad file, and is never skipped.
+        raise OSError(f"{image} cannot be read: {error}") from error
 
 
 def _size(data: Content) -> int:
@@ -55,12 +55,12 @@ def stored_name(example: Example) -> bytes:
 def target_parts(
     example: Example, size: tuple[int, int], schema: Schema, exif: bool
 ) -> tuple[dict[str, bytes], dict[str, int]]:
-    """The parts that follow an image of this size, and the input's bytes for a mask."""
+    """Returns the parts that follow an image of this size, and the size of the mask's input."""
     parts = annotation_parts(example, schema)
     if example.mask is None or not schema.mask_dtype:
         return parts, {}
     name = _describe(example.mask, f"The mask of {_describe(example.image, example.name)}")
-    data = content(example.mask)
+    data = read_content(example.mask)
     ids = read_mask(data, name, exif) if isinstance(data, bytes) else data
     if ids.shape[:2] != size:
         raise InputError(
@@ -72,7 +72,7 @@ def target_parts(
 
 
 def open_image(example: Example, schema: Schema, exif: bool) -> Encodings:
-    name, data = _describe(example.image, example.name), content(example.image)
+    name, data = _describe(example.image, example.name), read_content(example.image)
     if isinstance(data, bytes):
         decoded = read_image(data, schema.channels, name, exif, schema.dtype)
     else:
@@ -85,18 +85,17 @@ def open_image(example: Example, schema: Schema, exif: bool) -> Encodings:
 def encode_example(
     example: Example, number: int, choose: Choose, schema: Schema, exif: bool = True
 ) -> Encoded:
-    return encode_opened(example, open_image(example, schema, exif), number, choose, schema, exif)
+    image = open_image(example, schema, exif)
+    return encode_opened(example, image, number, choose(image), schema, exif)
 
 
 def encode_opened(
-    example: Example, image: Encodings, number: int, choose: Choose, schema: Schema, exif: bool
+    example: Example, image: Encodings, number: int, format: Format, schema: Schema, exif: bool
 ) -> Encoded:
     height, width, _ = image.decoded.upright().shape
-    format = choose(image)
     targets, input_bytes = target_parts(example, (height, width), schema, exif)
     parts = {"name": stored_name(example), "image": b"", **targets}
     label = -1 if example.label is None else example.label
     record = Record(number, height, width, label, example.weight, format, 1, parts)
-    return Encoded(
-        record.with_image(image, format), {format.name: _size(image.original), **input_bytes}
-    )
+    input_bytes[format.name] = _size(image.original)
+    return Encoded(record.with_image(image, format), input_bytes)

@@ -1,28 +1,22 @@
-"""Files on a disk or a server. One that is written here appears whole or not at all."""
+"""File operations for local and remote folders. A new file appears complete or not at all."""
 
 import ctypes
 import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from liquid_tf.base.paths import Location
 
 _libc = ctypes.CDLL(None)
 _SYNC_FILE_RANGE_WRITE = 2
+_WRITEBACK_BYTES = 16 << 20
 
 
-def start_sync(file: BinaryIO) -> None:
-    """Has the disk work while we encode. The `sync` at the end reports any failure."""
-    whole = ctypes.c_int64(0)
-    _libc.sync_file_range(file.fileno(), whole, whole, _SYNC_FILE_RANGE_WRITE)
-
-
-def sync(path: Path) -> None:
+def sync_folder(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -30,29 +24,50 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-@contextmanager
-def drafting(target: Location) -> Iterator[Path]:
-    """A local file that becomes `target` if the block succeeds. Several may race for one target."""
-    folder = target.parent if isinstance(target, Path) else Path(tempfile.gettempdir())
-    draft = folder / f"{target.name}.{secrets.token_hex(8)}.draft"
-    try:
-        yield draft
-        if isinstance(target, Path):
-            sync(draft)
-            draft.replace(target)
-            sync(folder)
+class Draft:
+    """A local file that becomes `target` on `commit`. Several drafts may race for one target."""
+
+    def __init__(self, target: Location) -> None:
+        folder = target.parent if isinstance(target, Path) else Path(tempfile.gettempdir())
+        self._target, self._path = target, folder / f"{target.name}.{secrets.token_hex(8)}.draft"
+        self._file = self._path.open("xb", buffering=1 << 16)
+        self.size = self._written_back = 0
+
+    def write(self, pieces: Sequence[bytes | memoryview]) -> None:
+        self._file.writelines(pieces)
+        self.size += sum(map(len, pieces))
+        if self.size - self._written_back > _WRITEBACK_BYTES:
+            # The disk then works while we encode. The fsync in `commit` reports any failure.
+            whole_file = ctypes.c_int64(0), ctypes.c_int64(0)
+            _libc.sync_file_range(self._file.fileno(), *whole_file, _SYNC_FILE_RANGE_WRITE)
+            self._written_back = self.size
+
+    def commit(self) -> None:
+        self._file.flush()
+        if isinstance(self._target, Path):
+            os.fsync(self._file.fileno())
+            self._path.replace(self._target)
+            sync_folder(self._target.parent)
         else:
-            target.upload(draft)
+            self._target.upload(self._path)
+        self.discard()
+
+    def discard(self) -> None:
+        with suppress(OSError):  # Closing flushes, which fails again on a full disk.
+            self._file.close()
+        self._path.unlink(missing_ok=True)
+
+
+def write_file(target: Location, data: bytes | memoryview) -> None:
+    draft = Draft(target)
+    try:
+        draft.write([data])
+        draft.commit()
     finally:
-        draft.unlink(missing_ok=True)
+        draft.discard()
 
 
-def put(target: Location, data: bytes) -> None:
-    with drafting(target) as draft:
-        draft.write_bytes(data)
-
-
-def read_if_there(file: Location) -> bytes:
+def read_or_empty(file: Location) -> bytes:
     try:
         return file.read_bytes()
     except FileNotFoundError:
@@ -67,7 +82,7 @@ def names_in(folder: Location) -> list[str]:
     return list({name.partition("/")[0] for name in folder.files(depth=2)})
 
 
-def remove(folder: Location) -> None:
+def remove_folder(folder: Location) -> None:
     if isinstance(folder, Path):
         shutil.rmtree(folder, ignore_errors=True)
     elif folder.is_dir():

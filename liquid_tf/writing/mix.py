@@ -25,7 +25,7 @@ def _terms(mix: str) -> list[tuple[str, float]]:
 
 
 def parse_mix(mix: MixLike) -> dict[str, float]:
-    """Each format's share, or {AUTO: 1}."""
+    """Returns each format's share, or {AUTO: 1}."""
     terms = _terms(mix) if isinstance(mix, str) else list(mix.items())
     shares = dict(terms)
     if shares == {AUTO: 1}:
@@ -65,7 +65,7 @@ Chooser = Callable[[int, Encodings], Format]
 
 
 def choose_by_shares(shares: dict[str, float], position: int, image: Encodings) -> Format:
-    """With `shares` bound, the chooser for a mix that was not planned on a sample."""
+    """The `Chooser` for a mix that was not planned on a sample, once `shares` is bound."""
     if AUTO not in shares:
         return image.nearest(FORMATS[assign_format(shares, position)])
     grows = SOURCE.holds(image) and PACKED.size(image) > _UNPLANNED_GROWTH * SOURCE.size(image)

@@ -5,24 +5,31 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from liquid_tf.base.errors import InputError, check_integer
 from liquid_tf.base.native import MAX_CHANNELS
 from liquid_tf.base.paths import PathLike, locate
 from liquid_tf.sources import arguments
 from liquid_tf.sources.names import check_split
-from liquid_tf.storage.schema import Example, Schema, as_arrays, join_features
-from liquid_tf.writing.builder import Builder
-from liquid_tf.writing.mix import MixLike
+from liquid_tf.storage.manifest import Manifest
+from liquid_tf.storage.schema import Example, Schema, as_arrays, fit_schema, join_features
+from liquid_tf.writing.engine import Engine, publish
+from liquid_tf.writing.mix import MixLike, choose_by_shares, parse_mix
+from liquid_tf.writing.placement import Item, encode_item
+from liquid_tf.writing.shards import ShardWriter, shard_pixels
+from liquid_tf.writing.staging import Staging
 
 # Without class_names, the classes are named by their numbers. Labels past this are not classes.
 _MOST_UNNAMED_CLASSES = 2**20
 
 
 class Writer:
-    """Writes a dataset, an example at a time, encoding on all cores.
+    """Writes a dataset one example at a time, and encodes the images on all cores.
 
     The dataset appears only when the writer closes without an error:
 
@@ -30,11 +37,13 @@ class Writer:
             writer.write(image, label=3)
 
     Args:
-        output: A folder that is new or empty, unless `overwrite` is set.
-        mix: "auto", one format, or shares such as "source:0.6,packed:0.4".
-        channels: Converts every image to this many. By default the first image decides.
+        output: The dataset's folder. It must be new or empty, unless `overwrite` is set.
+        mix: The formats to store. Pass "auto", one format, or shares such as
+            "source:0.6,packed:0.4".
+        channels: The number of channels to convert every image to. By default the first image
+            decides.
         class_names: The name of each label, from 0. Labels may then be given by name.
-        overwrite: Replaces the dataset in `output`, once the new one is whole.
+        overwrite: Whether to replace the dataset in `output`, once the new one is complete.
     """
 
     def __init__(
@@ -55,8 +64,13 @@ class Writer:
         self._schema: Schema | None = None
         self._counts = Counter[str]()
         self._highest_label = -1
-        self._failed = False
-        self._builder: Builder | None = Builder(locate(output), mix, overwrite)
+        self._chooser = partial(choose_by_shares, parse_mix(mix))
+        self._shards: dict[str, ShardWriter] = {}  # The open shard of each split.
+        self._shard_counts, self._shard_pixels = Counter[str](), Counter[str]()
+        self._closed = self._failed = False
+        self._staging = Staging(locate(output), overwrite=overwrite)
+        self._staging.begin()
+        self._engine = Engine(self._staging.paths)
 
     def write(
         self,
@@ -72,60 +86,69 @@ class Writer:
     ) -> None:
         """Adds an example. All examples must have the same features.
 
-        A wrong argument or header raises at once, and the writer can go on. Damage further into a
-        file is found in the background: a later call raises, naming the file, and ends the writer.
+            writer.write("photos/1.jpg", label=0, boxes={"boxes": [[5, 5, 40, 30]], "labels": [0]})
+
+        An invalid argument or file header raises at once, and the writer stays usable. Damage
+        further into a file is found in the background: a later call then raises an error that
+        names the file, and the writer discards its work.
 
         Args:
             image: A uint8 or uint16 array, the path of an image file, or such a file's bytes.
-            name: Defaults to the path, or else to the example's number.
-            label: A class, by number or by name.
-            mask: A class id for each pixel: an integer array, a path or a file's bytes.
-            boxes: {"boxes": [[x0, y0, x1, y1], ...], "labels": [...]}, in pixels. May be empty.
-                May have "iscrowd", with 0 or 1 for each box.
-            features: Further numbers, strings and arrays, by name. The first example fixes their
+            name: The example's name. The default is the path, or else the example's number.
+            label: The class, as a number or a name.
+            mask: A class id for each pixel, as an integer array, a path or a file's bytes.
+            boxes: {"boxes": [[x0, y0, x1, y1], ...], "labels": [...]}, in pixels. The lists may be
+                empty. An optional "iscrowd" has 0 or 1 for each box.
+            features: Extra numbers, strings and arrays, by name. The first example fixes their
                 types. An array's first dimension may differ between examples.
-            weight: How often `dataset(sampling="weighted")` draws it, against the others.
-            split: The split to add it to.
+            weight: The example's relative frequency under `dataset(sampling="weighted")`.
+            split: The split to add the example to.
         """
-        builder = self._open_builder()
+        self._check_open()
         check_split(split)
         split, name, weight = split.lower(), arguments.plain(name), arguments.plain(weight)
         if name is None:
-            name = (
-                os.fspath(image)
-                if isinstance(image, str | os.PathLike)
-                else str(self._counts[split])
-            )
+            is_path = isinstance(image, str | os.PathLike)
+            name = os.fspath(image) if is_path else str(self._counts[split])
         name = os.fsdecode(name) if isinstance(name, bytes) else str(name)
         if not isinstance(weight, Real) or not 0 <= float(weight) <= 3e38:
             raise InputError(
                 f"The weight of {name} must be a finite number from 0, not {weight!r}."
             )
-        image, kind = arguments.as_image(image, name)
+        image, header = arguments.as_image(image, name)
         mask, mask_dtype = (None, None) if mask is None else arguments.as_mask(mask, name)
-        corners, iscrowd = (
-            (None, None) if boxes is None else arguments.as_boxes(boxes, self._class_names, name)
-        )
-        example = Example(
-            name,
-            image,
-            split,
-            None if label is None else arguments.as_label(label, self._class_names, name),
-            mask,
-            corners,
-            float(weight),
-            iscrowd,
-            None if features is None else as_arrays(features, name),
-        )
-        own = Schema(kind.channels, kind.dtype, mask_dtype, label is not None, boxes is not None)
-        further = join_features(self._schema.extra_features if self._schema else None, example)
-        own = replace(own, iscrowd=iscrowd is not None, extra_features=further)
+        corners = iscrowd = None
+        if boxes is not None:
+            corners, iscrowd = arguments.as_boxes(boxes, self._class_names, name)
+        number = None if label is None else arguments.as_label(label, self._class_names, name)
+        arrays = None if features is None else as_arrays(features, name)
+        example = Example(name, image, split, number, mask, corners, float(weight), iscrowd, arrays)
+
+        extra = join_features(self._schema.extra_features if self._schema else None, example)
+        targets = (mask_dtype, label is not None, boxes is not None, iscrowd is not None, extra)
+        own = Schema(header.channels, header.dtype, *targets)
+        known = self._schema or replace(own, channels=self._channels or own.channels)
         highest = self._highest_label_with(example)
-        self._schema = self._fitted(own, name)
+        self._schema = fit_schema(known, own, name, converts_channels=bool(self._channels))
         self._highest_label = highest
+        height, width = image.shape[:2] if isinstance(image, np.ndarray) else header.size(False)
         with self._discarding_on_error():
-            builder.add(example, self._counts[split], self._schema)
+            self._add(example, height * width, self._schema)
+
+    def _add(self, example: Example, pixels: int, schema: Schema) -> None:
+        split, number = example.split, self._counts[example.split]
+        if split not in self._shards:
+            self._staging.check_ownership()
+            name = self._staging.paths.shard_name(split, self._shard_counts[split])
+            self._shards[split] = self._engine.begin_shard(name, split, schema)
+            self._shard_counts[split] += 1
+        encode = partial(encode_item, self._chooser, schema, True)
+        self._engine.add(self._shards[split], [Item(example, number, number)], encode)
         self._counts[split] += 1
+        self._shard_pixels[split] += pixels
+        if self._shard_pixels[split] >= shard_pixels(schema):
+            self._engine.end_shard(self._shards.pop(split))
+            self._shard_pixels[split] = 0
 
     def _highest_label_with(self, example: Example) -> int:
         of_boxes = -1 if example.boxes is None else int(example.boxes[:, 4].max(initial=-1))
@@ -134,55 +157,43 @@ class Writer:
             raise InputError(f"{example.name} has the label {highest}. Number classes from 0.")
         return highest
 
-    def _fitted(self, own: Schema, name: str) -> Schema:
-        """The dataset's schema, if an example with its `own` one can join it."""
-        schema = self._schema or replace(own, channels=self._channels or own.channels)
-        schema = replace(schema, extra_features=own.extra_features)
-        own = replace(own, iscrowd=own.iscrowd or schema.iscrowd)  # Left out, it is 0.
-        if own.features != schema.features:
-            raise InputError(
-                f"{name} has the features {own.features}, "
-                f"but earlier examples have {schema.features}."
-            )
-        if own.dtype != schema.dtype:
-            raise InputError(f"{name} is {own.dtype}, but earlier images are {schema.dtype}.")
-        loses_nothing = own.channels == schema.channels or (own.channels, schema.channels) == (1, 3)
-        if not loses_nothing and self._channels is None:
-            raise InputError(
-                f"{name} has {own.channels} channels, but earlier images have {schema.channels}. "
-                "Pass channels= to Writer to convert them all."
-            )
-        return schema
-
     def close(self) -> None:
-        """Finishes the dataset. Leaving a `with` block does this."""
-        if self._builder is None and not self._failed:
+        """Finishes and publishes the dataset. Leaving a `with` block calls this.
+
+        writer = liquid_tf.Writer("data")
+        writer.write(image)
+        writer.close()
+        """
+        if self._closed and not self._failed:
             return
-        builder = self._open_builder()
+        self._check_open()
         with self._discarding_on_error():
             if self._schema is None:
                 raise InputError("No example was written, and a dataset needs at least one.")
+            for shard in self._shards.values():
+                self._engine.end_shard(shard)
             numbers = [str(label) for label in range(self._highest_label + 1)]
-            builder.finish(self._schema, self._class_names or numbers)
-        self._builder = None
+            base = Manifest(self._schema, self._class_names or numbers, {})
+            publish(self._staging, base, self._engine.results())
+        self._release(failed=False)
 
-    def _open_builder(self) -> Builder:
-        if self._builder is None:
+    def _check_open(self) -> None:
+        if self._closed:
             state = "failed earlier, and wrote no dataset" if self._failed else "is closed"
             raise InputError(f"This Writer {state}.")
-        return self._builder
 
-    def _discard(self) -> None:
-        if self._builder is not None:
-            builder, self._builder, self._failed = self._builder, None, True
-            builder.discard()
+    def _release(self, failed: bool) -> None:
+        if not self._closed:
+            self._closed, self._failed = True, failed
+            self._engine.close()
+            self._staging.end()
 
     @contextmanager
     def _discarding_on_error(self) -> Iterator[None]:
         try:
             yield
         except BaseException:
-            self._discard()
+            self._release(failed=True)
             raise
 
     def __enter__(self) -> "Writer":
@@ -192,4 +203,4 @@ class Writer:
         if error_type is None:
             self.close()
         else:
-            self._discard()
+            self._release(failed=True)

@@ -32,7 +32,7 @@ def killed_before_change(step):
 
 def _after_first_shard(action):
     def hook(event, arguments):
-        if event == "os.rename" and str(arguments[1]).endswith("00000.tfrecord.receipt"):
+        if event == "os.rename" and str(arguments[1]).endswith("00000.tfrecord.result"):
             action()
 
     sys.addaudithook(hook)

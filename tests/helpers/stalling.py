@@ -87,7 +87,7 @@ def fit():
 
 
 def convert():
-    encoding.content = slowly(encoding.content)
+    encoding.read_content = slowly(encoding.read_content)
     liquid_tf.convert([np.zeros((8, 8, 3), np.uint8)] * 200, output, mix="raw")
 
 

@@ -81,7 +81,7 @@ def test_numbers_keep_rising_and_the_list_of_skipped_files_stays_true(tmp_path):
         ("Cat/1.png", photo(9, 9), "'Cat' is 'cat' in the dataset"),
         ("1.png", photo(9, 9), "has the features"),
         ("cat/1.png", photo(9, 9, 4), "Pass channels=3"),
-        ("cat/1.png", photo(9, 9, 1, np.uint16), "is uint16, but the dataset is uint8"),
+        ("cat/1.png", photo(9, 9, 1, np.uint16), "is uint16, but earlier images are uint8"),
     ],
 )
 def test_what_does_not_fit_the_dataset_is_refused(tmp_path, name, pixels, message):

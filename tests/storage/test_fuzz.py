@@ -16,7 +16,7 @@ from support import photo
 import liquid_tf
 from liquid_tf.images.files import probe
 from liquid_tf.images.pixels import array_as_file
-from liquid_tf.storage.index import row_type, write_index
+from liquid_tf.storage.index import row_type, seal_index
 from liquid_tf.storage.manifest import read_manifest
 from liquid_tf.storage.verify import find_damage
 
@@ -70,7 +70,8 @@ def edit_row(folder, field, value):
     split = manifest.splits["train"]
     rows = np.fromfile(folder / split.index, row_type(manifest.schema))
     rows[field][1] = value
-    edit_manifest(folder, ["splits", "train", "salt"], write_index(rows, folder / split.index))
+    edit_manifest(folder, ["splits", "train", "salt"], seal_index(rows))
+    rows.tofile(folder / split.index)
     return list(find_damage(folder, read_manifest(folder)))
 
 

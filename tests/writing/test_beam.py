@@ -1,7 +1,7 @@
 import importlib.util
-import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from converting import contents, convert, cut_off, note_encoded, pets
@@ -9,7 +9,7 @@ from converting import five_to_a_shard as five_to_a_shard
 from support import MIX
 
 from liquid_tf.cli import main
-from liquid_tf.writing import store, tasks
+from liquid_tf.writing.engine import Engine, Task
 
 needs_beam = pytest.mark.skipif(not importlib.util.find_spec("apache_beam"), reason="needs Beam")
 
@@ -36,22 +36,23 @@ def test_attempts_that_fail_or_race_leave_the_same_shard(tmp_path, monkeypatch):
     folder = pets(tmp_path / "in")
     local = convert(folder, tmp_path / "local")
 
-    def attempt(task, name, shelf, schema):
-        with tasks.EncoderPool(None) as crew:
-            return tasks.write_shard(pickle.loads(pickle.dumps(task)), name, shelf, schema, crew)
+    write_shard = Engine.write_shard
 
-    def retried(task, name, shelf, schema, _):
+    def attempt(paths, *arguments):
+        with closing(Engine(paths)) as engine:
+            write_shard(engine, *arguments)
+            return engine.results()[0].to_json()
+
+    def retried(engine, task, name, schema):
+        paths = engine._paths
         with pytest.raises(AttributeError):
-            attempt(
-                tasks.Task(task.split, [*task.items[:3], None], task.encode), name, shelf, schema
-            )
+            attempt(paths, Task(task.split, [*task.items[:3], None], task.encode), name, schema)
         with ThreadPoolExecutor(3) as pool:
-            attempts = [pool.submit(attempt, task, name, shelf, schema) for _ in range(3)]
-        receipts = [each.result() for each in attempts]
-        assert len({receipt.to_json() for receipt in receipts}) == 1
-        return receipts[0]
+            attempts = [pool.submit(attempt, paths, task, name, schema) for _ in range(3)]
+        assert len({each.result() for each in attempts}) == 1
+        write_shard(engine, task, name, schema)
 
-    monkeypatch.setattr(store, "write_shard", retried)
+    monkeypatch.setattr(Engine, "write_shard", retried)
     assert contents(convert(folder, tmp_path / "out")) == contents(local)
 
 

@@ -11,7 +11,7 @@ from support import MIX, photo, save
 
 import liquid_tf
 from liquid_tf.planning.planner import Plan
-from liquid_tf.writing import store
+from liquid_tf.writing.engine import Engine
 
 
 @pytest.mark.parametrize("mode", ["overwrite", "append"])
@@ -39,7 +39,7 @@ def test_a_killed_run_goes_on_from_its_shards_and_its_plan(tmp_path, monkeypatch
     assert mishaps.start((mishaps.killed_before_change, 9), folder, out, mix=MIX)() == "killed"
     with pytest.raises(ValueError, match="not a finished dataset"):
         liquid_tf.dataset(out)
-    finished = len(list(out.rglob("*.receipt")))
+    finished = len(list(out.rglob("*.result")))
     encoded = note_encoded(monkeypatch)
     with monkeypatch.context() as patch:
         patch.setattr("liquid_tf.jobs.convert.plan_for", lambda *_: Plan({"raw": 1}))
@@ -51,7 +51,7 @@ def test_a_killed_run_goes_on_from_its_shards_and_its_plan(tmp_path, monkeypatch
 def test_a_full_disk_is_named_and_the_same_command_goes_on(tmp_path, monkeypatch):
     folder, out = pets(tmp_path / "in", 40), tmp_path / "out"
     error = mishaps.start((mishaps.out_of_space_after_first_shard,), folder, out, mix=MIX)()
-    assert "File too large" in error and "the same command goes on" in error
+    assert "File too large" in error and "the same command resumes" in error
     assert not (out / "manifest.json").exists() and not list(out.rglob("*.draft"))
     encoded = note_encoded(monkeypatch)
     convert(folder, out)
@@ -86,15 +86,15 @@ def before_shard(monkeypatch):
     """Takes an action once, before the third shard is written."""
 
     def arrange(action):
-        write, pending = store.write_shard, [action]
-        monkeypatch.setattr(store, "_SHARDS_AT_ONCE", 1)
+        write, pending = Engine.write_shard, [action]
 
-        def hooked(task, name, *arguments):
+        def hooked(engine, task, name, *arguments):
             if name.startswith("train-00002") and pending:
+                engine.results()
                 pending.pop()()
-            return write(task, name, *arguments)
+            return write(engine, task, name, *arguments)
 
-        monkeypatch.setattr(store, "write_shard", hooked)
+        monkeypatch.setattr(Engine, "write_shard", hooked)
 
     return arrange
 
