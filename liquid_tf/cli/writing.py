@@ -35,7 +35,12 @@ def add_commands(commands: Any) -> None:
     flag("--input", required=True, help="a folder, an archive, an annotation file or TFRecords")
     flag("--output", required=True, help="the dataset's folder")
     flag("--val_fraction", type=float, help="the share of each class to put in a split named val")
-    flag("--on_error", choices=("fail", "skip"), default="fail", help="stop at bad files, or skip them")
+    flag(
+        "--on_error",
+        choices=("fail", "skip"),
+        default="fail",
+        help="stop at bad files, or skip them",
+    )
     flag("--overwrite", action="store_true", help="replace the dataset in the output folder")
     flag("--append", action="store_true", help="add the images that the dataset lacks")
 

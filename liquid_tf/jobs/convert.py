@@ -3,40 +3,34 @@
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from liquid_tf.base.errors import InputError, check_choice
-from liquid_tf.base.paths import Location, PathLike, locate
+from liquid_tf.base.paths import PathLike, locate
 from liquid_tf.base.remote import CONNECTIONS, RemotePath
 from liquid_tf.base.threads import cores
 from liquid_tf.jobs import append
 from liquid_tf.planning.planner import Plan, plan_for
 from liquid_tf.planning.result import ProfileLike
 from liquid_tf.planning.sample import of_examples
-from liquid_tf.sources.listing import InputOptions, Listing, schema_of
+from liquid_tf.sources.listing import InputOptions, schema_of
 from liquid_tf.sources.read import read_input
 from liquid_tf.storage.info import summary
 from liquid_tf.storage.manifest import MANIFEST, Manifest, read_manifest
-from liquid_tf.writing import beam
-from liquid_tf.writing.engine import progress_bar, publish, write_shards
+from liquid_tf.writing import engine
 from liquid_tf.writing.files import read_or_empty
 from liquid_tf.writing.mix import MixLike, parse_mix
-from liquid_tf.writing.placement import Placement, with_validation_split
+from liquid_tf.writing.shards import Placement, with_validation_split
 from liquid_tf.writing.shards import ShardResult
-from liquid_tf.writing.staging import SKIPPED, Staging
+from liquid_tf.writing.staging import SKIPPED, Staging, check_apart
 
 BadFiles = Sequence[tuple[str, str]]  # The name of each example, and a message that names its file.
 
 _NOTHING_LEFT = "No image is left to store."
 # An image with fewer pixels decodes in less time than threads take to trade the interpreter's lock.
 _FEW_PIXELS = 100 * 100
-
-
-def _local_threads(listing: Listing) -> int | None:
-    return 1 if listing.sizes[:, :2].prod(axis=1).mean() < _FEW_PIXELS else None
 
 
 def _refusal(bad_files: BadFiles, advice: str) -> InputError:
@@ -66,7 +60,9 @@ class Conversion:
         self._listing = listing = read_input(input, reading, staging.scratch, verbose)
         if not listing.examples:
             raise _refusal(listing.bad_files, _NOTHING_LEFT)
-        self._threads = max(CONNECTIONS, cores()) if remote else _local_threads(listing)
+        self._threads = 1 if listing.sizes[:, :2].prod(axis=1).mean() < _FEW_PIXELS else None
+        if remote:
+            self._threads = max(CONNECTIONS, cores())
         self._base = Manifest(schema_of(listing), listing.class_names, {}, listing.category_ids)
         self._first_numbers: dict[str, int] = {}
         self._listed: list[str] = []
@@ -103,13 +99,12 @@ class Conversion:
         examples, sizes, base = self._listing.examples, self._listing.sizes, self._base
 
         def make_plan() -> str:
-            if not examples:
-                return "null"
             images = of_examples(examples, sizes, base.schema, self._reading.exif)
             return plan_for(mix, images, self._output, profile, disk_budget).to_json()
 
         self._placement = Placement(examples, sizes, base)
-        saved = self._staging.begin(self._placement.fingerprint(self._listing.stamp), make_plan)
+        fingerprint = self._placement.fingerprint(self._listing.stamp)
+        saved = self._staging.begin(fingerprint, make_plan if examples else str)
         self._plan = Plan.from_json(saved) if examples else None
         self._say(self._plan.description if self._plan else "", self._staging.note)
 
@@ -134,7 +129,7 @@ class Conversion:
                 raise _refusal(bad_files, advice)
             raise _refusal(bad_files, f"{advice} That reuses the shards that are written.")
         earlier = read_or_empty(self._output / SKIPPED) if base.splits else b""
-        manifest = publish(staging, base, results, _skipped_list(bad_files, earlier, self._listed))
+        manifest = engine.publish(staging, base, results, _skipped_list(bad_files, earlier, self._listed))
         self._report(manifest, added, bad_files)
 
     def _write_shards(self, pipeline: Any) -> list[ShardResult]:
@@ -143,16 +138,18 @@ class Conversion:
         staging, base, threads = self._staging, self._base, self._threads
         tasks = self._placement.tasks(self._plan.choose, self._reading.exif, self._first_numbers)
         if pipeline is not None:
-            return beam.write_on_beam(pipeline, staging.paths, tasks, base, threads)
-        with progress_bar("converting", len(self._listing.examples), self._verbose) as bar:
-            return write_shards(staging, tasks, base, threads=threads, bar=bar, collect_errors=True)
+            return engine.write_on_beam(pipeline, staging.paths, tasks, base, threads)
+        with engine.progress_bar("converting", len(self._listing.examples), self._verbose) as bar:
+            return engine.write_shards(staging, tasks, base, threads=threads, bar=bar, collect_errors=True)
 
     def _report(self, manifest: Manifest, added: int, bad_files: BadFiles) -> None:
         notes = list(self._listing.notes)
         if others := self._listing.passed_over:
             notes.append(f"Passed over {len(others)} other files, such as {others[0]}")
         if bad_files:
-            notes.append(f"Skipped {len(bad_files)} bad files, which {self._output / SKIPPED} lists")
+            notes.append(
+                f"Skipped {len(bad_files)} bad files, which {self._output / SKIPPED} lists"
+            )
         done = f"Added {added} examples to" if self._base.splits else "Wrote"
         self._say(f"{done} {self._output}", summary(manifest) + "\n" * bool(notes), *notes)
 
@@ -218,7 +215,7 @@ def convert(
     paths = [locate(path) for path in (input, masks) if isinstance(path, str | os.PathLike)]
     check_apart(target, paths)
     remote = any(isinstance(path, RemotePath) for path in paths)
-    pipeline = None if runner is None else beam.make_pipeline(runner, beam_options)
+    pipeline = None if runner is None else engine.make_beam_pipeline(runner, beam_options)
 
     files: dict[str, Any] = {"masks": masks, "labels": labels, "color_map": color_map}
     choices: dict[str, Any] = {"layout": layout, "channels": channels, "dtype": dtype, "exif": exif}
@@ -237,15 +234,6 @@ def convert(
             conversion.set_validation_aside(val_fraction)
         conversion.plan(mix, profile, disk_budget)
         conversion.write(pipeline, skip=on_error == "skip")
-
-
-def check_apart(output: Location, inputs: list[Location]) -> None:
-    def folder(path: Location) -> str:
-        return f"{path.resolve() if isinstance(path, Path) else path}".rstrip("/") + "/"
-
-    for input in inputs:
-        if folder(output).startswith(folder(input)):
-            raise InputError(f"The output {output} is inside the input {input}. Put it elsewhere.")
 
 
 def _recorded(value: Any) -> str | None:

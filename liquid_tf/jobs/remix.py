@@ -10,7 +10,6 @@ from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import Location, PathLike, locate
 from liquid_tf.base.units import Amount
 from liquid_tf.images.formats import FALLBACK_FORMAT, FORMATS, SOURCE
-from liquid_tf.jobs.convert import check_apart
 from liquid_tf.planning.planner import Plan, plan_for
 from liquid_tf.planning.result import ProfileLike
 from liquid_tf.planning.sample import of_dataset
@@ -20,9 +19,10 @@ from liquid_tf.storage.manifest import Manifest, read_manifest
 from liquid_tf.storage.records import read_record, reopened
 from liquid_tf.storage.schema import Schema
 from liquid_tf.writing.encoding import Encoded
-from liquid_tf.writing.engine import Task, progress_bar, publish, write_shards
+from liquid_tf.writing.shards import Task
+from liquid_tf.writing.engine import progress_bar, publish, write_shards
 from liquid_tf.writing.mix import AUTO, MixLike, assign_format, parse_mix
-from liquid_tf.writing.staging import Staging
+from liquid_tf.writing.staging import Staging, check_apart
 
 _NEEDS_ORIGINALS = (
     "Going back to `source` needs the original files: run `liquid-tf convert` on them."

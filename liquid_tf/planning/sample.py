@@ -17,7 +17,7 @@ from liquid_tf.storage.index import row_type, stored_rows
 from liquid_tf.storage.manifest import Manifest
 from liquid_tf.storage.records import Record, read_record, reopened, serialize
 from liquid_tf.storage.schema import Example, Schema
-from liquid_tf.writing.encoding import encode_opened, open_image
+from liquid_tf.writing.encoding import encode_example, open_image
 
 # A profile or a plan looks at the headers or index rows of at most about this many examples.
 MOST_LISTED = 10_000
@@ -46,7 +46,7 @@ def of_examples(
 ) -> Images:
     def read(number: int) -> tuple[Record, Encodings]:
         image = open_image(examples[number], schema, exif)
-        encoded = encode_opened(examples[number], image, number, PACKED, schema, exif)
+        encoded = encode_example(examples[number], image, number, PACKED, schema, exif)
         return encoded.record, image
 
     return Images(schema, len(examples), sizes, read)

@@ -5,11 +5,12 @@ import math
 import os
 import re
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import google_crc32c
 import msgspec
 import numpy as np
+from msgspec import Meta
 
 from liquid_tf.base import native
 from liquid_tf.base.errors import InputError, data_loss
@@ -19,24 +20,25 @@ from liquid_tf.storage.schema import EXTRA_FEATURES_KEY, Schema, is_feature_name
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+_Counts = dict[str, Annotated[int, Meta(gt=0, le=2**63 - 1)]]
 
 
 @dataclass(frozen=True)
 class Shard:
     name: str
-    size: int
-    records: int
+    size: Annotated[int, Meta(gt=0, lt=2**48)]
+    records: Annotated[int, Meta(gt=0, lt=2**32)]
 
 
 @dataclass(frozen=True)
 class Split:
     index: str
-    salt: int  # In every row's checksum, so that another dataset's index does not pass.
-    shards: list[Shard]
+    salt: Annotated[int, Meta(ge=0, lt=2**32)]  # Makes another dataset's index fail its checksums.
+    shards: Annotated[list[Shard], Meta(min_length=1)]
     image_size: list[int] | None  # If all images share it.
-    examples: dict[str, int]  # By format.
-    stored_bytes: dict[str, int]  # By format, and for "mask".
-    input_bytes: dict[str, int]  # The size of the files or arrays that those were made from.
+    examples: _Counts  # By format.
+    stored_bytes: _Counts  # By format, and for "mask".
+    input_bytes: _Counts  # The size of the files or arrays that those were made from.
 
     @property
     def length(self) -> int:
@@ -56,7 +58,7 @@ class Split:
 class Manifest:
     schema: Schema
     class_names: list[str]
-    splits: dict[str, Split]
+    splits: Annotated[dict[str, Split], Meta(min_length=1)]
     category_ids: list[int] | None = None  # COCO's id of each label.
 
     @property
@@ -155,25 +157,13 @@ def _check_schema(schema: Schema) -> None:
 
 
 def _check_split(split: Split) -> None:
-    _require(_is_file_name(split.index), "index", split.index)
-    _require(0 <= split.salt < 2**32, "salt", split.salt)
-    _require(split.shards, "shards", split.shards)
-    for shard in split.shards:
-        _require(_is_file_name(shard.name), "name", shard.name)
-        _require(0 < shard.size < 2**48, "size", shard.size)
-        _require(0 < shard.records < 2**32, "records", shard.records)
     if (size := split.image_size) is not None:
         fits = len(size) == 2 and all(0 < side <= native.MAX_SIDE for side in size)
         _require(fits and math.prod(size) <= native.MAX_PIXELS, "image_size", size)
     formats = split.examples.keys()
     _require(formats and formats <= FORMATS.keys(), "examples", split.examples)
-    for key in ("examples", "stored_bytes", "input_bytes"):
-        counts = getattr(split, key)
-        fits = all(0 < count < 2**63 for count in counts.values())
-        _require(fits and counts.keys() - {"mask"} == formats, key, counts)
-    _require(
-        split.stored_bytes.keys() == split.input_bytes.keys(), "input_bytes", split.input_bytes
-    )
+    _require(split.stored_bytes.keys() - {"mask"} == formats, "stored_bytes", split.stored_bytes)
+    _require(split.input_bytes.keys() == split.stored_bytes.keys(), "input_bytes", split)
 
 
 def _check_values(manifest: Manifest) -> None:
@@ -181,6 +171,7 @@ def _check_values(manifest: Manifest) -> None:
     _check_schema(manifest.schema)
     ids = manifest.category_ids
     _require(ids is None or len(ids) == len(manifest.class_names), "category_ids", ids)
-    _require(manifest.splits, "splits", manifest.splits)
+    for name in manifest.files:
+        _require(_is_file_name(name), "the name of a shard or an index", name)
     for split in manifest.splits.values():
         _check_split(split)

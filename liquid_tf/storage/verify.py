@@ -26,22 +26,24 @@ _SHARDS_AT_ONCE = 8
 
 
 class _Reader:
-    """Serves ranges that come in rising order from few reads."""
+    """Serves ranges that come in rising order from a few large reads."""
 
     def __init__(self, path: Location, size: int, stop: Event) -> None:
-        self._stop = stop
-        self._path, self._size, self._start, self._block = path, size, 0, b""
+        self._path, self._size, self._stop = path, size, stop
+        self._start, self._block = 0, b""
 
     def read(self, offset: int, size: int) -> bytes:
-        end, held = min(offset + size, self._size), self._start + len(self._block)
-        if offset < end and not self._start <= offset < end <= held:
+        end = min(offset + size, self._size)
+        if end <= offset:
+            return b""
+        if offset < self._start or end > self._start + len(self._block):
             if self._stop.is_set():
                 raise CancelledError
             kept = self._block[offset - self._start :] if offset >= self._start else b""
             first = offset + len(kept)
             more = min(max(end - first, _BLOCK), self._size - first)
             self._start, self._block = offset, kept + read_range(self._path, first, more)
-        return self._block[offset - self._start : end - self._start] if offset < end else b""
+        return self._block[offset - self._start : end - self._start]
 
 
 def _record_damage(

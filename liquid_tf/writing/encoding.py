@@ -1,6 +1,5 @@
 """Turns one example into the bytes that are stored. It runs on many threads."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +12,6 @@ from liquid_tf.storage.records import Record, annotation_parts
 from liquid_tf.storage.schema import Example, ImageLike, Schema
 
 Content = bytes | np.ndarray
-# Gives an image its format.
-Choose = Callable[[Encodings], Format]
 
 
 @dataclass(frozen=True)
@@ -83,13 +80,6 @@ def open_image(example: Example, schema: Schema, exif: bool) -> Encodings:
 
 
 def encode_example(
-    example: Example, number: int, choose: Choose, schema: Schema, exif: bool = True
-) -> Encoded:
-    image = open_image(example, schema, exif)
-    return encode_opened(example, image, number, choose(image), schema, exif)
-
-
-def encode_opened(
     example: Example, image: Encodings, number: int, format: Format, schema: Schema, exif: bool
 ) -> Encoded:
     height, width, _ = image.decoded.upright().shape

@@ -4,11 +4,12 @@ An `Engine` encodes items on a pool of threads, and adds them to shards in the o
 came. `publish` then builds each split's index, and turns the shards into a dataset.
 """
 
+import pickle
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -22,23 +23,11 @@ from liquid_tf.storage.manifest import Manifest, Shard, Split
 from liquid_tf.storage.schema import Schema
 from liquid_tf.writing.encoding import Encoded
 from liquid_tf.writing.files import write_file
-from liquid_tf.writing.shards import ShardResult, ShardWriter
+from liquid_tf.writing.shards import Encode, Task, ShardResult, ShardWriter
 from liquid_tf.writing.staging import SHARD_NAME, Staging, StagingPaths
 
 # This many shards may be synced or uploaded while the next one is encoded.
 _CLOSING_SHARDS = 2
-
-# Encodes one item. The engine reports an InputError as a bad file, under the name `str(item)`.
-Encode = Callable[[Any], Encoded]
-
-
-@dataclass(frozen=True)
-class Task:
-    """The items of one shard, in storage order."""
-
-    split: str
-    items: Sequence[Any]
-    encode: Encode
 
 
 def attempt_each(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
@@ -220,3 +209,41 @@ def publish(
     manifest = replace(base, splits=dict(sorted(splits.items())))
     staging.commit(base, manifest, skipped)
     return manifest
+
+
+def _write_on_worker(name: str, paths: StagingPaths, schema: Schema, threads: int | None) -> None:
+    with closing(Engine(paths, threads, collect_errors=True)) as engine:
+        engine.write_shard(pickle.loads(paths.task(name).read_bytes()), name, schema)
+        engine.results()
+
+
+def make_beam_pipeline(runner: Any, options: Sequence[str]) -> Any:
+    """Refuses a wrong runner or option before any work is done."""
+    try:
+        import apache_beam as beam
+    except ImportError:
+        raise InputError("runner needs Apache Beam: pip install 'liquid_tf[beam]'") from None
+    if isinstance(options, str):
+        raise InputError(f"beam_options must be a list of flags, such as {options.split()}.")
+    try:
+        return beam.Pipeline(runner, beam.options.pipeline_options.PipelineOptions(list(options)))
+    except (ValueError, TypeError, ImportError) as error:
+        raise InputError(f"Beam refuses the runner or its options. {error}") from None
+
+
+def write_on_beam(
+    pipeline: Any, paths: StagingPaths, tasks: Iterable[Task], base: Manifest, threads: int | None
+) -> list[ShardResult]:
+    import apache_beam as beam
+
+    names = []
+    for task, name in with_shard_names(tasks, paths, base):
+        # In the pipeline itself, the examples would pass the runners' limits on its size.
+        write_file(paths.task(name), pickle.dumps(task))
+        names.append(name)
+    pipeline | beam.Create(names) | beam.Map(_write_on_worker, paths, base.schema, threads)
+    try:
+        pipeline.run().wait_until_finish()
+    except Exception as error:  # Each runner has its own exception types.
+        raise OSError(f"The Beam pipeline failed: {error}") from error
+    return [ShardResult.from_json(paths.result(name).read_bytes()) for name in names]

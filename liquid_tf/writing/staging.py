@@ -19,7 +19,6 @@ from typing import Any
 
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import Location
-from liquid_tf.base.tf_compat import imported_tensorflow
 from liquid_tf.storage.manifest import MANIFEST, Manifest
 from liquid_tf.writing.files import names_in, read_or_empty, remove_folder, sync_folder, write_file
 
@@ -65,6 +64,13 @@ class StagingPaths:
 
     def task(self, shard_name: str) -> Location:
         return self.folder / f"{shard_name}.task"
+
+
+def check_apart(output: Location, inputs: list[Location]) -> None:
+    for input in inputs:
+        inner, outer = (p.resolve() if isinstance(p, Path) else p for p in (output, input))
+        if f"{inner}/".startswith(f"{outer}".rstrip("/") + "/"):
+            raise InputError(f"The output {output} is inside the input {input}. Put it elsewhere.")
 
 
 def _dataset_files(folder: Location) -> set[str]:
@@ -187,12 +193,9 @@ class Staging:
         self._job = job
         return str(job["plan"])
 
-    def _is_owner(self) -> bool:
-        return self._read_job() == self._job
-
     def check_ownership(self) -> None:
-        """Where there are no locks, the conversion that began last continues, and the others stop."""
-        if not self._is_owner() or read_or_empty(self.output / MANIFEST) != self._manifest:
+        """Without locks, the conversion that began last continues, and the others stop."""
+        if self._read_job() != self._job or read_or_empty(self.output / MANIFEST) != self._manifest:
             raise InputError(f"Another conversion has taken over {self.output}, so this one stops.")
 
     def commit(self, base: Manifest, manifest: Manifest, skipped: bytes) -> None:
@@ -255,16 +258,14 @@ class Staging:
         """After an error, finished shards stay for the next run."""
         finished = 0
         with suppress(OSError):
-            finished = self._finished_shards() if error and self._is_owner() else 0
+            finished = self._finished_shards() if error and self._read_job() == self._job else 0
         if not finished:
             self.end()
             return
         remove_folder(self.scratch)
         self._release()
-        if isinstance(error, OSError) or (
-            (tf := imported_tensorflow()) and isinstance(error, tf.errors.OpError)
-        ):
-            cause = str(getattr(error, "message", error)).rstrip(".")
+        if isinstance(error, OSError):
+            cause = str(error).rstrip(".")
             raise OSError(
                 f"{cause}. The finished shards are kept, and the same command resumes from them."
             ) from error

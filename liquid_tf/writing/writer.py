@@ -20,7 +20,7 @@ from liquid_tf.storage.manifest import Manifest
 from liquid_tf.storage.schema import Example, Schema, as_arrays, fit_schema, join_features
 from liquid_tf.writing.engine import Engine, publish
 from liquid_tf.writing.mix import MixLike, choose_by_shares, parse_mix
-from liquid_tf.writing.placement import Item, encode_item
+from liquid_tf.writing.shards import Item, encode_item
 from liquid_tf.writing.shards import ShardWriter, shard_pixels
 from liquid_tf.writing.staging import Staging
 

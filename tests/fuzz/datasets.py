@@ -138,7 +138,8 @@ class Index:
     def __call__(self, data):
         folder, rows, schema = self._folder, self._edited(data), self._manifest.schema
         path = folder / self._split.index
-        split = replace(self._split, salt=index.write_index(rows, path))
+        split = replace(self._split, salt=index.seal_index(rows))
+        rows.tofile(path)
         found = replace(self._manifest, splits={"train": split})
         short = replace(split, shards=[replace(split.shards[0], size=2**40), *split.shards[1:]])
         list(find_damage(folder, found))

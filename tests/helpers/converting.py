@@ -8,7 +8,7 @@ from liquid_tf.base.paths import locate
 from liquid_tf.base.remote import RemotePath
 from liquid_tf.storage.manifest import read_manifest
 from liquid_tf.storage.verify import find_damage
-from liquid_tf.writing import placement, shards
+from liquid_tf.writing import shards
 
 HEIGHT, WIDTH = 20, 24
 
@@ -55,11 +55,11 @@ def five_to_a_shard(monkeypatch):
 
 def note_encoded(monkeypatch):
     """The names of the examples that this process encodes for a shard from now on."""
-    names, encode = [], placement.encode_example
+    names, encode = [], shards.open_image
 
     def noting(example, *arguments):
         names.append(example.name)
         return encode(example, *arguments)
 
-    monkeypatch.setattr(placement, "encode_example", noting)
+    monkeypatch.setattr(shards, "open_image", noting)
     return names

@@ -72,7 +72,9 @@ def test_what_could_not_be_read_is_tried_again(tmp_path, monkeypatch, error, on_
     folder, out, content = pets(tmp_path / "in", 20), tmp_path / "out", encoding.read_content
     with monkeypatch.context() as patch, pytest.raises((OSError, ValueError), match=message):
         broken = Unreadable(error)
-        patch.setattr(encoding, "read_content", lambda p: content(broken if "07.jpg" in str(p) else p))
+        patch.setattr(
+            encoding, "read_content", lambda p: content(broken if "07.jpg" in str(p) else p)
+        )
         convert(folder, out, on_error=on_error)
     assert not (out / "manifest.json").exists()
     assert contents(convert(folder, out)) == contents(convert(folder, tmp_path / "unbroken"))

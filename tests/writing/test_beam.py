@@ -9,7 +9,8 @@ from converting import five_to_a_shard as five_to_a_shard
 from support import MIX
 
 from liquid_tf.cli import main
-from liquid_tf.writing.engine import Engine, Task
+from liquid_tf.writing.engine import Engine
+from liquid_tf.writing.shards import Task
 
 needs_beam = pytest.mark.skipif(not importlib.util.find_spec("apache_beam"), reason="needs Beam")
 
