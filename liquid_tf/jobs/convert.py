@@ -22,8 +22,7 @@ from liquid_tf.storage.manifest import MANIFEST, Manifest, read_manifest
 from liquid_tf.writing import engine
 from liquid_tf.writing.files import read_or_empty
 from liquid_tf.writing.mix import MixLike, parse_mix
-from liquid_tf.writing.shards import Placement, with_validation_split
-from liquid_tf.writing.shards import ShardResult
+from liquid_tf.writing.shards import Placement, ShardResult, with_validation_split
 from liquid_tf.writing.staging import SKIPPED, Staging, check_apart
 
 BadFiles = Sequence[tuple[str, str]]  # The name of each example, and a message that names its file.
@@ -129,7 +128,9 @@ class Conversion:
                 raise _refusal(bad_files, advice)
             raise _refusal(bad_files, f"{advice} That reuses the shards that are written.")
         earlier = read_or_empty(self._output / SKIPPED) if base.splits else b""
-        manifest = engine.publish(staging, base, results, _skipped_list(bad_files, earlier, self._listed))
+        manifest = engine.publish(
+            staging, base, results, _skipped_list(bad_files, earlier, self._listed)
+        )
         self._report(manifest, added, bad_files)
 
     def _write_shards(self, pipeline: Any) -> list[ShardResult]:
@@ -140,7 +141,9 @@ class Conversion:
         if pipeline is not None:
             return engine.write_on_beam(pipeline, staging.paths, tasks, base, threads)
         with engine.progress_bar("converting", len(self._listing.examples), self._verbose) as bar:
-            return engine.write_shards(staging, tasks, base, threads=threads, bar=bar, collect_errors=True)
+            return engine.write_shards(
+                staging, tasks, base, threads=threads, bar=bar, collect_errors=True
+            )
 
     def _report(self, manifest: Manifest, added: int, bad_files: BadFiles) -> None:
         notes = list(self._listing.notes)

@@ -19,9 +19,9 @@ from liquid_tf.storage.manifest import Manifest, read_manifest
 from liquid_tf.storage.records import read_record, reopened
 from liquid_tf.storage.schema import Schema
 from liquid_tf.writing.encoding import Encoded
-from liquid_tf.writing.shards import Task
 from liquid_tf.writing.engine import progress_bar, publish, write_shards
 from liquid_tf.writing.mix import AUTO, MixLike, assign_format, parse_mix
+from liquid_tf.writing.shards import Task
 from liquid_tf.writing.staging import Staging, check_apart
 
 _NEEDS_ORIGINALS = (

@@ -25,8 +25,8 @@ from liquid_tf.planning.sample import Images, read_some, spread
 from liquid_tf.storage.manifest import Manifest
 from liquid_tf.storage.records import Record
 from liquid_tf.writing.encoding import Encoded
-from liquid_tf.writing.shards import Task
 from liquid_tf.writing.engine import publish, write_shards
+from liquid_tf.writing.shards import Task
 from liquid_tf.writing.staging import Staging
 
 # Of pixels. A trial's images are more than a CPU's caches hold.

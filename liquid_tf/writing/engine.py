@@ -23,7 +23,7 @@ from liquid_tf.storage.manifest import Manifest, Shard, Split
 from liquid_tf.storage.schema import Schema
 from liquid_tf.writing.encoding import Encoded
 from liquid_tf.writing.files import write_file
-from liquid_tf.writing.shards import Encode, Task, ShardResult, ShardWriter
+from liquid_tf.writing.shards import Encode, ShardResult, ShardWriter, Task
 from liquid_tf.writing.staging import SHARD_NAME, Staging, StagingPaths
 
 # This many shards may be synced or uploaded while the next one is encoded.

@@ -1,32 +1,23 @@
 """Places examples in shards, whatever the mix, and writes the records of one shard."""
 
+import hashlib
 import json
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from liquid_tf.base.paths import Location
 from liquid_tf.storage.index import row_type
-from liquid_tf.storage.records import serialize
-from liquid_tf.storage.schema import Schema
-from liquid_tf.writing.encoding import Encoded
-from liquid_tf.writing.files import Draft
-import hashlib
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-
-import numpy as np
-
 from liquid_tf.storage.manifest import Manifest
-from liquid_tf.storage.records import annotation_parts
+from liquid_tf.storage.records import annotation_parts, serialize
 from liquid_tf.storage.schema import Example, Schema
 from liquid_tf.writing.encoding import Encoded, encode_example, open_image
-from typing import Any
-from collections.abc import Callable
+from liquid_tf.writing.files import Draft
 from liquid_tf.writing.mix import Chooser
 
 # A shard ends by its pixels, not its stored bytes, so that no example's place depends on the mix.

@@ -20,8 +20,7 @@ from liquid_tf.storage.manifest import Manifest
 from liquid_tf.storage.schema import Example, Schema, as_arrays, fit_schema, join_features
 from liquid_tf.writing.engine import Engine, publish
 from liquid_tf.writing.mix import MixLike, choose_by_shares, parse_mix
-from liquid_tf.writing.shards import Item, encode_item
-from liquid_tf.writing.shards import ShardWriter, shard_pixels
+from liquid_tf.writing.shards import Item, ShardWriter, encode_item, shard_pixels
 from liquid_tf.writing.staging import Staging
 
 # Without class_names, the classes are named by their numbers. Labels past this are not classes.
