@@ -1,22 +1,57 @@
 """The errors that users get, and checks that many arguments share."""
 
+import functools
+import re
+import sys
 from collections.abc import Collection
 from numbers import Integral
+from typing import Any
+
+_UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Escapes what a terminal would obey or could not show. Newlines and tabs stay."""
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 class InputError(ValueError):
     """A wrong argument or input file. The message gives the cause and the fix."""
 
-
-def damage_error() -> type[Exception]:
-    """The class of the error for a damaged dataset. It has the attribute `message`."""
-    import tensorflow as tf
-
-    return tf.errors.DataLossError
+    def __init__(self, message: str = "") -> None:
+        super().__init__(printable(message))
 
 
-def data_loss(message: str) -> Exception:
-    return damage_error()(None, None, message)
+class DamageError(Exception):
+    """A stored dataset is damaged. The message names the file, and the record if there is one.
+
+    In a program that has imported TensorFlow, it is also a `tf.errors.DataLossError`.
+
+    Example:
+        try:
+            liquid_tf.info("data")
+        except liquid_tf.DamageError as error:
+            print(error)
+    """
+
+    message: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return data_loss, (self.message,)
+
+
+@functools.cache
+def _also(data_loss_error: type) -> type:
+    return type("DataLossError", (DamageError, data_loss_error), {"__module__": __name__})
+
+
+def data_loss(message: str) -> DamageError:
+    message = printable(message)
+    if tf := sys.modules.get("tensorflow"):
+        return _also(tf.errors.DataLossError)(None, None, message)
+    error = DamageError(message)
+    error.message = message
+    return error
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from liquid_tf.base import interrupts
-from liquid_tf.base.errors import InputError, check_choice, check_integer, damage_error, data_loss
+from liquid_tf.base.errors import DamageError, InputError, check_choice, check_integer, data_loss
 from liquid_tf.base.native import Fields
 from liquid_tf.base.paths import Location, PathLike, file_sizes, locate
 from liquid_tf.base.remote import CONNECTIONS, RemotePath
@@ -98,7 +98,7 @@ def check_shards(folder: Location, schema: Schema, split: Split) -> None:
 
 def _copy_index(folder: Location, schema: Schema, split: Split, target: Path) -> None:
     """Puts the index into the folder `target`, unless a sound copy is there."""
-    with suppress(FileNotFoundError, damage_error()):
+    with suppress(FileNotFoundError, DamageError):
         for _ in read_index(target, schema, split):
             pass
         return

@@ -7,7 +7,7 @@ from threading import Event
 
 import numpy as np
 
-from liquid_tf.base.errors import damage_error
+from liquid_tf.base.errors import DamageError
 from liquid_tf.base.paths import Location, file_sizes, read_range
 from liquid_tf.storage.index import row_type, scan_index
 from liquid_tf.storage.manifest import Manifest, Shard, Split
@@ -98,8 +98,8 @@ def _valid_rows(folder: Location, schema: Schema, split: Split) -> tuple[np.ndar
         rows, valid = map(np.concatenate, zip(*scan_index(folder, schema, split), strict=True))
     except FileNotFoundError:
         return none, [f"{index} is missing."]
-    except damage_error() as error:
-        return none, [str(error.message)]  # type: ignore[attr-defined]
+    except DamageError as error:
+        return none, [error.message]
     if not valid.any():
         return none, [f"{index} has no valid row. It may be another dataset's."]
     return rows[valid], [f"{index}: row {number} is damaged." for number in np.flatnonzero(~valid)]
