@@ -26,6 +26,10 @@ class InputOptions:
     channels: int | None = None
     dtype: str | None = None
     exif: bool = True
+    split: str | None = None  # Puts every example into this split.
+    # Which column of a table has which role: {"label": "kind"}, or as text "label=kind".
+    columns: Mapping[str, str | None] | str | None = None
+    encoding: str | None = None  # Of text files. By default UTF-8, UTF-16 or Windows-1252.
     most: int | None = None  # Keeps only so many examples, evenly spread, to save their headers.
 
 

@@ -201,6 +201,8 @@ def read_input(input: Any, options: InputOptions, scratch: Path, verbose: bool =
         entries = masks.with_colours(entries, colour_map, options.exif)
         if options.layout == voc.LAYOUT.name:  # So that a class has one number in boxes and masks.
             listing.class_names = colour_map.class_names
+    if options.split:
+        entries = (replace(entry, split=options.split.lower()) for entry in entries)
     if options.most:
         every = list(entries)
         listing.total, count = len(every), min(len(every), options.most)
