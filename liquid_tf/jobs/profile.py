@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from liquid_tf.base.errors import InputError
+from liquid_tf.base.errors import InputError, check_choice
 from liquid_tf.base.paths import Location, PathLike, file_sizes, locate
 from liquid_tf.base.units import Amount, as_number
 from liquid_tf.loading.geometry import CropLike, Geometry, SizeLike
+from liquid_tf.loading.order import SHUFFLES
 from liquid_tf.planning import measure
 from liquid_tf.planning.model import Model
 from liquid_tf.planning.result import Profile, ProfileLike, conditions_of
@@ -59,6 +60,7 @@ def profile(
     crop: CropLike = None,
     antialias: bool = False,
     device: str = "auto",
+    shuffle: bool | str = True,
     model_rate: float | None = None,
     disk_budget: Amount | None = None,
     storage: PathLike | None = None,
@@ -80,8 +82,8 @@ def profile(
 ) -> Profile:
     """Finds this machine's bottleneck, and the mix that would give the highest throughput.
 
-    A figure that you give replaces the measured one. `image_size`, `crop`, `antialias` and `device`
-    are as for `dataset`. `layout` and the arguments after it are as for `convert`.
+    A figure that you give replaces the measured one. `image_size`, `crop`, `antialias`, `device`
+    and `shuffle` are as for `dataset`. `layout` and those after it are as for `convert`.
 
     Example:
         result = liquid_tf.profile("photos", image_size=224, crop="random_resized")
@@ -94,7 +96,7 @@ def profile(
         storage: A folder on the storage that training will read. The default is that of `path`.
         storage_rate: The storage's bandwidth, in bytes a second.
         storage_latency: The seconds that one request to the storage takes.
-        cache_bytes: The memory that may hold the dataset. The default is half of what is free.
+        cache_bytes: The size of the job's own cache. By default there is only the page cache.
         cores: The number of CPU cores that the loader may use.
         gpus: The number of GPUs that decode. Each counts as being as fast as `device`.
         pcie_rate: The bandwidth to each GPU, in bytes a second.
@@ -103,10 +105,14 @@ def profile(
     """
     deadline = time.monotonic() + as_number("seconds", seconds)
     geometry = Geometry.of(image_size, crop, False, antialias)
-    if profile is not None and (geometry.size or antialias or storage or device != "auto"):
+    check_choice("shuffle", shuffle, SHUFFLES)
+    blocks = shuffle == "blocks"
+    if profile is not None and (
+        geometry.size or antialias or storage or blocks or device != "auto"
+    ):
         raise InputError(
             "A saved profile has the crop, device and storage that it was measured with. Leave out "
-            "image_size, crop, antialias, device and storage, or else profile."
+            "image_size, crop, antialias, device, shuffle and storage, or else profile."
         )
     given = conditions_of(profile).with_figures(
         model_rate=model_rate,
@@ -128,9 +134,11 @@ def profile(
         sampling = max(seconds / 4 if profile is None else seconds, 2)
         sample = take_sample(images, MOST_SAMPLED, time.monotonic() + sampling)
         if profile is None:
-            given = measure.with_host(given)
-            given = measure.with_storage(given, place if storage else images.files, seconds / 8)
-            left = max(deadline - time.monotonic(), seconds / 3)
             remote = not isinstance(place, Path)
-            given = measure.with_decoders(given, images, geometry, device, remote, left)
+            given = measure.with_host(given, remote)
+            given = measure.with_storage(
+                given, place if storage else images.files, seconds / (4 if remote else 8)
+            )
+            left = max(deadline - time.monotonic(), seconds / 3)
+            given = measure.with_decoders(given, images, geometry, device, remote, left, blocks)
     return Profile(Model(sample, given.checked()))

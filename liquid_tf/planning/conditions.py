@@ -75,7 +75,14 @@ _VERSION = 1
 
 @dataclass(frozen=True)
 class Conditions:
-    """A figure that is None sets no limit, or has yet to be measured."""
+    """A figure that is None sets no limit, or has yet to be measured.
+
+    Attributes:
+        cache_bytes: The loader's own cache, which serves its share of any dataset.
+        page_cache_bytes: Memory that serves a local dataset only if all of it fits.
+        request_cpu: The seconds of CPU that a remote store's client takes for a request.
+        byte_cpu: The same for each byte that it receives.
+    """
 
     cores: float | None = None
     cache_bytes: float | None = None
@@ -85,6 +92,9 @@ class Conditions:
     pcie_rate: float | None = None
     model_rate: float | None = None
     disk_budget: float | None = None
+    page_cache_bytes: float | None = None
+    request_cpu: float | None = None
+    byte_cpu: float | None = None
     timings: Timings = field(default_factory=Timings)
 
     def with_figures(self, **figures: Any) -> "Conditions":
@@ -93,14 +103,21 @@ class Conditions:
             check_choice("The name of a figure", name, [each.name for each in fields(self)[:-1]])
         given = {name: value for name, value in figures.items() if value is not None}
         for name, value in given.items():
-            if name in ("cache_bytes", "storage_rate", "pcie_rate", "disk_budget"):
-                given[name] = as_bytes(name, value, zero=name == "cache_bytes")
+            if name.endswith("_bytes") or name in ("storage_rate", "pcie_rate", "disk_budget"):
+                given[name] = as_bytes(name, value, zero=name.endswith("_bytes"))
             elif name == "gpus":
                 check_integer(name, value, 0)
                 given[name] = int(value)
             else:
-                given[name] = as_number(name, value, zero=name == "storage_latency")
+                given[name] = as_number(name, value, zero=name.endswith(("_latency", "_cpu")))
+        if "cache_bytes" in given:  # Whoever states the cache means that there is no other.
+            given.setdefault("page_cache_bytes", 0)
         return replace(self, **given)
+
+    @property
+    def memory(self) -> float:
+        """The size of the largest dataset that is read from storage only once."""
+        return max(self.cache_bytes or 0, self.page_cache_bytes or 0)
 
     def checked(self) -> "Conditions":
         """Checks that the figures fit together, once all are known."""

@@ -17,17 +17,18 @@ from liquid_tf.base.paths import Location, read_range
 from liquid_tf.base.remote import CONNECTIONS
 from liquid_tf.base.threads import cores
 from liquid_tf.loading.geometry import Geometry
+from liquid_tf.loading.order import _BLOCK_PIXEL_BYTES
 from liquid_tf.planning import trials
 from liquid_tf.planning.conditions import Conditions
 from liquid_tf.planning.sample import Images
 
 _MOST_FILES = 256
-_PIECE = 1 << 20
+_SMALL_PIECE, _PIECE = 4 << 10, 1 << 20
 _TRIAL_BYTES = 64 << 20
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def cache_bytes() -> int:
+def spare_memory() -> int:
     """Half of the free memory. The rest is for training."""
     free = psutil.virtual_memory().available
     for limit in _CGROUP_LIMITS:
@@ -50,7 +51,7 @@ def _latency(files: dict[Location, int], deadline: float) -> float:
         file = list(files)[len(times) % len(files)]
         _evict(file)
         start = time.perf_counter()
-        read_range(file, int(random.randint(max(files[file], 1))), 4096)
+        read_range(file, int(random.randint(max(files[file], 1))), _SMALL_PIECE)
         times.append(time.perf_counter() - start)
     return float(np.median(times))
 
@@ -75,12 +76,48 @@ def _bandwidth(files: dict[Location, int], seconds: float) -> float:
         return sum(pool.map(read, range(CONNECTIONS))) / (time.perf_counter() - start)
 
 
+def _remote_reads(
+    files: dict[Location, int], size: int, seconds: float
+) -> tuple[float, float, float]:
+    """Reads as many ranges at once as the loader does. Gives one's bytes, time and CPU time."""
+    names, ends = list(files), np.cumsum(list(files.values()))
+    start, cpu_start = time.perf_counter(), time.process_time()
+
+    def read(seed: int) -> list[int]:
+        random, sizes = np.random.default_rng(seed), list[int]()
+        while not sizes or time.perf_counter() - start < seconds:
+            file = names[np.searchsorted(ends, random.integers(ends[-1]), "right")]
+            offset = int(random.integers(max(files[file] - size, 0) + 1))
+            sizes.append(len(read_range(file, offset, size)))
+        return sizes
+
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        sizes = np.concatenate(list(pool.map(read, range(CONNECTIONS))))
+    took, cpu = time.perf_counter() - start, time.process_time() - cpu_start
+    return float(sizes.mean()), took / len(sizes), cpu / len(sizes)
+
+
+def _time_remote(files: dict[Location, int], seconds: float) -> dict[str, float]:
+    _remote_reads(files, 1, 0)  # This opens the connections.
+    small, small_time, small_cpu = _remote_reads(files, _SMALL_PIECE, seconds / 2)
+    large, large_time, large_cpu = _remote_reads(files, _PIECE, seconds / 2)
+    return {
+        "storage_latency": small_time * CONNECTIONS,
+        "storage_rate": large / large_time,
+        "request_cpu": small_cpu,
+        # Between two small sizes, the difference would be noise.
+        "byte_cpu": max(large_cpu - small_cpu, 0) / max(large - small, _PIECE / 4),
+    }
+
+
 def time_storage(files: Sequence[Location], seconds: float) -> dict[str, float]:
     """The figures of the storage that holds these files, past the page cache."""
     deadline = time.monotonic() + seconds / 4
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         some = files[:_MOST_FILES]
         sizes = dict(zip(some, pool.map(lambda file: file.stat().st_size, some), strict=True))
+    if not isinstance(files[0], Path):
+        return _time_remote(sizes, seconds)
     return {
         "storage_latency": _latency(sizes, deadline),
         "storage_rate": _bandwidth(sizes, seconds / 2),
@@ -118,16 +155,18 @@ def _fill(given: Conditions, **measured: float) -> Conditions:
     return given.with_figures(**missing)
 
 
-def with_host(given: Conditions) -> Conditions:
-    return _fill(given, cores=cores(), cache_bytes=cache_bytes())
+def with_host(given: Conditions, remote: bool) -> Conditions:
+    """A job has no cache of its own by default, and the page cache holds no remote data."""
+    return _fill(given, cores=cores(), page_cache_bytes=0 if remote else spare_memory())
 
 
 def with_storage(
     given: Conditions, where: Location | Sequence[Location], seconds: float
 ) -> Conditions:
     """`where` is files to read, or a folder to write one in."""
-    if given.storage_rate is not None:
-        return given  # It is other storage, whose latency cannot be measured here.
+    is_local = isinstance(where[0] if isinstance(where, Sequence) else where, Path)
+    if given.storage_rate is not None and is_local:
+        return given  # It may be other storage, whose latency cannot be measured here.
     if isinstance(where, Sequence):
         return _fill(given, **time_storage(where, seconds))
     with trial_file(where) as file:
@@ -149,10 +188,13 @@ def with_decoders(
     device: str,
     remote: bool,
     seconds: float,
+    blocks: bool = False,
 ) -> Conditions:
-    cached = not remote and images.total_pixels <= (given.cache_bytes or 0)
+    cached = not remote and images.total_pixels <= given.memory
     timings, helper = trials.time_decoders(images, geometry, device, cached, seconds)
     read_share, requests = trials.read_costs(images, geometry, remote)
+    if blocks:  # Whole records are read, a block to a request.
+        read_share, requests = 1, min(images.pixels.mean() / _BLOCK_PIXEL_BYTES, 1)
     timings = replace(
         timings, workload=_workload(geometry), read_share=read_share, requests=requests
     )

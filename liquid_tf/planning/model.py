@@ -33,7 +33,7 @@ class Prediction:
 
     mix: dict[str, float]  # Each format's share of the examples.
     rate: float  # Examples a second.
-    binds: tuple[str, ...]  # The bottlenecks: any of "storage", "latency", "CPU", "GPU" and "PCIe".
+    binds: tuple[str, ...]  # Of "storage", "latency", "client", "CPU", "GPU" and "PCIe".
     bytes: int  # On disk.
     storage_bytes: float  # What an example reads from storage, and not from the cache.
     cpu_seconds: float  # An example's CPU time.
@@ -83,15 +83,21 @@ class Model:
         return (uses[:, 0] + self.sample.overhead) * self.sample.count
 
     def _misses(self, uses: np.ndarray) -> np.ndarray:
-        return np.maximum(0, 1 - (self.conditions.cache_bytes or 0) / self.sizes(uses))
+        given, sizes = self.conditions, self.sizes(uses)
+        return np.where(sizes <= given.memory, 0, 1 - (given.cache_bytes or 0) / sizes)
 
     def _seconds(self, uses: np.ndarray) -> dict[str, np.ndarray]:
         """How long an example takes each resource, under each row of mean USES."""
         given, misses = self.conditions, self._misses(uses)
         _, read, cpu, movable, gpu, extra_link_bytes = uses.T[:6]
+        requests = given.timings.requests * misses
+        # The client of a remote store runs in Python, and so on one core at a time.
+        client = requests * (given.request_cpu or 0) + read * misses * (given.byte_cpu or 0)
+        cpu = cpu + client
         seconds = {
+            "client": client,
             "storage": read * misses / (given.storage_rate or np.inf),
-            "latency": given.timings.requests * misses * (given.storage_latency or 0) / CONNECTIONS,
+            "latency": requests * (given.storage_latency or 0) / CONNECTIONS,
             "CPU": cpu / (given.cores or 1),
         }
         if not given.gpus:

@@ -53,13 +53,14 @@ def _sample_size(images: Images, exacting: bool) -> int:
 
 
 def _this_machine(images: Images, output: Location) -> Conditions:
-    found = measure.with_host(Conditions())
+    remote, spare = not isinstance(output, Path), measure.spare_memory()
+    found = measure.with_host(Conditions(), remote)
     # If every mix fits in memory, storage is no bottleneck, and typical costs rank the formats.
-    if images.total_pixels > (found.cache_bytes or 0):
-        found = measure.with_storage(found, output / STAGING_FOLDER, _STORAGE_SECONDS)
-        whole, remote = Geometry.of(None, None, False, False), not isinstance(output, Path)
-        found = measure.with_decoders(found, images, whole, "cpu", remote, _DECODER_SECONDS)
-    return found
+    if images.total_pixels <= spare:
+        return found.with_figures(cache_bytes=spare) if remote else found
+    found = measure.with_storage(found, output / STAGING_FOLDER, _STORAGE_SECONDS)
+    whole = Geometry.of(None, None, False, False)
+    return measure.with_decoders(found, images, whole, "cpu", remote, _DECODER_SECONDS)
 
 
 def _check_room(size: int, budget: float | None, free: float, output: Location) -> None:
@@ -87,6 +88,8 @@ def plan_for(
     """`fileless` is as for `Model.under_shares`. `output` is held by a `Staging`."""
     plan = Plan(parse_mix(mix))
     given = conditions_of(profile).with_figures(disk_budget=disk_budget)
+    if not isinstance(output, Path):
+        given = replace(given, page_cache_bytes=None)
     free = shutil.disk_usage(output).free if isinstance(output, Path) else np.inf
     formats = FORMATS if AUTO in plan.shares else {*plan.shares, *(fileless or ())}
     try:
@@ -103,5 +106,5 @@ def plan_for(
     else:
         prediction = model.predict(model.under_shares(plan.shares, fileless))
     _check_room(prediction.bytes, given.disk_budget, free, output)
-    description = describe_plan(prediction, given, remote=not isinstance(output, Path))
+    description = describe_plan(prediction, given)
     return replace(plan, description=description)

@@ -25,28 +25,28 @@ def _rate(rate: float) -> str:
     return f"{float(f'{rate:.3g}'):,.10g}"
 
 
-def _advice(best: Prediction, given: Conditions, remote: bool = False) -> list[str]:
-    """The settings that the prediction counts on. The page cache holds no `remote` data."""
+def _advice(best: Prediction, given: Conditions) -> list[str]:
+    """The settings that the prediction counts on, or that would help."""
     lines = []
     cache = min(given.cache_bytes or 0, 1.1 * best.bytes)
-    if cache > best.bytes / 20 and (remote or cache < best.bytes):
+    if cache > best.bytes / 20:
         lines.append(
             f"This counts on a cache of {min(cache / best.bytes, 1):.0%} of the dataset: load with "
             f"Options(cache_bytes={int(float(f'{cache:.2g}')):_})."
         )
-    if "latency" in best.binds:
-        lines.append('Load with shuffle="blocks", whose large reads do not wait on latency.')
+    if {"latency", "client"} & set(best.binds) and given.timings.requests >= 1:
+        lines.append('Try shuffle="blocks", which makes far fewer requests.')
     return lines
 
 
-def describe_plan(prediction: Prediction, given: Conditions, remote: bool) -> str:
+def describe_plan(prediction: Prediction, given: Conditions) -> str:
     lines = [f"Plan: {_mix(prediction)}. It takes about {show_bytes(prediction.bytes)}."]
     if given.timings.cpu:
         lines.append(
             f"Predicted for {given.timings.workload}: {_rate(prediction.rate)} examples a second, "
             f"limited by {' and '.join(prediction.binds)}."
         )
-    return "\n".join(lines + _advice(prediction, given, remote))
+    return "\n".join(lines + _advice(prediction, given))
 
 
 def _figures(model: Model) -> list[str]:
@@ -54,12 +54,15 @@ def _figures(model: Model) -> list[str]:
     storage = f"{show_bytes(given.storage_rate)}/s" if given.storage_rate else "no limit"
     if given.storage_latency:
         storage += f", {1e3 * given.storage_latency:.2g} ms a request"
+    cache = show_bytes(given.cache_bytes or 0)
+    if given.page_cache_bytes:
+        cache += f", and the page cache for a dataset of up to {show_bytes(given.page_cache_bytes)}"
     link = f", each behind {show_bytes(given.pcie_rate)}/s" if given.pcie_rate else ""
     return [
         f"examples: {sample.count}, of which {len(sample.pixels)} were sampled",
         f"loading:  {given.timings.workload}",
         f"storage:  {storage}",
-        f"cache:    {show_bytes(given.cache_bytes or 0)}",
+        f"cache:    {cache}",
         f"cores:    {given.cores or 1:g}",
         f"GPUs:     {f'{given.gpus}{link}' if given.gpus else 'none'}",
     ]
@@ -98,11 +101,8 @@ def _verdict(predictions: dict[str, Prediction], given: Conditions) -> list[str]
             f"{show_bytes(given.model_rate * best.storage_bytes)}/s and "
             f"{given.model_rate * best.cpu_seconds:.1f} cores with this mix. This machine {state}."
         )
-    if best.bytes <= (given.cache_bytes or 0):
-        lines.append(
-            "It fits in memory, so storage counts only in the first epoch. Remote storage needs "
-            "Options(cache_bytes=) for that."
-        )
+    if best.bytes <= given.memory:
+        lines.append("It fits in memory, so storage counts only in the first epoch.")
     return lines + _advice(best, given)
 
 

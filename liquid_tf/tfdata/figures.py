@@ -1,13 +1,19 @@
 """Measures what training and its input do, and says which resource is the bottleneck."""
 
 import itertools
+import os
 import shlex
+import shutil
+import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import astuple, dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
+import psutil
 import tensorflow as tf
 
 from liquid_tf.base.paths import locate
@@ -103,6 +109,8 @@ class Figures:
 
     seconds: float = 0
     cpu_seconds: float = 0  # Of the whole process.
+    training_cpu_seconds: float = 0  # The part of that which is not the loader's.
+    machine_cpu_seconds: float = 0  # Of all programs, on the cores that this one may run on.
     steps: float = 0
     waits: float = 0
     examples: float = 0
@@ -115,11 +123,39 @@ class Figures:
     device_images: float = 0
     device_seconds: float = 0  # That such a device spent decoding, on average.
 
+    @property
+    def free_cores(self) -> float:
+        """How many cores other programs left to this one."""
+        taken = max(self.machine_cpu_seconds - self.cpu_seconds, 0) / self.seconds
+        return min(cores(), len(os.sched_getaffinity(0)) - taken)
+
+    @property
+    def is_limited_by_storage(self) -> bool:
+        return self.waited_on_storage >= self.waited / 2
+
     def __add__(self, other: "Figures") -> "Figures":
         return Figures(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
     def __sub__(self, other: "Figures") -> "Figures":
         return Figures(*(a - b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+
+def _training_cpu_seconds() -> float:
+    """Counts the main thread and the framework's. Python's other threads read remote files."""
+    in_python = {each.native_id for each in threading.enumerate()} - {os.getpid()}
+    total = 0.0
+    for thread in psutil.Process().threads():
+        with suppress(OSError):  # It has ended.
+            name = Path(f"/proc/self/task/{thread.id}/comm").read_text()
+            if thread.id not in in_python and not name.startswith("liquid_tf_"):
+                total += thread.user_time + thread.system_time
+    return total
+
+
+def _machine_cpu_seconds() -> float:
+    allowed = os.sched_getaffinity(0)
+    times = (each for core, each in enumerate(psutil.cpu_times(percpu=True)) if core in allowed)
+    return sum(each.user + each.nice + each.system + each.softirq + each.steal for each in times)
 
 
 def read_figures(clock: StepClock, parts: list[Batches]) -> Figures:
@@ -128,6 +164,8 @@ def read_figures(clock: StepClock, parts: list[Batches]) -> Figures:
     return Figures(
         seconds=time.perf_counter(),
         cpu_seconds=time.process_time(),
+        training_cpu_seconds=_training_cpu_seconds(),
+        machine_cpu_seconds=_machine_cpu_seconds(),
         steps=clock.steps,
         waits=clock.waits,
         examples=clock.examples,
@@ -159,18 +197,33 @@ class Job:
     has_map_fn: bool = False
 
 
-def _commands(arguments: Arguments) -> str:
+def _cache_bytes(figures: Figures, arguments: Arguments) -> float | None:
+    """What a plan may count on. None leaves it to the page cache, which is serving this job."""
+    options, is_local = arguments.options, isinstance(locate(arguments.path), Path)
+    if is_local and not options.max_read_rate and not figures.is_limited_by_storage:
+        return None
+    if options.cache_folder and not options.cache_bytes:
+        return shutil.disk_usage(str(locate(options.cache_folder))).free
+    return options.cache_bytes
+
+
+def _commands(figures: Figures, job: Job) -> str:
     """The commands that plan and store a better mix for this very job."""
+    arguments = job.arguments
     path, options = str(locate(arguments.path)), arguments.options
     geometry = Geometry.of(arguments.image_size, arguments.crop, False, False)
-    figures = {
+    left = figures.free_cores - max(figures.training_cpu_seconds, 0) / figures.seconds
+    cache_bytes = _cache_bytes(figures, arguments)
+    settings = {
         "image_size": geometry.size and "{}x{}".format(*geometry.size),
         "crop": next((name for name, kind in CROPS.items() if type(geometry.crop) is kind), None),
-        "cores": options.threads,
+        "shuffle": "blocks" if arguments.shuffle == "blocks" else None,
+        "device": None if figures.shared_images else "cpu",
+        "cores": f"{min(max(left, 0.1), options.threads or left + 1):.1f}",
         "storage_rate": options.max_read_rate and int(options.max_read_rate),
-        "cache_bytes": int(options.cache_bytes),
+        "cache_bytes": None if cache_bytes is None else int(cache_bytes),
     }
-    flags = [f"--{name}={value}" for name, value in figures.items() if value]
+    flags = [f"--{name}={value}" for name, value in settings.items() if value is not None]
     if arguments.antialias:
         flags.append("--antialias")
     profile = ["liquid-tf", "profile", path, *flags, "--save=profile.json"]
@@ -196,7 +249,10 @@ def _bottleneck(figures: Figures, job: Job) -> tuple[str, list[str]] | None:
     # Reads lag on busy cores too, so those come first.
     if busy >= _USED_UP * available:
         return f"the CPU, with {busy:.1f} of {available} cores busy", map_fn
-    if figures.waited_on_storage >= figures.waited / 2:
+    if busy >= _USED_UP * figures.free_cores:
+        taken = f"{available - figures.free_cores:.1f} of {available} cores"
+        return f"the CPU, where other programs take {taken}", ["stopping those", *map_fn]
+    if figures.is_limited_by_storage:
         return _storage(figures, job.arguments)
     if (share := figures.device_seconds / figures.seconds) >= _USED_UP:
         return f"the GPU, which decodes for {share:.0%} of the time", []
@@ -215,7 +271,7 @@ def advise(figures: Figures, job: Job) -> str | None:
     if found is None:
         return (
             f"{opening} It uses up neither storage nor the cores.\nLook for a slow step of your "
-            "own on the dataset, or another program on this machine.\n"
+            "own on the dataset.\n"
             "keras.callbacks.TensorBoard(profile_batch=(10, 20)) traces every step of the input."
         )
     cause, settings = found
@@ -223,5 +279,5 @@ def advise(figures: Figures, job: Job) -> str | None:
     return (
         f"{opening} The bottleneck is {cause}.\n{trial}"
         "To see what another mix would gain, and then to store it:\n"
-        f"{_commands(job.arguments)}"
+        f"{_commands(figures, job)}"
     )

@@ -60,7 +60,7 @@ def measured(photos):
 def test_a_profile_measures_every_resource(measured, tmp_path):
     measured.save(tmp_path / "profile.json")
     saved = json.loads((tmp_path / "profile.json").read_text())
-    for figure in ("cores", "cache_bytes", "storage_rate", "storage_latency"):
+    for figure in ("cores", "page_cache_bytes", "storage_rate", "storage_latency"):
         assert saved[figure] > 0
     assert set(saved["timings"]["cpu"]) == {"jpeg", "png", "dense", "packed", "raw"}
 
@@ -163,7 +163,7 @@ def test_auto_measures_what_can_matter(photos, tmp_path, monkeypatch, capsys):
 
     timed = []
     monkeypatch.setattr(trials, "time_decoders", lambda *_: (Timings(cpu={"raw": 1}), None))
-    monkeypatch.setattr(measure, "cache_bytes", lambda: 0)
+    monkeypatch.setattr(measure, "spare_memory", lambda: 0)
     monkeypatch.setattr(measure, "_bandwidth", lambda files, _: timed.extend(files) or 1000)
     liquid_tf.convert(photos, tmp_path / "large")
     assert "limited by storage" in capsys.readouterr().out
@@ -242,8 +242,10 @@ def test_remote_datasets_are_profiled_and_remixed(mixed, tmp_path):
     remix(mixed, "memory://remixed")
     assert_same(by_name("memory://remixed"), by_name(mixed))
     with measure.trial_file(locate("memory://remixed")) as file:
-        assert min(measure.time_storage([file], 0.1).values()) > 0
+        assert measure.time_storage([file], 0.1)["request_cpu"] > 0
     assert not file.exists()
+    unplanned = liquid_tf.profile("memory://remixed", seconds=0.2).predict("packed")
+    assert unplanned.storage_bytes > 0
     again = liquid_tf.profile("memory://remixed", profile=machine(tmp_path))
     assert again.predict().bytes == pytest.approx(
         liquid_tf.info("memory://remixed").bytes, rel=0.02

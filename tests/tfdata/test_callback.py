@@ -266,6 +266,12 @@ def test_samples_of_unequal_size_reach_the_board(mixed, tmp_path):
     assert Image.open(io.BytesIO(figures["samples"][0][2])).width == 4 * 164 + 4
 
 
+@pytest.fixture
+def eight_cores(monkeypatch):
+    monkeypatch.setattr(measuring, "cores", lambda: 8)
+    monkeypatch.setattr(measuring.os, "sched_getaffinity", lambda _: set(range(8)))
+
+
 WAITING = Figures(seconds=10, cpu_seconds=5, waits=100, waited=6, bytes_read=2e8)
 
 
@@ -283,19 +289,19 @@ WAITING = Figures(seconds=10, cpu_seconds=5, waits=100, waited=6, bytes_read=2e8
         ({"waited_on_storage": 9}, {"max_read_rate": 1e9}, "bottleneck is storage"),
         ({"waited_on_storage": 9}, {"max_read_rate": 21e6}, "bottleneck is max_read_rate"),
         ({"waited_on_storage": 9}, {"cache_bytes": 1e6}, "a larger Options(cache_bytes=)"),
+        ({"machine_cpu_seconds": 80}, {}, "other programs take 7.5 of 8 cores"),
         ({"device_seconds": 9}, {}, "bottleneck is the GPU"),
         ({"cpu_seconds": 21}, {"threads": 2}, "bottleneck is threads=2"),
         ({}, {}, "a slow step of your own"),
     ],
 )
-def test_advice_names_the_bottleneck(numbered, monkeypatch, figures, options, expected):
-    monkeypatch.setattr(measuring, "cores", lambda: 8)
+def test_advice_names_the_bottleneck(numbered, eight_cores, figures, options, expected):
     job = Job(Arguments(path=numbered, options=liquid_tf.Options(**options)))
     advice = advise(replace(WAITING, **figures), job)
     assert advice is None if expected is None else expected in advice
 
 
-def test_the_advised_commands_describe_the_job_and_keep_an_odd_path_whole():
+def test_the_advised_commands_describe_the_job_and_keep_an_odd_path_whole(eight_cores):
     path, options = "/my $data; 'x'", liquid_tf.Options(max_read_rate=2e7, threads=3)
     job = {"image_size": (30, 40), "crop": liquid_tf.CenterCrop(fraction=0.9), "antialias": True}
     advice = advise(
@@ -305,3 +311,23 @@ def test_the_advised_commands_describe_the_job_and_keep_an_odd_path_whole():
     assert (profile.path, profile.image_size, profile.crop) == (path, [30, 40], "center")
     assert (profile.storage_rate, profile.cores, profile.antialias) == ("20000000", 3, True)
     assert (remix.dataset, remix.profile) == (path, profile.save)
+
+
+@pytest.mark.parametrize(
+    ("path", "options", "waited_on_storage", "cache_bytes"),
+    [
+        ("data", {}, 0, None),
+        ("data", {}, 9, "0"),
+        ("data", {"max_read_rate": 1e9}, 0, "0"),
+        ("data", {"max_read_rate": 1e9, "cache_bytes": 500}, 9, "500"),
+        ("memory://data", {}, 0, "0"),
+    ],
+)
+def test_the_advice_counts_on_no_cache_or_core_that_the_job_lacks(
+    eight_cores, path, options, waited_on_storage, cache_bytes
+):
+    busy = {"cpu_seconds": 60, "training_cpu_seconds": 25, "machine_cpu_seconds": 70}
+    job = Job(Arguments(path=path, shuffle="blocks", options=liquid_tf.Options(**options)))
+    advice = advise(replace(WAITING, waited_on_storage=waited_on_storage, **busy), job)
+    profile = _parse(shlex.split(advice.splitlines()[-2]))
+    assert (profile.cache_bytes, profile.cores, profile.shuffle) == (cache_bytes, 4.5, "blocks")
