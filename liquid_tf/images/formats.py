@@ -36,8 +36,8 @@ class Format:
         on_gpu: Whether a GPU can decode it.
         tiled: Whether a crop reads only the bands under its window.
         keeps_file: Whether it holds the user's file itself, whose EXIF rotation is still to come.
-        most_saved: If set, `auto` spares the slow encoding unless it could matter. It is the
-            largest share of `packed`'s bytes that this format saves.
+        most_saved: For a slow encoder, the largest share of `packed`'s bytes that it can save.
+            `auto` skips the encoding if even that would not change its choice.
     """
 
     name: str
@@ -76,7 +76,7 @@ class Format:
         return self.decoders[0]
 
     def checksum(self, payload: bytes) -> int:
-        """The one that the index keeps: the header's, which covers those of the bands."""
+        """Returns the CRC that the index keeps: that of the header, which holds each band's."""
         bands = -(-int.from_bytes(payload[8:12], "little") // BAND_ROWS)
         return google_crc32c.value(payload[: 16 + 8 * bands])
 

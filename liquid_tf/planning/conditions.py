@@ -46,7 +46,8 @@ def by_decoder(values: Mapping[str, float], missing: float) -> np.ndarray:
 class Timings:
     """Measured costs by decoder, as multiples of the typical ones. A missing one counts as typical.
 
-    The typical costs tell images apart. These account for the machine, the crop and the masks.
+    The typical costs give each image's relative time. These factors adjust that for the machine,
+    the crop and the masks.
 
     Attributes:
         movable: The part of `cpu` that a GPU can take over.

@@ -18,9 +18,9 @@ from liquid_tf.planning.conditions import (
 )
 from liquid_tf.planning.sample import Sample
 
-# What an example uses is a row of numbers, called USES: the bytes stored, the bytes read, the
-# seconds `cpu`, `movable` and `gpu`, the extra bytes that cross PCIe if the GPU decodes it and not
-# the host, and then a column for each format, which is 1 for its own.
+# The "uses" of an example are a vector of the resources that it takes: bytes stored, bytes read,
+# CPU seconds, the CPU seconds that a GPU could take over, GPU seconds, the extra bytes that cross
+# PCIe if the GPU decodes it, and then its format, one-hot.
 
 # The shares of the images in our formats that the loader may give to the GPUs.
 _GPU_SHARES = np.linspace(0, 1, 65)
@@ -56,17 +56,17 @@ class Model:
             (read - timings.finished_bytes) * ON_GPU,
             *([FORMAT_OF[decoder].name == name for decoder in DECODERS] for name in FORMATS),
         ]
-        # [images, decoders, USES], weighted so that a sum over images is the dataset's mean.
+        # [images, decoders, uses], weighted so that a sum over images is the dataset's mean.
         self.uses = np.stack(np.broadcast_arrays(*columns), axis=-1) * sample.weights[:, None, None]
 
     def total(self, decoders: np.ndarray) -> np.ndarray:
-        """The mean USES, with each image of the sample under the given decoder."""
+        """The mean uses, with each image of the sample under the given decoder."""
         return self.uses[np.arange(len(decoders)), decoders].sum(axis=0)
 
     def under_shares(
         self, shares: dict[str, float], fileless: dict[str, float] | None = None
     ) -> np.ndarray:
-        """The mean USES under a mix. Images that `source` cannot hold may have their own shares."""
+        """The mean uses under a mix. Images that `source` cannot hold may have their own shares."""
         exists = ~np.isnan(self.sample.sizes)
         own, other = (
             [each.get(FORMAT_OF[decoder].name, 0) for decoder in DECODERS]
@@ -79,7 +79,7 @@ class Model:
         return (self.uses * parts[..., None])[exists].sum(axis=0)
 
     def sizes(self, uses: np.ndarray) -> np.ndarray:
-        """The bytes on disk under each row of mean USES."""
+        """The bytes on disk under each row of mean uses."""
         return (uses[:, 0] + self.sample.overhead) * self.sample.count
 
     def _misses(self, uses: np.ndarray) -> np.ndarray:
@@ -87,7 +87,7 @@ class Model:
         return np.where(sizes <= given.memory, 0, 1 - (given.cache_bytes or 0) / sizes)
 
     def _seconds(self, uses: np.ndarray) -> dict[str, np.ndarray]:
-        """How long an example takes each resource, under each row of mean USES."""
+        """How long an example takes each resource, under each row of mean uses."""
         given, misses = self.conditions, self._misses(uses)
         _, read, cpu, movable, gpu, extra_link_bytes = uses.T[:6]
         requests = given.timings.requests * misses
@@ -114,7 +114,7 @@ class Model:
         return seconds | {name: each[best, np.arange(len(uses))] for name, each in splits.items()}
 
     def ceilings(self, uses: np.ndarray) -> dict[str, np.ndarray]:
-        """Examples a second by resource, under each row of mean USES."""
+        """Examples a second by resource, under each row of mean uses."""
         with np.errstate(divide="ignore"):
             return {name: 1 / each for name, each in self._seconds(uses).items()}
 

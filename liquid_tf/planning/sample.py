@@ -121,7 +121,7 @@ def spread(ordered: np.ndarray) -> np.ndarray:
 
 
 def _draws(images: Images, order: np.ndarray, size: int) -> np.ndarray:
-    """How many examples each image stands for, up to one factor. Most stand for none.
+    """Returns each image's weight in the sample, not normalised. It is 0 if it was not drawn.
 
     Large images cost the most, so an image's chance goes by its pixels. The draws are evenly
     spaced in `order`.

@@ -21,7 +21,7 @@ _IS_SLOW = ~np.isnan(_LEAST_SHARE)
 
 @dataclass(frozen=True)
 class Rule:
-    """Gives an image the decoder with the least time, once its bytes are priced in seconds.
+    """Gives an image the decoder that minimises seconds + price * weighted bytes.
 
     Its methods take `pixels` as [images], and `sizes` as [images, decoders], with NaN where a
     format does not hold an image.
@@ -75,7 +75,7 @@ class Frontier:
 
     rule: Rule
     prices: np.ndarray
-    uses: np.ndarray  # [plans, USES]
+    uses: np.ndarray  # [plans, uses]
 
 
 def _frontier(model: Model, rule: Rule) -> Frontier:
@@ -93,7 +93,7 @@ def _frontier(model: Model, rule: Rule) -> Frontier:
 
     order = np.argsort(-np.concatenate(gains))
     uses = np.vstack([start, np.concatenate(changes)[order]]).cumsum(axis=0)
-    # Each plan holds between two gains. Images with equal gains cannot be told apart.
+    # A plan is the best for any price between two consecutive gains, in seconds saved per byte.
     gain = np.concatenate(gains)[order]
     above, below = np.append(4 * gain.max(initial=1e-9), gain), np.append(gain, 0)
     apart = above > below * (1 + 1e-9)
@@ -101,7 +101,7 @@ def _frontier(model: Model, rule: Rule) -> Frontier:
 
 
 def _rules(model: Model) -> list[Rule]:
-    """Time counts on the host or with the GPUs' help, and bytes as stored, as read, or between."""
+    """Gives a rule for each way to count time (with GPUs or not) and bytes (stored or read)."""
     given, timings = model.conditions, model.conditions.timings
     slowness = [by_decoder(timings.cpu, 1)]
     if given.gpus:

@@ -7,6 +7,7 @@ from support import records_of
 
 import liquid_tf
 from liquid_tf.base import tf_compat
+from liquid_tf.tfdata import batches, iterator
 
 
 @pytest.fixture
@@ -21,6 +22,18 @@ def model():
 @pytest.mark.parametrize("name", tf_compat.PRIVATE_NAMES)
 def test_an_imported_name_exists(name):
     assert getattr(tf_compat, name) is not None
+
+
+@pytest.mark.parametrize(
+    "kind", [batches.Batches, iterator.HostIterator, iterator.GpuIterator, iterator._IteratorSpec]
+)
+def test_the_private_methods_that_we_override_are_still_tensorflows(kind):
+    hooks = {"_variant_tensor", "_inputs", "_next_internal", "_type_spec", "_serialize"}
+    hooks |= {"_component_specs", "_to_components", "_from_components"}
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("liquid_tf")]
+    overridden = {name for base in ours for name in vars(base)} & hooks
+    theirs = ours[-1].__base__ if kind is not iterator.GpuIterator else tf_compat.OwnedIterator
+    assert overridden and all(hasattr(theirs, name) for name in overridden)
 
 
 def test_the_runtime_tells_its_state():
