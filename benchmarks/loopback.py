@@ -1,4 +1,4 @@
-"""An S3 server and a slow or faulty link to it, both on loopback. The tests use them too.
+"""An S3 server and a slow or failing link to it, both on loopback. The tests use them too.
 
 As a script: `loopback.py PORT RATE DELAY` runs a proxy to that port, and prints its own.
 """
@@ -18,7 +18,13 @@ from pathlib import Path
 
 HOST, BUCKET, KEY = "127.0.0.1", "bucket", "dummy"
 _REQUEST = re.compile(rb"(GET|HEAD|PUT|POST|DELETE) /")
-_UNAVAILABLE = b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+_SLOW_DOWN_BODY = (
+    b"<Error><Code>SlowDown</Code><Message>Reduce your request rate.</Message></Error>"
+)
+_SLOW_DOWN = b"HTTP/1.1 503 Slow Down\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s" % (
+    len(_SLOW_DOWN_BODY),
+    _SLOW_DOWN_BODY,
+)
 
 
 def environment(port: int) -> dict[str, str]:
@@ -93,8 +99,9 @@ def seaweed(folder: Path) -> Iterator[int]:
 class Proxy(socketserver.ThreadingTCPServer):
     """Adds `delay` to each request, and sends at most `rate` bytes a second over all connections.
 
-    Each GET under `prefix` takes the first of `faults`, if there is one: "503", "drop" (in the
-    middle of the answer) or "silence". While `down`, every request gets a 503.
+    Each GET under `prefix` takes the first of `failures`, if there is one: "503", "drop" (in the
+    middle of the answer) or "silence". While `outage` is "503" or "close", every request gets a
+    503 SlowDown, or has its connection closed.
     """
 
     daemon_threads, request_queue_size = True, 256
@@ -103,17 +110,17 @@ class Proxy(socketserver.ThreadingTCPServer):
         super().__init__((HOST, 0), _Connection)
         self.target, self.rate, self.delay = target, rate, delay
         self.port: int = self.server_address[1]
-        self.bad_files: list[str] = []
-        self.down = False
+        self.failures: list[str] = []
+        self.outage: str | None = None
         self.prefix = "/"
         self._lock, self._busy_until = threading.Lock(), 0.0
 
-    def next_fault(self, request: bytes) -> str | None:
+    def next_failure(self, request: bytes) -> str | None:
         with self._lock:
-            if self.down:
-                return "503"
+            if self.outage:
+                return self.outage
             chosen = request.startswith(f"GET {self.prefix}".encode())
-            return self.bad_files.pop(0) if self.bad_files and chosen else None
+            return self.failures.pop(0) if self.failures and chosen else None
 
     def transmit(self, size: int) -> None:
         """Waits until the link has carried that much. Its idle time is lost, as on a wire."""
@@ -134,13 +141,15 @@ class _Connection(socketserver.BaseRequestHandler):
             threading.Thread(target=self._answer, args=(upstream,), daemon=True).start()
             while data := self.request.recv(1 << 20):
                 if _REQUEST.match(data):
-                    fault = self.server.next_fault(data)
+                    failure = self.server.next_failure(data)
                     time.sleep(self.server.delay)
-                    self._dropping = fault == "drop"
-                    if fault == "503":
-                        self.request.sendall(_UNAVAILABLE)
+                    self._dropping = failure == "drop"
+                    if failure == "503":
+                        self.request.sendall(_SLOW_DOWN)
                         break
-                    if fault == "silence":
+                    if failure == "close":
+                        break
+                    if failure == "silence":
                         continue
                 upstream.sendall(data)
             upstream.shutdown(socket.SHUT_RDWR)

@@ -34,8 +34,9 @@ def _listen(pipe: int) -> None:
         ):
             tf_compat.keep_keyboard_interrupts()
             native.functions.liquid_interrupt()
-            came, _next_interrupt, _last_interrupt_at = _next_interrupt, Future(), time.monotonic()
-            came.set_result(None)
+            _last_interrupt_at = time.monotonic()
+            this_interrupt, _next_interrupt = _next_interrupt, Future()
+            this_interrupt.set_result(None)
 
 
 def _replace_wakeup_fd(old: int, new: int) -> None:
@@ -71,9 +72,18 @@ def came_within(seconds: float) -> bool:
 def wait(answer: Future[Any], seconds: float | None) -> bool:
     """Returns whether the answer came in time. Ctrl-C raises here, unless this is a daemon."""
     watch()
-    ends = [answer] if threading.current_thread().daemon else [answer, _next_interrupt]
+    ends = [answer]
+    if not threading.current_thread().daemon:
+        ends.append(_next_interrupt)
     if not concurrent.futures.wait(ends, seconds, FIRST_COMPLETED).done:
         return False
     if not concurrent.futures.wait([answer], GRACE_SECONDS).done:
         raise KeyboardInterrupt
     return True
+
+
+def sleep(seconds: float, since: float) -> None:
+    """Ctrl-C ends it as it ends `wait`, also one that came earlier but after the time `since`."""
+    if _last_interrupt_at > since and not threading.current_thread().daemon:
+        raise KeyboardInterrupt
+    wait(Future(), seconds)

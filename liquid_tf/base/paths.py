@@ -1,34 +1,56 @@
 """A file or folder, here or on a server."""
 
 import os
+import stat
 from pathlib import Path
+from typing import BinaryIO
 
+from liquid_tf.base.errors import InputError
 from liquid_tf.base.remote import RemotePath
+from liquid_tf.base.urls import Url
 
 PathLike = str | os.PathLike[str]
 Location = Path | RemotePath
 
 
 def locate(path: PathLike | Location) -> Location:
-    scheme, remote, rest = str(path).partition("://")
-    if not remote:
-        return Path(scheme).expanduser().absolute()
+    if isinstance(path, RemotePath):
+        return path
+    scheme, separator, rest = str(path).partition("://")
+    if not separator:
+        return Path(str(path)).expanduser().absolute()
     if scheme.lower() == "file":
         return Path(rest).absolute()
-    return RemotePath(f"{scheme.lower()}://{rest.rstrip('/')}")
+    url = Url.parse(f"{scheme.lower()}://{rest}")
+    return RemotePath(url._replace(path=url.path.rstrip("/")).whole)
+
+
+def _open_if_regular(path: str, flags: int) -> int:
+    mode = os.stat(path).st_mode  # noqa: PTH116 (making a Path takes longer than the call)
+    if not stat.S_ISREG(mode) and not stat.S_ISDIR(mode):  # `open` has an error for a folder.
+        raise InputError(f"{path} is a pipe, a socket or a device. Copy its data to a file.")
+    return os.open(path, flags | os.O_NONBLOCK)
+
+
+def open_local(path: PathLike) -> BinaryIO:
+    """Opens a file for reading. It refuses pipes and devices, which may never end."""
+    return open(os.fspath(path), "rb", opener=_open_if_regular)
 
 
 def read_range(file: Location, offset: int, size: int) -> bytes:
     """Fewer bytes if the file ends first."""
     if isinstance(file, RemotePath):
         return file.read_range(offset, size)
-    with file.open("rb") as opened:
+    with open_local(file) as opened:
+        left = opened.seek(0, os.SEEK_END) - offset
+        if left <= 0:
+            return b""
         opened.seek(offset)
-        return opened.read(size)
+        return opened.read(min(size, left))  # `read` allocates all that it is asked for.
 
 
 def file_sizes(folder: Location) -> dict[str, int]:
-    """Of the files directly in it, by name. A server is asked once, however many there are."""
+    """The sizes of the files directly in it. A server is asked once for all of them."""
     if isinstance(folder, RemotePath):
         return folder.files(depth=1)
     return {path.name: path.stat().st_size for path in folder.iterdir() if path.is_file()}

@@ -3,9 +3,11 @@
 import gc
 import importlib.util
 import itertools
+import logging
 import shutil
 import signal
 import sys
+import tarfile
 import threading
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from support import MIX, assert_same, batches, labels, photo, run, totals
 
 import liquid_tf
 from benchmarks import loopback
-from liquid_tf.base import remote
+from liquid_tf.base import remote, retries
 from liquid_tf.base.paths import locate
 from liquid_tf.storage.manifest import read_manifest
 from liquid_tf.storage.verify import find_damage
@@ -43,7 +45,7 @@ def server(tmp_path_factory):
         pytest.MonkeyPatch.context() as patch,
     ):
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        for name, value in {**loopback.environment(proxy.port), "AWS_MAX_ATTEMPTS": "3"}.items():
+        for name, value in {**loopback.environment(proxy.port), "AWS_MAX_ATTEMPTS": "1"}.items():
             patch.setenv(name, value)
         yield proxy
         proxy.shutdown()
@@ -52,13 +54,13 @@ def server(tmp_path_factory):
 @pytest.fixture
 def proxy(server):
     yield server
-    server.bad_files, server.down = [], False
+    server.failures, server.outage = [], None
 
 
 @pytest.fixture
 def upload(proxy):
     def upload(folder, url=None):
-        # An earlier test's reads may still be retried, and must not take this one's faults.
+        # An earlier test's reads may still be retried, and must not take this one's failures.
         proxy.prefix = f"/{loopback.BUCKET}/{next(_numbers)}/"
         url = url or f"s3:/{proxy.prefix}a b é"
         for path in folder.rglob("*.*"):
@@ -105,33 +107,80 @@ def test_a_small_crop_of_a_large_image_asks_only_for_its_bands(upload, tmp_path)
     assert totals(dataset).bytes_read < pixels.nbytes / 4
 
 
-@pytest.mark.parametrize("fault", ["503", "drop"])
-def test_a_passing_fault_is_retried(numbered, upload, proxy, fault):
+@pytest.mark.parametrize("failure", ["503", "drop"])
+def test_a_single_failure_is_retried(numbered, upload, proxy, failure):
     dataset = liquid_tf.dataset(upload(numbered), shuffle=False)
-    proxy.bad_files = [fault] * 2
+    proxy.failures = [failure] * 2
     assert labels(dataset) == [list(range(32)), list(range(32, 53))]
-    assert proxy.bad_files == []
+    assert proxy.failures == []
 
 
 def test_a_server_that_stays_down_is_an_error_until_it_is_back(
     numbered, upload, proxy, monkeypatch
 ):
     dataset = liquid_tf.dataset(url := upload(numbered), batch_size=8, shuffle=False)
-    shard, proxy.down = first_shard(url), True
+    shard, proxy.outage = first_shard(url), "503"
+    monkeypatch.setattr(retries, "RETRY_SECONDS", 0.1)
     if HAS_TENSORFLOW_IO:  # It has no setting for its retries, which take minutes.
         monkeypatch.setattr(remote, "DEADLINE_SECONDS", 1)
     with pytest.raises(tf.errors.UnknownError, match=f"{shard} cannot be reached"):
         list(dataset)
     with pytest.raises(OSError, match=f"{url}/manifest.json cannot be reached"):
         liquid_tf.dataset(url)
-    proxy.down = False
+    proxy.outage = None
     monkeypatch.undo()
     assert np.concatenate(labels(dataset)).tolist() == list(range(53))
 
 
+@pytest.fixture
+def outage(proxy, monkeypatch, caplog):
+    """Starts an outage, which ends once the log has a line about it."""
+    if HAS_TENSORFLOW_IO:
+        pytest.skip("tensorflow-io retries by itself for minutes")
+    monkeypatch.setattr(retries, "FIRST_PAUSE_SECONDS", 0.02)
+    ending = logging.Handler()
+    ending.emit = lambda _: threading.Timer(0.3, setattr, [proxy, "outage", None]).start()
+    logging.getLogger("liquid_tf").addHandler(ending)
+    yield lambda kind: setattr(proxy, "outage", kind)
+    logging.getLogger("liquid_tf").removeHandler(ending)
+
+
+@pytest.mark.parametrize("kind", ["503", "close"])
+def test_an_epoch_outlasts_an_outage_with_one_line_in_the_log(
+    numbered, upload, outage, caplog, kind
+):
+    dataset = liquid_tf.dataset(url := upload(numbered), batch_size=8, seed=0)
+    outage(kind)
+    assert sorted(np.concatenate(labels(dataset))) == list(range(53))
+    (line,) = (record.message for record in caplog.records if record.name == "liquid_tf")
+    assert line.startswith(url) and "Retrying" in line
+
+
+def test_listing_uploading_and_reading_in_sequence_outlast_an_outage(photos, outage, tmp_path):
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.add(photos, "photos")
+    folder, data = locate(f"s3://{loopback.BUCKET}/outages"), (tmp_path / "a.tar").read_bytes()
+    outage("close")
+    (folder / "in/a.tar").upload(tmp_path / "a.tar")
+    outage("503")
+    assert folder.files() == {"in/a.tar": len(data)}
+    outage("503")
+    assert (folder / "in").files(depth=1) == {"a.tar": len(data)}
+    with (folder / "in/a.tar").open() as file:
+        outage("close")
+        assert file.read(100) + file.read() == data
+
+
+def test_a_missing_bucket_is_named(proxy):
+    if HAS_TENSORFLOW_IO:
+        pytest.skip("tensorflow-io reports only that the object is missing")
+    with pytest.raises(OSError, match="The bucket s3://typo does not exist"):
+        liquid_tf.convert("s3://typo/images", "memory://unused", verbose=False)
+
+
 def test_a_silent_server_is_an_error(numbered, upload, proxy, monkeypatch):
     dataset = liquid_tf.dataset(url := upload(numbered))
-    shard, proxy.bad_files = first_shard(url), ["silence"]
+    shard, proxy.failures = first_shard(url), ["silence"]
     monkeypatch.setattr(remote, "DEADLINE_SECONDS", 1)
     with pytest.raises(tf.errors.UnknownError, match=f"{shard} cannot be reached"):
         list(dataset)
