@@ -3,9 +3,11 @@
 #include "custom_ops/io/cache.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <system_error>
 
@@ -25,7 +27,7 @@ std::shared_ptr<uint8_t> Allocate(size_t size) {
   return {new uint8_t[size], std::default_delete<uint8_t[]>()};
 }
 
-bool IsSound(const uint8_t* data, size_t size, Row row, Column column) {
+bool IsIntact(const uint8_t* data, size_t size, Row row, Column column) {
   const Row::Span span = row.span(column.number);
   if (size != span.size) return false;
   if (!column.pixels || row.is_source(column.number)) return Crc32c(data, size) == span.checksum;
@@ -41,13 +43,46 @@ std::vector<std::string> CopiesIn(const std::string& folder, size_t shards) {
   return paths;
 }
 
+// Opens `name` in the folder `parent`, and closes that. Fails unless `name` is private to this user
+// and is not a link.
+int OpenPrivate(int parent, const std::string& name, int flags) {
+  if (parent < 0) return -1;
+  const int file = openat(parent, name.c_str(), flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+  const int cause = errno;
+  close(parent);
+  errno = cause;
+  if (file < 0) return -1;
+  struct stat status{};
+  if (fstat(file, &status) == 0 && status.st_uid == geteuid() && (status.st_mode & 077) == 0 &&
+      (S_ISDIR(status.st_mode) || (S_ISREG(status.st_mode) && status.st_nlink == 1))) {
+    return file;
+  }
+  close(file);
+  errno = EPERM;
+  return -1;
+}
+
+// Opens ROOT/USER/VERSION/SHARD. Other users may write to ROOT, and so may replace USER at any
+// time.
+int OpenCopy(const std::string& path, int flags) {
+  const size_t shard = path.rfind('/');
+  const size_t version = path.rfind('/', shard - 1);
+  const size_t user = path.rfind('/', version - 1);
+  const int root = open(path.substr(0, user + 1).c_str(), O_PATH | O_CLOEXEC);
+  int folder = OpenPrivate(root, path.substr(user + 1, version - user - 1), O_PATH | O_DIRECTORY);
+  folder = OpenPrivate(folder, path.substr(version + 1, shard - version - 1), O_PATH | O_DIRECTORY);
+  return OpenPrivate(folder, path.substr(shard + 1), flags);
+}
+
+int OpenCopyForReading(const std::string& path) { return OpenCopy(path, O_RDONLY); }
+
 }  // namespace
 
 Cache::Cache(const Fields& fields)
     : most_bytes_(fields.Integer("bytes")),
       admitted_(fields.Array<int64_t>("admitted")),
       folder_(fields.Bytes("folder")),
-      copies_(CopiesIn(folder_, admitted_.size())) {}
+      copies_(CopiesIn(folder_, admitted_.size()), OpenCopyForReading) {}
 
 bool Cache::Covers(Row row, int column) const {
   const uint32_t shard = row.head().shard;
@@ -71,7 +106,7 @@ std::optional<Held> Cache::Find(int64_t example, Row row, Column column) {
   const Buffer data = NewBuffer(size);
   try {
     const size_t read = copies_.Read(row.head().shard, row.begin(column.number), size, data.get());
-    if (IsSound(data.get(), read, row, column)) return Held{data, size, true};
+    if (IsIntact(data.get(), read, row, column)) return Held{data, size, true};
   } catch (const Error&) {  // Nothing of this shard has been kept, or it was deleted.
   }
   return {};
@@ -93,14 +128,14 @@ bool Cache::KeepInMemory(int64_t example, int column, const uint8_t* data, size_
 
 void Cache::Keep(int64_t example, Row row, Column column, Held* held) {
   const uint8_t* const data = held->data.get();
-  if (!Admits(row, column.number) || !IsSound(data, held->size, row, column)) return;
+  if (!Admits(row, column.number) || !IsIntact(data, held->size, row, column)) return;
   held->verified = true;
   if (!on_disk()) {
     KeepInMemory(example, column.number, data, held->size, false);
     return;
   }
   const std::string& copy = copies_.path(row.head().shard);
-  const int file = open(copy.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+  const int file = OpenCopy(copy, O_WRONLY | O_CREAT);
   // A short write is a miss next time, like any hole.
   if ((file < 0 || pwrite(file, data, held->size, row.begin(column.number)) < 0) &&
       !folder_failed_.exchange(true)) {

@@ -33,8 +33,13 @@ ssize_t ReadAll(int descriptor, uint64_t offset, size_t size, uint8_t* out) {
 
 }  // namespace
 
-Files::Files(std::vector<std::string> paths)
-    : paths_(std::move(paths)), descriptors_(paths_.size()) {
+// Without O_NONBLOCK, opening a pipe would wait for a writer.
+int Files::OpenForReading(const std::string& path) {
+  return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+Files::Files(std::vector<std::string> paths, Opener opener)
+    : paths_(std::move(paths)), opener_(opener), descriptors_(paths_.size()) {
   for (std::atomic<int>& descriptor : descriptors_) descriptor = -1;
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
@@ -43,7 +48,9 @@ Files::Files(std::vector<std::string> paths)
 
 Files::~Files() {
   for (const int descriptor : descriptors_) {
-    if (descriptor >= 0) close(descriptor), --open_files;
+    if (descriptor < 0) continue;
+    close(descriptor);
+    --open_files;
   }
 }
 
@@ -60,7 +67,7 @@ size_t Files::Read(size_t file, uint64_t offset, size_t size, uint8_t* out) {
   int descriptor = descriptors_[file];
   bool kept = true;
   if (descriptor < 0) {
-    descriptor = open(paths_[file].c_str(), O_RDONLY | O_CLOEXEC);
+    descriptor = opener_(paths_[file]);
     if (descriptor < 0) throw CannotRead(paths_[file], errno);
     kept = Keep(file, descriptor);
   }

@@ -13,7 +13,10 @@ namespace liquid {
 // gains nothing. Safe on many threads.
 class Files {
  public:
-  explicit Files(std::vector<std::string> paths);
+  // Opens a path for reading. Returns its descriptor, or -1 with errno set.
+  using Opener = int (*)(const std::string& path);
+
+  explicit Files(std::vector<std::string> paths, Opener opener = OpenForReading);
   Files(const Files&) = delete;
   ~Files();
 
@@ -23,10 +26,12 @@ class Files {
   size_t Read(size_t file, uint64_t offset, size_t size, uint8_t* out);
 
  private:
+  static int OpenForReading(const std::string& path);
   // Returns whether it is now this object's to close.
   bool Keep(size_t file, int descriptor);
 
   const std::vector<std::string> paths_;
+  const Opener opener_;
   std::vector<std::atomic<int>> descriptors_;  // -1 where the file is not open.
   int64_t most_open_;
 };

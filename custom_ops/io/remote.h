@@ -1,5 +1,5 @@
 // Hands reads of remote files to the host language's threads, which have the libraries for them.
-// liquid_tf/loading/remote_reads.py is that side.
+// liquid_tf/loading/engine.py is that side.
 #pragma once
 
 #include <cstdint>

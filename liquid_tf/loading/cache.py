@@ -3,7 +3,8 @@
 import fcntl
 import hashlib
 import os
-import shutil
+import re
+import stat
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -17,11 +18,16 @@ from liquid_tf.storage.manifest import Split
 
 # What memory takes for a part of an example, beside its bytes. The native cache counts the same.
 _ENTRY_BYTES = 128
+# A version's folder is named for the split's salt, its number of shards and its index. So the name
+# says which files we write there: one for each shard, named by its number, and the index.
+_VERSION = re.compile(r"[0-9a-f]{8}-(?P<shards>\d+)-(?P<index>.+)", re.DOTALL)
 
 
 def cache_fields(split: Split, options: Options, folder: Path | None, processes: float) -> Fields:
-    """`processes` share an epoch."""
+    """The engine's settings for the cache. `processes` is how many of them share an epoch."""
     if folder is not None:
+        with suppress(FileNotFoundError):  # Only a remote split has a copy of its index.
+            (folder / split.index).chmod(0o600)
         share = options.cache_bytes / split.size if options.cache_bytes else 1
     else:
         # A process sees only its part of an epoch. Admitting more lets it fill up in the first.
@@ -34,38 +40,90 @@ def cache_fields(split: Split, options: Options, folder: Path | None, processes:
     }
 
 
-def _lock(folder: Path, mode: int, held: ExitStack) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def _open_own(name: str, parent: int, held: ExitStack) -> int:
+    """Opens a folder of this user's, and follows no link."""
+    try:
+        descriptor = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    except NotADirectoryError:
+        raise OSError(f"{name} in it is a link or a file. Remove that") from None
     held.callback(os.close, descriptor)
-    fcntl.flock(descriptor, mode)
+    if os.fstat(descriptor).st_uid != os.geteuid():
+        raise OSError(f"{name} in it belongs to another user")
+    return descriptor
+
+
+def _make_private(name: str, parent: int, held: ExitStack) -> int:
+    """Makes or opens a folder that only this user can enter."""
+    with suppress(FileExistsError):
+        os.mkdir(name, 0o700, dir_fd=parent)
+    descriptor = _open_own(name, parent, held)
+    os.fchmod(descriptor, 0o700)
+    if os.fstat(descriptor).st_mode & 0o077:
+        raise OSError("its file system cannot keep a folder private")
+    return descriptor
+
+
+def _our_names(version: str, folder: int) -> list[str]:
+    """The entries of a version's folder that have the names of our files."""
+    match = _VERSION.fullmatch(version)
+    assert match
+    shards, index = int(match["shards"]), match["index"]
+    return [
+        name
+        for name in os.listdir(folder)
+        if name == index or (re.fullmatch("0|[1-9][0-9]*", name) and int(name) < shards)
+    ]
+
+
+def _is_link(name: str, folder: int) -> bool:
+    """Whether it is anything but a regular file that has only this name."""
+    status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+    return not stat.S_ISREG(status.st_mode) or status.st_nlink > 1
+
+
+def _remove_if_unused(version: str, versions: int) -> None:
+    """Removes our own files, and then the folder if nothing else is in it."""
+    with suppress(OSError), ExitStack() as held:
+        folder = _open_own(version, versions, held)
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        for name in _our_names(version, folder):
+            if not _is_link(name, folder):
+                os.unlink(name, dir_fd=folder)
+        os.rmdir(version, dir_fd=versions)
 
 
 def own_folder(
     options: Options, dataset: Location, name: str, split: Split, held: ExitStack
 ) -> Path | None:
-    """This split's place in the cache's folder, which stays for as long as `held` is open.
+    """This user's private folder for the split, which stays for as long as `held` is open.
 
-    What other versions of the split left there is removed, unless a job still uses it.
+    The copies of the split's other versions are removed, unless a job still uses them.
     """
     if options.cache_folder is None:
         return None
+    root = Path(str(locate(options.cache_folder)))
     digest = hashlib.sha256(f"{dataset}/{name}".encode(errors="backslashreplace")).hexdigest()
-    versions = Path(str(locate(options.cache_folder)), f"liquid_tf-{digest[:16]}")
-    folder = versions / f"{split.salt:08x}"  # The salt covers every payload's checksum.
+    own_name = f"liquid_tf-{os.geteuid()}-{digest[:16]}"
+    # The salt covers every payload's checksum.
+    version = f"{split.salt:08x}-{len(split.shards)}-{split.index}"
     try:
-        versions.mkdir(parents=True, exist_ok=True)
-        with (
-            ExitStack() as turn
-        ):  # So that no job removes a folder between its making and its lock.
-            _lock(versions, fcntl.LOCK_EX, turn)
-            folder.mkdir(exist_ok=True)
-            _lock(folder, fcntl.LOCK_SH, held)
-            for other in set(versions.iterdir()) - {folder}:
-                with suppress(OSError), ExitStack() as unused:
-                    _lock(other, fcntl.LOCK_EX | fcntl.LOCK_NB, unused)
-                    shutil.rmtree(other)
+        root.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as opened:
+            shared = os.open(root, os.O_PATH)
+            opened.callback(os.close, shared)
+            versions = _make_private(own_name, shared, opened)
+            # This keeps other jobs from removing our folder before we have locked it.
+            fcntl.flock(versions, fcntl.LOCK_EX)
+            folder = _make_private(version, versions, held)
+            fcntl.flock(folder, fcntl.LOCK_SH)
+            for each in _our_names(version, folder):
+                if _is_link(each, folder):
+                    raise OSError(f"{own_name}/{version}/{each} in it is a link. Remove that")
+            for other in os.listdir(versions):  # noqa: PTH208 (it is a descriptor)
+                if other != version and _VERSION.fullmatch(other):
+                    _remove_if_unused(other, versions)
     except OSError as error:
         raise InputError(
-            f"cache_folder={options.cache_folder} cannot be used: {error.strerror}."
+            f"cache_folder={root} cannot be used: {error.strerror or error}."
         ) from None
-    return folder
+    return root / own_name / version
