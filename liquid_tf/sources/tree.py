@@ -1,6 +1,7 @@
 """The files under a folder, be it local, remote or in an archive. Layouts are read from this."""
 
 import os
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -14,12 +15,30 @@ from liquid_tf.base.remote import CONNECTIONS
 from liquid_tf.images.files import is_image
 from liquid_tf.sources import names
 from liquid_tf.sources.files import File, LocalFile, Span, head
+from liquid_tf.sources.unpacking import ENTRY_BYTES
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 # There may be one of these for each image, and none is worth opening to see if it is an image.
 _ANNOTATIONS = frozenset({".txt", ".xml", ".json", ".cls", ".npy"})
+
+MOST_DEPTH = 100
+MOST_NAME_LENGTH = 4096
+# Links may lead to a folder again. Its entries then count against the base, and against this many
+# for each entry that was new.
+BASE_REPEATS, REPEATS_PER_ENTRY = 50_000, 10
+
+
+def check_name(name: str, root: object) -> None:
+    """Refuses a path from `root` that is too long or too deep."""
+    if len(name) > MOST_NAME_LENGTH:
+        problem = f"has {len(name):,} characters, past the limit of {MOST_NAME_LENGTH:,}"
+    elif name.count("/") > MOST_DEPTH:
+        problem = f"is {name.count('/'):,} folders deep, past the limit of {MOST_DEPTH}"
+    else:
+        return
+    raise InputError(f"In {root}, the path that starts with {name[:60]!r} {problem}.")
 
 
 def mapped(
@@ -73,8 +92,15 @@ class Tree:
     def ending(self, *suffixes: str) -> list[str]:
         return [name for name in self.others if names.suffix(name) in suffixes]
 
+    @cached_property
+    def _subfolders(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for folder in self.folders:
+            found.setdefault(names.folder_of(folder), []).append(names.base(folder))
+        return found
+
     def subfolders(self, folder: str) -> list[str]:
-        return sorted(names.base(each) for each in self.folders if names.folder_of(each) == folder)
+        return sorted(self._subfolders.get(folder, ()))
 
     def under(self, folder: str) -> "Tree":
         start = f"{folder}/"
@@ -91,25 +117,61 @@ class Tree:
         return [str(self.files[name]) for name in self._unused]
 
 
+def _identity(folder: str | Path) -> tuple[int, int]:
+    status = os.stat(folder)  # noqa: PTH116 (making a Path takes longer than the call)
+    return status.st_dev, status.st_ino
+
+
+def _kind(entry: os.DirEntry[str]) -> str:
+    """Follows links. A broken one counts as a file, so that reading it reports the error."""
+    if not entry.is_symlink():
+        is_folder, is_file = entry.is_dir(), entry.is_file()
+    else:
+        try:
+            mode = entry.stat().st_mode
+        except OSError:
+            return "file"
+        is_folder, is_file = stat.S_ISDIR(mode), stat.S_ISREG(mode)
+    if is_folder:
+        return "folder"
+    return "file" if is_file else "special"
+
+
 def _walk(root: Path) -> Tree:
+    """Leaves out pipes, sockets and devices, which may never end."""
     files: dict[str, File] = {}
     folders, top = [], str(root)
-    pending: list[tuple[str, tuple[Path, ...]]] = [("", ())]
+    seen, repeats_left = set(), BASE_REPEATS
+    pending = [("", tuple(map(_identity, root.resolve().parents)))]
     while pending:
         folder, above = pending.pop()
-        real = (root / folder).resolve()
-        if real in above:
+        identity = _identity(f"{top}/{folder}")
+        if identity in above:
             raise InputError(f"{root / folder} is a link to a folder that contains it.")
-        with os.scandir(root / folder) as entries:
+        is_repeat = identity in seen
+        seen.add(identity)
+        with os.scandir(f"{top}/{folder}") as entries:
             for entry in entries:
+                name = folder + entry.name
+                if is_repeat:
+                    repeats_left -= 1 + len(name) // ENTRY_BYTES
+                else:
+                    repeats_left += REPEATS_PER_ENTRY
                 if names.is_litter(entry.name):
                     continue
-                name = folder + entry.name
-                if entry.is_dir():
+                kind = _kind(entry)
+                if kind == "folder":
+                    check_name(f"{name}/", root)
                     folders.append(name)
-                    pending.append((f"{name}/", (*above, real)))
-                elif entry.is_file() or entry.is_symlink():  # A pipe would never end.
+                    pending.append((f"{name}/", (*above, identity)))
+                elif kind == "file":
                     files[name] = LocalFile(top, name)
+        if repeats_left < 0:
+            raise InputError(
+                f"Links in {root} lead to the same folders again and again, such as {folder}. "
+                f"That is past the limit of {BASE_REPEATS:,} repeated entries plus "
+                f"{REPEATS_PER_ENTRY} for each distinct one."
+            )
     return Tree(top, files, folders)
 
 
@@ -117,9 +179,9 @@ def folder_tree(folder: Location) -> Tree:
     if isinstance(folder, Path):
         return _walk(folder)
     holder = f"{folder}/"
-    files: dict[str, File] = {
-        name: Span(folder / name, 0, size, holder, name)
-        for name, size in folder.files().items()
-        if not any(map(names.is_litter, names.parts(name)))
-    }
+    files: dict[str, File] = {}
+    for name, size in folder.files().items():
+        check_name(name, folder)
+        if not any(map(names.is_litter, names.parts(name))):
+            files[name] = Span(folder / name, 0, size, holder, name)
     return Tree(str(folder), files, remote=True)
