@@ -16,6 +16,7 @@ import numpy as np
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import locate
 from liquid_tf.base.tf_compat import imported_tensorflow
+from liquid_tf.base.urls import redact
 from liquid_tf.images.files import is_image
 from liquid_tf.images.pixels import array_as_file
 from liquid_tf.sources import arguments, names
@@ -183,7 +184,7 @@ def _entry(element: Any, number: int, spool: Spool) -> Entry:
     names.check_split(split)
     if not isinstance(weight, Real) or not 0 <= float(weight) <= 3e38:
         raise InputError(f"{where}: a weight is a finite number from 0, not {weight!r}.")
-    name = _as_path(record.get("image")) or str(number)
+    name = redact(_as_path(record.get("image")) or str(number))
     entry = entry_of(record, where, name, partial(_keep, spool, where))
     entry.split, entry.weight = split.lower(), float(weight)
     entry.features = copy.deepcopy(entry.features)  # A generator may fill the same array again.

@@ -14,6 +14,7 @@ import numpy as np
 from liquid_tf.base.errors import InputError, check_integer
 from liquid_tf.base.native import MAX_CHANNELS
 from liquid_tf.base.paths import PathLike, locate
+from liquid_tf.base.urls import redact
 from liquid_tf.sources import arguments
 from liquid_tf.sources.names import check_split
 from liquid_tf.storage.manifest import Manifest
@@ -108,7 +109,7 @@ class Writer:
         split, name, weight = split.lower(), arguments.plain(name), arguments.plain(weight)
         if name is None:
             is_path = isinstance(image, str | os.PathLike)
-            name = os.fspath(image) if is_path else str(self._counts[split])
+            name = redact(os.fspath(image)) if is_path else str(self._counts[split])
         name = os.fsdecode(name) if isinstance(name, bytes) else str(name)
         if not isinstance(weight, Real) or not 0 <= float(weight) <= 3e38:
             raise InputError(

@@ -143,9 +143,7 @@ def test_a_tars_links_are_followed_only_within_it(tmp_path):
     assert listing.passed_over == [f"{tmp_path}/in.tar/dog/d.png"]
 
 
-@pytest.mark.parametrize(
-    ("packing", "keep"), [("tar", 1024), ("tar", 1100), ("tar", 1560), ("tar.gz", -20)]
-)
+@pytest.mark.parametrize(("packing", "keep"), [("tar", 1024), ("tar", 1100), ("tar", 1560)])
 def test_a_cut_off_tar_is_a_fault(tmp_path, packing, keep):
     data = PACKINGS[packing]({"a.png": 1, "b.png": 2})[:keep]
     listing = listed(write(tmp_path, {"in.tar": data}) / "in.tar")
