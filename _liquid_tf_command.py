@@ -1,4 +1,4 @@
-"""Starts `liquid-tf`. It is outside the package, to quieten TensorFlow before that is imported."""
+"""Starts `liquid-tf`, and quietens TensorFlow in case a command comes to import it."""
 
 import os
 

@@ -29,8 +29,8 @@ class DriverFunction {
       : name_(name), function_(reinterpret_cast<int (*)(Arguments...)>(DriverSymbol(name))) {}
 
   void operator()(Arguments... arguments) const { CheckResult(function_(arguments...), name_); }
-  // For destructors.
-  void Try(Arguments... arguments) const { function_(arguments...); }
+  // For destructors, and calls that may fail. Returns whether it succeeded.
+  bool Try(Arguments... arguments) const { return function_(arguments...) == 0; }
 
  private:
   const char* name_;
@@ -42,6 +42,9 @@ struct Driver {
   template <typename... Arguments>
   using F = DriverFunction<Arguments...>;
 
+  F<unsigned> initialize{"cuInit"};
+  F<int*, int> find_device{"cuDeviceGet"};
+  F<Context*, int> retain_primary_context{"cuDevicePrimaryCtxRetain"};
   F<Context*> current_context{"cuCtxGetCurrent"};
   F<Context> push_context{"cuCtxPushCurrent_v2"};
   F<Context*> pop_context{"cuCtxPopCurrent_v2"};
@@ -68,6 +71,8 @@ struct Driver {
   F<Event> synchronize_event{"cuEventSynchronize"};
   F<float*, Event, Event> milliseconds_between{"cuEventElapsedTime"};
 
+  F<void**, size_t> allocate{"cuMemAlloc_v2"};
+  F<void*> free{"cuMemFree_v2"};
   F<void**, size_t, unsigned> allocate_pinned{"cuMemHostAlloc"};
   F<void*> free_pinned{"cuMemFreeHost"};
   F<void*, const void*, size_t, Stream> copy_to_device{"cuMemcpyHtoDAsync_v2"};

@@ -366,7 +366,7 @@ void Batch::Finish() {
   }
   for (const std::string& message : skipped_) {
     dataset_->skipped += 1;
-    std::fprintf(stderr, "liquid_tf skips %s Skipped so far: %ld\n", message.c_str(),
+    std::fprintf(stderr, "liquid_tf skips %s Skipped so far: %ld\n", Printable(message).c_str(),
                  dataset_->skipped.total());
   }
 }

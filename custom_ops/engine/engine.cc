@@ -1,4 +1,4 @@
-// The C interface, but for single images.
+// The C interface, but for single images and DLPack.
 #include <random>
 
 #include "custom_ops/base/trace.h"
@@ -145,10 +145,6 @@ using namespace liquid;
 
 struct LiquidEngine {
   std::shared_ptr<Engine> engine;
-};
-
-struct LiquidBatch {
-  std::shared_ptr<Batch> batch;
 };
 
 const char* liquid_error() { return last_error.c_str(); }

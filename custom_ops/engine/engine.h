@@ -1,5 +1,5 @@
 // The engine's C interface. It knows neither TensorFlow nor Python: custom_ops/ops and
-// liquid_tf/loading/engine.py bind it. docs/engine.md has the design.
+// liquid_tf/loading bind it. docs/engine.md has the design.
 //
 // A function that returns an int gives 0, or else a Code of base/error.h, and liquid_error() then
 // has the message. All are safe on many threads.
@@ -99,6 +99,27 @@ LIQUID_EXPORT void liquid_borrow_output(const LiquidBatch* batch, size_t i, Liqu
 LIQUID_EXPORT int liquid_deliver_output(LiquidBatch* batch, size_t i, const LiquidGpu* gpu,
                                         void* to);
 LIQUID_EXPORT void liquid_release_batch(LiquidBatch* batch);
+
+// Batches for frameworks that take DLPack. On a GPU, the outputs lie in memory of cuda/lender.h.
+
+typedef struct {
+  int64_t type_code, bits;  // Of a DLDataType.
+  int64_t versioned;        // Whether to make a DLManagedTensorVersioned, or a DLManagedTensor.
+  int64_t stream;           // On a GPU: the consumer's, as `__dlpack__` is given it.
+} LiquidExport;
+
+// As liquid_take. The key's `gpu` is CUDA's number for it.
+LIQUID_EXPORT int liquid_take_for_export(LiquidEngine* engine, const LiquidKey* key,
+                                         LiquidBatch** batch);
+// The tensor outlives the batch, and its memory is not reused until its deleter is called.
+LIQUID_EXPORT int liquid_export_output(const LiquidBatch* batch, size_t i, const LiquidExport* how,
+                                       void** tensor);
+// Calls the deleter of a tensor that no consumer took.
+LIQUID_EXPORT void liquid_delete_export(void* tensor, int versioned);
+// Copies an output to the host's memory, from wherever it is.
+LIQUID_EXPORT int liquid_copy_output(const LiquidBatch* batch, size_t i, void* to);
+// Lender::Trim.
+LIQUID_EXPORT int liquid_trim_gpu(int gpu);
 
 // Those of engine/dataset.h, since the engine was opened.
 typedef struct {

@@ -1,11 +1,18 @@
-// What the two halves of the C interface share.
+// What the parts of the C interface share.
 #pragma once
+
+#include <vector>
 
 #include "custom_ops/base/buffer.h"
 #include "custom_ops/base/error.h"
 #include "custom_ops/engine/engine.h"
 
 namespace liquid {
+
+class Batch;
+namespace cuda {
+struct Block;
+}
 
 inline thread_local std::string last_error;
 
@@ -28,3 +35,9 @@ inline LiquidLoan Lend(const Buffer& buffer) {
 }
 
 }  // namespace liquid
+
+struct LiquidBatch {
+  std::shared_ptr<liquid::Batch> batch;
+  // After liquid_take_for_export to a GPU: one for each output, and null for those on the host.
+  std::vector<std::shared_ptr<liquid::cuda::Block>> blocks = {};
+};

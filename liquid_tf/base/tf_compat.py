@@ -7,11 +7,12 @@ import ctypes
 import functools
 import importlib
 import inspect
+import logging
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from liquid_tf.base import native
+from liquid_tf.base import imports, native
 
 OPS_LIBRARY = native.LIBRARY.with_name("_ops.so")
 
@@ -29,6 +30,7 @@ PRIVATE_NAMES = {
     "context": "eager.context",
     "for_loop_registry": "autograph.operators.control_flow",
 }
+_KERAS_INPUT = "keras.src.trainers.data_adapters"
 _KEEP_THE_LENGTH = ("_ShuffleDataset", "_PrefetchDataset", "_OptionsDataset", "CacheDataset")
 
 
@@ -53,6 +55,22 @@ def untensored(value: Any) -> Any:
     return value.numpy() if tf and tf.is_tensor(value) else value
 
 
+def placeholder(name: str, error: ModuleNotFoundError) -> Callable[..., Any]:
+    """For a public name whose framework is missing, so that `import *` and `help` still work."""
+    package = (error.name or "").partition(".")[0]
+    if package not in ("tensorflow", "keras"):
+        raise error
+
+    def refuse(*arguments: Any, **keywords: Any) -> Any:
+        raise ModuleNotFoundError(
+            f"liquid_tf.{name} needs {package}, which is not installed. Run `pip install "
+            f"{package}`. liquid_tf.Loader works without it.",
+            name=package,
+        ) from error
+
+    return refuse
+
+
 # The ops.
 
 
@@ -66,6 +84,18 @@ def load_ops() -> Any:
     # that the user has configured.
     _private("TF_LoadPluggableDeviceLibrary")(str(OPS_LIBRARY))
     return ops
+
+
+def load_ops_with_tensorflow() -> None:
+    """As soon as the program has imported it. A failure here must not break that import."""
+
+    def load() -> None:
+        try:
+            load_ops()
+        except Exception as error:
+            logging.getLogger("liquid_tf").warning(f"liquid_tf cannot register its ops: {error}")
+
+    imports.when_imported("tensorflow", load)
 
 
 def read_range(path: bytes, offset: int, size: int) -> bytes:
@@ -163,6 +193,29 @@ def set_cardinality(distributed: Any, count: int) -> None:
 
 
 # Keras.
+
+
+def keras_adapter_class() -> type:
+    return importlib.import_module(f"{_KERAS_INPUT}.data_adapter").DataAdapter
+
+
+def keras_input_utilities() -> Any:
+    return importlib.import_module(f"{_KERAS_INPUT}.data_adapter_utils")
+
+
+def add_keras_input(kind: type, adapter_for: Callable[[Any, dict[str, Any]], Any]) -> None:
+    """Makes `fit` take a `kind`. `adapter_for` also gets the other arguments, such as `y`."""
+    try:
+        adapters: Any = importlib.import_module(_KERAS_INPUT)
+    except ModuleNotFoundError:  # Keras 2, which will refuse it.
+        return
+    choose = adapters.get_data_adapter
+
+    @functools.wraps(choose)
+    def choose_with_ours(x: Any, *others: Any, **given: Any) -> Any:
+        return adapter_for(x, given) if isinstance(x, kind) else choose(x, *others, **given)
+
+    adapters.get_data_adapter = choose_with_ours
 
 
 def restored_epoch(model: Any) -> int | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from liquid_tf.base.errors import InputError
+from liquid_tf.base.errors import InputError, printable
 from liquid_tf.base.paths import locate
 from liquid_tf.jobs import inspection
 from liquid_tf.storage.info import summary
@@ -21,15 +21,16 @@ def _inspect(dataset: str, split: str | None, json: bool, sheet: str | None) -> 
         shown = "train" if "train" in splits else splits[0]
         inspection.save_sheet(folder, manifest, shown, locate(sheet))
     if not json:
-        print(summary(manifest), flush=True)  # Counting takes time, and may meet damage.
+        # Counting takes time, and may meet damage.
+        print(printable(summary(manifest)), flush=True)
     counts = inspection.count_classes(folder, manifest, splits)
     if json:
         print(dumps(inspection.as_dict(manifest, counts, splits), indent=1))
         return
     for table in inspection.count_tables(manifest, counts):
-        print(f"\n{table}")
+        print(printable(f"\n{table}"))
     if sheet is not None:
-        print(f"\nSaved {locate(sheet)}")
+        print(printable(f"\nSaved {locate(sheet)}"))
 
 
 def _verify(dataset: str) -> None:
@@ -39,7 +40,7 @@ def _verify(dataset: str) -> None:
     size = sum(split.size for split in splits)
     with tqdm(total=size, unit="B", unit_scale=True, leave=False, disable=None) as bar:
         for message in find_damage(folder, manifest, bar.update):
-            bar.write(message)
+            bar.write(printable(message))
             errors += 1
     if errors:
         raise InputError(f"{folder} is damaged. Errors found: {errors}.")

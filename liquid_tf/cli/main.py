@@ -1,15 +1,30 @@
 """Parses the command line, and turns a user's mistake into one message and a non-zero exit."""
 
 import argparse
+import importlib.metadata
+import os
+import select
+import signal
 import sys
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from absl import app
 from absl.flags import argparse_flags
 
-from liquid_tf.base.errors import InputError
+from liquid_tf.base.errors import DamageError, InputError, printable
+from liquid_tf.base.imports import when_imported
+from liquid_tf.base.tf_compat import imported_tensorflow
 from liquid_tf.cli import checking, planning, writing
+
+_CLOSED_OUTPUT = 128 + signal.SIGPIPE  # The status that a shell gives other programs then.
+
+
+def _version() -> str:
+    try:
+        return importlib.metadata.version("liquid_tf")
+    except importlib.metadata.PackageNotFoundError:
+        return "(not installed)"
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -19,6 +34,7 @@ def make_parser() -> argparse.ArgumentParser:
         epilog="Start with `liquid-tf convert --input=photos --output=data`. Each command has a "
         "--help of its own.",
     )
+    parser.add_argument("--version", action="version", version=f"liquid-tf {_version()}")
     # An abbreviation that works today would break when a flag is added.
     exact: Any = partial(argparse.ArgumentParser, allow_abbrev=False)
     commands = parser.add_subparsers(required=True, metavar="COMMAND", parser_class=exact)
@@ -31,27 +47,45 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser = make_parser()
     parsed, others = parser.parse_known_args(argv[1:])
     if others and not getattr(parsed, "runner", None):
-        parser.error(f"unrecognized arguments: {' '.join(others)}")
+        parser.error(printable(f"unrecognized arguments: {' '.join(others)}"))
     if others:
         parsed.beam_options = others + parsed.beam_options
     return parsed
 
 
-def _main(parsed: argparse.Namespace) -> None:
-    import tensorflow as tf
+def _hide_gpus() -> None:
+    """Or TensorFlow, which some inputs need, would take all of their memory."""
+    imported_tensorflow().config.set_visible_devices([], "GPU")
 
+
+def _output_is_closed() -> bool:
+    output = select.poll()
+    output.register(1, 0)  # It then reports nothing but errors.
+    return bool(output.poll(0))
+
+
+def _main(parsed: argparse.Namespace) -> None:
     arguments = vars(parsed)
     if arguments.get("device", "cpu") == "cpu":
-        tf.config.set_visible_devices([], "GPU")  # Or TensorFlow takes all of their memory.
+        when_imported("tensorflow", _hide_gpus)
     try:
         arguments.pop("run")(**arguments)
-    except (InputError, OSError) as error:
-        sys.exit(f"liquid-tf: {error}")
-    except tf.errors.OpError as error:
-        sys.exit(f"liquid-tf: {error.message}")
     except KeyboardInterrupt:
         sys.exit(130)
+    except Exception as error:
+        tf = imported_tensorflow()
+        if isinstance(error, BrokenPipeError) and _output_is_closed():
+            sys.exit(_CLOSED_OUTPUT)
+        if isinstance(error, (DamageError, tf.errors.OpError) if tf else DamageError):
+            sys.exit(f"liquid-tf: {printable(cast(DamageError, error).message)}")
+        if isinstance(error, InputError | OSError):
+            sys.exit(f"liquid-tf: {printable(str(error))}")
+        raise
 
 
 def run() -> None:
-    app.run(_main, flags_parser=_parse)
+    try:
+        app.run(_main, flags_parser=_parse)
+    finally:
+        if _output_is_closed():  # As by `| head`. Python would complain of what it cannot flush.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -1,6 +1,7 @@
 """What `inspect` shows beyond the manifest: how often each class occurs, and some examples."""
 
 import io
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -13,6 +14,7 @@ from tqdm import tqdm
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import Location
 from liquid_tf.images.drawing import class_name, contact_sheet, draw
+from liquid_tf.loading.loader import Loader
 from liquid_tf.storage.index import read_column
 from liquid_tf.storage.manifest import Manifest
 
@@ -28,10 +30,8 @@ def _counted(ids: np.ndarray) -> Counter[int]:
     return Counter({int(id): int(counts[id]) for id in np.flatnonzero(counts)})
 
 
-def _load(folder: Location, split: str, **arguments: Any) -> Any:
-    from liquid_tf.tfdata.dataset import dataset
-
-    return dataset(str(folder), split=split, seed=0, device="cpu", **arguments)
+def _load(folder: Location, split: str, **arguments: Any) -> Loader:
+    return Loader(str(folder), split=split, seed=0, shard=(0, 1), **arguments)
 
 
 def _label_ids(folder: Location, manifest: Manifest, split: str) -> Iterator[np.ndarray]:
@@ -41,13 +41,13 @@ def _label_ids(folder: Location, manifest: Manifest, split: str) -> Iterator[np.
 def _box_ids(folder: Location, manifest: Manifest, split: str) -> Iterator[np.ndarray]:
     batches = _load(folder, split, features="boxes", image_size=1, batch_size=256, shuffle=False)
     for boxes in tqdm(batches, "counting boxes", leave=False, delay=2, disable=None):
-        ids = boxes["labels"].numpy()
+        ids = boxes["labels"]
         yield ids[ids >= 0]
 
 
 def _mask_ids(folder: Location, manifest: Manifest, split: str) -> Iterator[np.ndarray]:
     masks = _load(folder, split, features="mask", batch_size=None, shuffle=True)
-    return masks.take(_MOST_MASKS).as_numpy_iterator()
+    return itertools.islice(masks, _MOST_MASKS)
 
 
 def count_classes(folder: Location, manifest: Manifest, splits: list[str]) -> Counts:
@@ -142,7 +142,7 @@ def save_sheet(folder: Location, manifest: Manifest, split: str, file: Location)
         antialias=True,
         shuffle=True,
     )
-    batch = dict(zip(features, next(batches.as_numpy_iterator()), strict=True))
+    batch = dict(zip(features, next(iter(batches)), strict=True))
     names = manifest.class_names
     drawings = draw(batch["image"], batch.get("mask"), batch.get("boxes"), class_names=names)
     captions = [" ".join(name.decode().split()) for name in batch["name"]]

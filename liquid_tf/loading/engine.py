@@ -54,28 +54,36 @@ class Engine:
     def __init__(self, fields: Fields) -> None:
         self.id = secrets.randbits(62)  # Not from `random`, whose seed users set.
         self.request = pack({"id": self.id, **fields})
-        self._handle = ctypes.c_void_p()
+        self.handle = ctypes.c_void_p()
         size = ctypes.c_size_t(len(self.request))
-        native.check(functions.liquid_open(self.request, size, True, ctypes.byref(self._handle)))
-        weakref.finalize(self, functions.liquid_close, self._handle).atexit = False
+        native.check(functions.liquid_open(self.request, size, True, ctypes.byref(self.handle)))
+        weakref.finalize(self, functions.liquid_close, self.handle).atexit = False
 
     def totals(self) -> Totals:
         totals = np.zeros(len(Totals._fields), np.int64)
-        native.check(functions.liquid_totals(self._handle, totals.ctypes))
+        native.check(functions.liquid_totals(self.handle, totals.ctypes))
         return Totals(*totals.tolist())
 
     def next_pass(self, worker: int) -> PassStart:
         start = _Pass()
-        functions.liquid_next_pass(self._handle, ctypes.c_int64(worker), ctypes.byref(start))
+        functions.liquid_next_pass(self.handle, ctypes.c_int64(worker), ctypes.byref(start))
         return PassStart(start.seed, start.epoch, start.skip, start.retry)
 
     def move_cursor(self, worker: int, start: PassStart) -> None:
         named = _Pass(**start._asdict())
-        functions.liquid_move_cursor(self._handle, ctypes.c_int64(worker), ctypes.byref(named))
+        functions.liquid_move_cursor(self.handle, ctypes.c_int64(worker), ctypes.byref(named))
+
+    def begin_pass(self, worker: int, epochs: int, shared: bool) -> PassStart:
+        start, numbers = _Pass(), map(ctypes.c_int64, (worker, 0, epochs))
+        functions.liquid_begin_pass(self.handle, *numbers, shared, ctypes.byref(start))
+        return PassStart(start.seed, start.epoch, start.skip, start.retry)
+
+    def finish_epochs(self, worker: int, epochs: int) -> None:
+        functions.liquid_finish_epochs(self.handle, *map(ctypes.c_int64, (worker, epochs)))
 
     def close_pass(self, worker: int) -> None:
         """From now on, no branch joins a pass that has begun."""
-        functions.liquid_close_pass(self._handle, ctypes.c_int64(worker))
+        functions.liquid_close_pass(self.handle, ctypes.c_int64(worker))
 
 
 # At exit, reads that are under way get this long, but not after Ctrl-C. A thread that returned

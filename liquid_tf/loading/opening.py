@@ -5,10 +5,11 @@ import random
 import shutil
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from liquid_tf.base import interrupts
 from liquid_tf.base.errors import DamageError, InputError, check_choice, check_integer, data_loss
@@ -51,6 +52,11 @@ class Arguments:
     start_step: int = 0
     options: Options = Options()
 
+    @classmethod
+    def among(cls, given: Mapping[str, Any]) -> "Arguments":
+        """Picks them from a function's `locals()`."""
+        return cls(**{name: given[name] for name in cls.__annotations__ if name in given})
+
 
 @dataclass(frozen=True)
 class Opened:
@@ -60,6 +66,11 @@ class Opened:
     recipe: Recipe
     order: Order  # Of length 0 if the caller hands over the records.
     arguments: Arguments
+
+    @property
+    def reads(self) -> bool:
+        """It is false under `interleave`, where the user reads the records."""
+        return self.order.length > 0
 
     @property
     def reshuffles(self) -> bool:
@@ -74,7 +85,7 @@ class Opened:
     @property
     def may_stall(self) -> bool:
         remote = isinstance(locate(self.arguments.path), RemotePath)
-        return self.order.length > 0 and (remote or bool(self.arguments.options.max_read_rate))
+        return self.reads and (remote or bool(self.arguments.options.max_read_rate))
 
 
 def check_shards(folder: Location, schema: Schema, split: Split) -> None:
@@ -181,9 +192,11 @@ def _recipe(arguments: Arguments, manifest: Manifest, splits: Sequence[Split]) -
     return recipe
 
 
-def _common_fields(arguments: Arguments, recipe: Recipe, order: Order) -> Fields:
+def _common_fields(
+    arguments: Arguments, recipe: Recipe, order: Order, int32_on_host: bool = True
+) -> Fields:
     return {
-        **request_fields(recipe, from_records=order.length == 0),
+        **request_fields(recipe, order.length == 0, int32_on_host),
         "order": order.fields(),
         # From `random`, so that keras.utils.set_random_seed governs it.
         "seed": random.getrandbits(62) if arguments.seed is None else arguments.seed,
@@ -201,7 +214,9 @@ def open_records(arguments: Arguments) -> Opened:
     return Opened(Engine(_common_fields(arguments, recipe, order)), recipe, order, arguments)
 
 
-def open_split(arguments: Arguments, workers: int = 1, local_workers: int = 1) -> Opened:
+def open_split(
+    arguments: Arguments, workers: int = 1, local_workers: int = 1, int32_on_host: bool = True
+) -> Opened:
     """`workers` share each epoch. The engine serves `local_workers` of them."""
     folder, options, sampling = locate(arguments.path), arguments.options, arguments.sampling
     manifest = read_manifest(folder)
@@ -230,7 +245,7 @@ def open_split(arguments: Arguments, workers: int = 1, local_workers: int = 1) -
             order = replace(order, blocks=read_blocks(index_folder, schema, split))
         remote = isinstance(folder, RemotePath)
         fields = {
-            **_common_fields(arguments, recipe, order),
+            **_common_fields(arguments, recipe, order, int32_on_host),
             "index": {
                 "path": index_folder / split.index,
                 "rows": split.length,

@@ -32,9 +32,14 @@ class Output:
     ragged: bool = False  # The examples' rows follow each other.
 
     @property
+    def always_on_host(self) -> bool:
+        """Whether it stays there when the batch goes to a GPU."""
+        return self.dtype == "string" or self.kind is Kind.ROW_SPLITS
+
+    @property
     def on_host(self) -> bool:
-        """Whether it stays there when the batch goes to a GPU. TensorFlow keeps int32 there."""
-        return self.dtype in ("string", "int32") or self.kind is Kind.ROW_SPLITS
+        """The same for TensorFlow, which also keeps int32 there."""
+        return self.always_on_host or self.dtype == "int32"
 
     def batch_shape(self, recipe: Recipe, count: int | None) -> tuple[int | None, ...]:
         if self.kind is Kind.ROW_SPLITS:
@@ -77,10 +82,15 @@ def outputs_of(recipe: Recipe) -> tuple[Output, ...]:
     return tuple(outputs)
 
 
-def as_batch(recipe: Recipe, tensors: Sequence[Any], ragged: Callable[[Any, Any], Any]) -> Any:
+def as_batch(
+    recipe: Recipe,
+    outputs: Sequence[Output],
+    tensors: Sequence[Any],
+    ragged: Callable[[Any, Any], Any],
+) -> Any:
     """Nests the outputs as `features` asked. `ragged` joins values and their row splits."""
     values: dict[str, Any] = {}
-    for output, tensor in zip(outputs_of(recipe), tensors, strict=True):
+    for output, tensor in zip(outputs, tensors, strict=True):
         if output.kind is Kind.BOX_LABELS:
             tensor = {"boxes": values["boxes"], "labels": tensor}
         elif output.kind is Kind.ROW_SPLITS:
@@ -119,12 +129,12 @@ def _part_fields(recipe: Recipe, part: str, from_records: bool) -> Fields:
     return fields
 
 
-def _output_fields(recipe: Recipe, output: Output) -> Fields:
+def _output_fields(recipe: Recipe, output: Output, int32_on_host: bool) -> Fields:
     parts = recipe.parts
     item_bytes = 0 if output.dtype == "string" else np.dtype(output.dtype).itemsize
     if output.kind is Kind.ROW_SPLITS:  # It counts the items of its list.
         return {
-            **_output_fields(recipe, next(_feature_outputs(recipe, output.feature))),
+            **_output_fields(recipe, next(_feature_outputs(recipe, output.feature)), int32_on_host),
             "kind": output.kind,
             "on_host": True,
         }
@@ -138,18 +148,18 @@ def _output_fields(recipe: Recipe, output: Output) -> Fields:
             [] if is_pixels else [n for n in output.shape if n is not None], np.int64
         ),
         "ragged": output.ragged,
-        "on_host": output.on_host,
+        "on_host": output.on_host if int32_on_host else output.always_on_host,
     }
 
 
-def request_fields(recipe: Recipe, from_records: bool) -> Fields:
+def request_fields(recipe: Recipe, from_records: bool, int32_on_host: bool) -> Fields:
     """All of a request that says what a batch holds. `from_records` is for `interleave`."""
     targets = recipe.targets
     weighs_labels = targets.class_weight and not recipe.weighs_pixels
     return {
         "geometries": [recipe.geometry.fields(recipe.largest_size)] if recipe.has_pixels else [],
         "parts": [_part_fields(recipe, part, from_records) for part in recipe.parts],
-        "outputs": [_output_fields(recipe, output) for output in outputs_of(recipe)],
+        "outputs": [_output_fields(recipe, output, int32_on_host) for output in outputs_of(recipe)],
         "unbatched": recipe.batch_size is None,
         "class_ids": recipe.class_ids,
         "class_weights": weight_table(targets, recipe.classes) if weighs_labels else None,

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from liquid_tf.base import tf_compat
 from liquid_tf.base.errors import InputError, check_integer
-from liquid_tf.tfdata.devices import say_once
+from liquid_tf.loading.gpus import say_once
 from liquid_tf.tfdata.engine_ops import EngineOps
 from liquid_tf.tfdata.iterator import Delivery, GpuIterator, HostIterator
 from liquid_tf.tfdata.pipeline import Call, Pipeline

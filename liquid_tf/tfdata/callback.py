@@ -5,30 +5,47 @@ import time
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from liquid_tf.base import tf_compat
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import PathLike
+from liquid_tf.loading.loader import Loader
+from liquid_tf.loading.opening import Arguments
 from liquid_tf.tfdata import resume
-from liquid_tf.tfdata.batches import Batches
-from liquid_tf.tfdata.board import Board, sample_sheet
-from liquid_tf.tfdata.dataset import Distributed
-from liquid_tf.tfdata.figures import Figures, Job, StepClock, advise, has_cache, read_figures
+from liquid_tf.tfdata.resume import Part
+
+try:
+    from liquid_tf.tfdata.figures import Figures, Job, StepClock, advise, has_cache, read_figures
+except ModuleNotFoundError:  # The figures need TensorFlow, and resuming does not.
+    _HAS_FIGURES = False
+else:
+    _HAS_FIGURES = True
 
 # In seconds of training: for a point on the board, for advice, and for advice at the end of a fit.
 _POINT, _VERDICT, _LAST_VERDICT = 5.0, 15.0, 1.0
 
 
+def _board_module() -> Any:
+    """TensorFlow writes the board, so only `log_dir=` imports it."""
+    try:
+        from liquid_tf.tfdata import board
+    except ModuleNotFoundError as error:
+        raise InputError(f"log_dir= needs TensorFlow, which writes the figures: {error}.") from None
+    return board
+
+
+def sample_sheet(arguments: Arguments) -> Any:
+    return _board_module().sample_sheet(arguments)
+
+
 class Monitor:
     """Cuts one `fit` into stretches of time, whose figures go to the board and the advice."""
 
-    def __init__(
-        self, parts: list[Batches], model: keras.Model, board: Board | None, first_step: int
-    ) -> None:
+    def __init__(self, parts: list[Part], model: keras.Model, board: Any, first_step: int) -> None:
         self._parts, self._model, self._board, self._first_step = parts, model, board, first_step
-        self._opened, ops = parts[0].opened, parts[0].pipeline.ops
-        self._job = Job(self._opened.arguments, ops.records is None, ops.map_fn is not None)
+        self._opened = parts[0].opened
+        has_map_fn = not isinstance(parts[0], Loader) and parts[0].pipeline.ops.map_fn is not None
+        self._job = Job(self._opened.arguments, self._opened.reads, has_map_fn)
         sizes = [part.opened.recipe.batch_size or 0 for part in parts]
         self._clock = StepClock(model, sum(sizes))
         self._epoch_steps: int | None = None
@@ -77,7 +94,7 @@ class Monitor:
     def _step(self) -> int:
         return self._first_step + self._clock.steps
 
-    def _fills_cache(self, total: Figures) -> bool:
+    def _fills_cache(self, total: "Figures") -> bool:
         """Whether this is a cache's first pass, whose waits may never come again."""
         opened = self._opened
         return has_cache(opened.arguments.options) and total.examples < opened.order.length
@@ -93,7 +110,14 @@ class Monitor:
                 self._board.write_text("advice", advice, self._step)
 
 
-def _find_batches(dataset: Any) -> list[Batches]:
+def _find_batches(dataset: Any) -> list[Part]:
+    if isinstance(dataset, Loader):
+        return [dataset]
+    if (tf := tf_compat.imported_tensorflow()) is None:
+        return []
+    from liquid_tf.tfdata.batches import Batches
+    from liquid_tf.tfdata.dataset import Distributed
+
     if isinstance(dataset, Batches):
         return [dataset]
     if isinstance(dataset, Distributed):
@@ -117,7 +141,8 @@ class Callback(keras.callbacks.Callback):
         model.fit(train, epochs=10, callbacks=[backup, liquid_tf.Callback(train, "logs")])
 
     Args:
-        dataset: The dataset that `fit` is given, from `dataset`, `distribute` or `interleave`.
+        dataset: What `fit` is given: a `Loader`, or the result of `dataset`, `distribute` or
+            `interleave`.
         log_dir: The folder that TensorBoard reads. The figures go into its folder "input".
             Without it, a dataset that cannot resume, as with no `seed`, is refused.
     """
@@ -127,10 +152,11 @@ class Callback(keras.callbacks.Callback):
         self._parts = _find_batches(dataset)
         if not self._parts:
             raise InputError(
-                "Callback needs the dataset that fit is given, from liquid_tf.dataset, distribute "
-                f"or interleave, as in Callback(train, log_dir). It got a {type(dataset).__name__}."
+                "Callback needs the dataset that fit is given, from liquid_tf.dataset, distribute, "
+                "interleave or Loader, as in Callback(train, log_dir). It got a "
+                f"{type(dataset).__name__}."
             )
-        self._board = None if log_dir is None else Board(log_dir)
+        self._board = None if log_dir is None else _board_module().Board(log_dir)
         self._dataset_problem = resume.why_dataset_cannot_resume(dataset, self._parts)
         self._require(self._dataset_problem)
         self._problem: str | None = None
@@ -159,7 +185,9 @@ class Callback(keras.callbacks.Callback):
             resume.after_all_have_begun(self._tracker.begin_fit)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        if self._monitor is None:  # Only now is a backup sure to have been restored.
+        if (
+            self._monitor is None and _HAS_FIGURES
+        ):  # Only now is a backup sure to have been restored.
             if self._problem and tf_compat.restored_epoch(self.model) is not None:
                 logging.getLogger("liquid_tf").warning(
                     f"liquid_tf starts this epoch from its first batch. {self._problem}"
@@ -168,7 +196,8 @@ class Callback(keras.callbacks.Callback):
             self._monitor = Monitor(self._parts, self.model, self._board, step)
         if self._tracker:
             self._tracker.begin_epoch(epoch)
-        self._monitor.begin_epoch(self.params["steps"])
+        if self._monitor:
+            self._monitor.begin_epoch(self.params["steps"])
 
     # There is no on_train_batch_end, because Keras would then wait for the device at every step.
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:

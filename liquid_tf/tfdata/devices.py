@@ -1,22 +1,11 @@
-"""Chooses where batches are decoded."""
-
-import atexit
-import ctypes
-import functools
-import logging
+"""Chooses where a dataset's batches are decoded, among TensorFlow's devices."""
 
 import keras
 import tensorflow as tf
 
-from liquid_tf.base import native
 from liquid_tf.base.errors import InputError
-from liquid_tf.loading import kernels
-from liquid_tf.tfdata import selftest
-
-
-@functools.cache
-def say_once(message: str) -> None:
-    logging.getLogger("liquid_tf").warning(message)
+from liquid_tf.loading import selftest
+from liquid_tf.loading.gpus import load_kernels, say_once
 
 
 def gpu_number(device: str) -> int | None:
@@ -38,18 +27,16 @@ def gpu_number(device: str) -> int | None:
     return number
 
 
-@functools.cache
 def _load_kernels() -> str | None:
     """For all visible GPUs. Returns why they cannot decode, if they cannot."""
     details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
-    try:
-        for major, minor in {each.get("compute_capability", (0, 0)) for each in details}:
-            image = kernels.compiled(architecture := 10 * major + minor)
-            native.functions.liquid_add_kernels(architecture, image, ctypes.c_size_t(len(image)))
-    except kernels.CompileError as error:
-        return str(error)
-    atexit.register(native.functions.liquid_begin_exit)
-    return None
+    found = {each.get("compute_capability", (0, 0)) for each in details}
+    return next(filter(None, (load_kernels(10 * major + minor) for major, minor in found)), None)
+
+
+def proof() -> selftest.Proof:
+    gpus = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
+    return selftest.Proof(("liquid_tf.tfdata.proof", "gpu"), f"{tf.__version__} {list(gpus)}")
 
 
 def choose_gpu(device: str) -> int | None:
@@ -58,7 +45,7 @@ def choose_gpu(device: str) -> int | None:
     if device == "auto":
         if keras.backend.backend() != "tensorflow" or not tf.config.list_logical_devices("GPU"):
             return None
-        if problem := _load_kernels() or selftest.failure():
+        if problem := _load_kernels() or selftest.failure(proof()):
             say_once(f"liquid_tf decodes on the CPU. {problem}")
             return None
         return 0

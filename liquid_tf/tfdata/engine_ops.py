@@ -139,4 +139,4 @@ class EngineOps:
         def ragged(values: tf.Tensor, row_splits: tf.Tensor) -> tf.RaggedTensor:
             return tf.RaggedTensor.from_row_splits(values, row_splits, validate=False)
 
-        return as_batch(recipe, [found[output] for output in self._outputs], ragged)
+        return as_batch(recipe, self._outputs, [found[each] for each in self._outputs], ragged)

@@ -1,4 +1,4 @@
-"""Keeps a dataset in step with the epochs of Keras's `fit`, through a restart too."""
+"""Keeps a dataset or a `Loader` in step with the epochs of Keras's `fit`, through a restart too."""
 
 import inspect
 from collections.abc import Callable
@@ -6,12 +6,14 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from liquid_tf.base import tf_compat
-from liquid_tf.tfdata.batches import Batches
+from liquid_tf.loading.loader import Loader
 
 _ATTRIBUTE = "liquid_tf_position"
+_ENDLESS = -1  # As in tf.data.
+
+Part = Any  # A `Loader`, or a `Batches`, which cannot be imported without TensorFlow.
 
 
 class Position(keras.layers.Layer):
@@ -58,20 +60,33 @@ def after_all_have_begun(action: Callable[[], None]) -> None:
     callbacks.append(keras.callbacks.LambdaCallback(on_train_begin=last))
 
 
-def _whole_pass(part: Batches) -> int:
+def _whole_pass(part: Part) -> int:
+    if isinstance(part, Loader):
+        return len(part) if part.opened.arguments.epochs else _ENDLESS
     return part.pipeline.count_of(())
 
 
-def why_dataset_cannot_resume(dataset: Any, parts: list[Batches]) -> str | None:
+def _move(part: Part, passes: int, skip: int) -> None:
+    epoch = passes * int(part.opened.arguments.epochs or 1)
+    if isinstance(part, Loader):
+        part.load_state_dict({**part.state_dict(), "epoch": epoch, "step": skip, "retry": 0})
+    else:
+        part.pipeline.ops.cursor.move(epoch, skip)
+
+
+def why_dataset_cannot_resume(dataset: Any, parts: list[Part]) -> str | None:
     """Why no `fit` of `dataset`, which is made of `parts`, can resume."""
-    if any(each.pipeline.ops.records is not None or each.opened.lacks_seed for each in parts):
+    if any(not each.opened.reads or each.opened.lacks_seed for each in parts):
         return (
-            "To resume, Callback needs the result of liquid_tf.dataset or liquid_tf.distribute, "
+            "To resume, Callback needs the result of liquid_tf.dataset, distribute or Loader, "
             "with seed= so that a restarted process has the same order."
         )
+    if isinstance(dataset, Loader):
+        return None
     if any(each.pipeline.fixed_epoch is not None for each in parts):
         return "Callback cannot resume the result of epoch(). Pass the dataset itself."
-    if isinstance(dataset, tf.data.Dataset) and int(dataset.cardinality()) != _whole_pass(parts[0]):
+    is_plain = isinstance(dataset, tf_compat.imported_tensorflow().data.Dataset)
+    if is_plain and int(dataset.cardinality()) != _whole_pass(parts[0]):
         return (
             "Callback cannot resume a dataset whose length was changed, as by repeat or take. "
             "Pass epochs= to liquid_tf.dataset instead."
@@ -79,8 +94,8 @@ def why_dataset_cannot_resume(dataset: Any, parts: list[Batches]) -> str | None:
     return None
 
 
-def why_fit_cannot_resume(parts: list[Batches], steps: int | None) -> str | None:
-    if steps is None or _whole_pass(parts[0]) not in (steps, tf.data.INFINITE_CARDINALITY):
+def why_fit_cannot_resume(parts: list[Part], steps: int | None) -> str | None:
+    if steps is None or _whole_pass(parts[0]) not in (steps, _ENDLESS):
         return (
             "To resume, Callback needs each epoch of fit to be one pass over the dataset, or else "
             "dataset(epochs=None) with fit(steps_per_epoch=)."
@@ -92,11 +107,11 @@ class ResumeTracker:
     """Moves the cursors of `parts` for one `fit`, of `epochs` with `steps` each."""
 
     def __init__(
-        self, parts: list[Batches], model: keras.Model, position: Position, epochs: int, steps: int
+        self, parts: list[Part], model: keras.Model, position: Position, epochs: int, steps: int
     ) -> None:
         self._parts, self._model, self._position = parts, model, position
         self._steps, self._last = steps, epochs * steps
-        self._endless = _whole_pass(parts[0]) == tf.data.INFINITE_CARDINALITY
+        self._endless = _whole_pass(parts[0]) == _ENDLESS
         self._restored = 0  # The batches that were trained on before a restart.
         self._epoch_start: int | None = None  # The position of this epoch's first batch.
         self._epoch_end = 0
@@ -114,7 +129,7 @@ class ResumeTracker:
 
     def _move(self, passes: int, skip: int) -> None:
         for part in self._parts:
-            part.pipeline.ops.cursor.move(passes * (part.pipeline.epochs or 1), skip)
+            _move(part, passes, skip)
 
     def begin_epoch(self, epoch: int) -> None:
         if self._endless and self._epoch_start is not None:

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from liquid_tf.tfdata import devices
+from liquid_tf.loading import gpus, kernels, selftest
 
 if "LIQUID_TF_STAND_IN_GPU" not in os.environ:
     pytest.exit("These tests need the stand-in driver. Run `make test-gpu`.")
@@ -26,6 +26,13 @@ class Driver:
     def hold_training(self, held):
         self._library.stand_in_hold_training(held)
 
+    def record_contexts(self, can):
+        self._library.stand_in_record_contexts(can)
+
+    def device_bytes(self):
+        self._library.stand_in_device_bytes.restype = ctypes.c_int64
+        return self._library.stand_in_device_bytes()
+
     def set_speed(self, seconds_a_block=1e-8, bytes_a_second=50e9):
         self._library.stand_in_set_speed(*map(ctypes.c_double, (seconds_a_block, bytes_a_second)))
 
@@ -34,12 +41,27 @@ class Driver:
 def driver():
     yield (own := Driver())
     own.hold_training(False)
+    own.record_contexts(True)
     own.set_speed()
 
 
 @pytest.fixture
 def notices(caplog):
     """What liquid_tf has said in this test."""
-    devices.say_once.cache_clear()
+    gpus.say_once.cache_clear()
     caplog.set_level(logging.WARNING, "liquid_tf")
     return lambda: [record.getMessage() for record in caplog.records if record.name == "liquid_tf"]
+
+
+@pytest.fixture
+def new_process(monkeypatch):
+    """Forgets what this process has found out."""
+
+    def forget():
+        for cached in (gpus.load_kernels, selftest.failure, gpus.say_once, kernels._nvrtc):
+            cached.cache_clear()
+
+    forget()
+    yield forget
+    monkeypatch.undo()
+    forget()

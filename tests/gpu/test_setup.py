@@ -8,23 +8,9 @@ import tensorflow as tf
 from support import batches, capture, totals
 
 import liquid_tf
-from liquid_tf.loading import kernels
-from liquid_tf.tfdata import devices, selftest
+from liquid_tf.loading import kernels, selftest
+from liquid_tf.tfdata import devices
 from liquid_tf.tfdata.figures import StepClock, read_figures
-
-
-@pytest.fixture
-def new_process(monkeypatch):
-    """Forgets what this process has found out."""
-
-    def forget():
-        for cached in (devices._load_kernels, selftest.failure, devices.say_once, kernels._nvrtc):
-            cached.cache_clear()
-
-    forget()
-    yield forget
-    monkeypatch.undo()
-    forget()
 
 
 def test_without_nvrtc_auto_says_so_once_and_gpu_is_an_error(
@@ -53,9 +39,9 @@ def test_auto_takes_the_gpu_only_after_a_proof_and_remembers_it_by_driver(
     new_process, monkeypatch, tmp_path
 ):
     verdicts = [("wrong pixels", True), ("no room", False), (None, True)]
-    monkeypatch.setattr(selftest, "run_proof", lambda device: verdicts.pop(0))
+    monkeypatch.setattr(selftest, "run_proof", lambda proof: verdicts.pop(0))
     monkeypatch.setattr(kernels, "compiled", lambda _: b"")
-    monkeypatch.setattr(devices.native.functions, "liquid_add_kernels", lambda *_: None)
+    monkeypatch.setattr(selftest.native.functions, "liquid_add_kernels", lambda *_: None)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
 
     def choose(driver):
@@ -69,7 +55,7 @@ def test_auto_takes_the_gpu_only_after_a_proof_and_remembers_it_by_driver(
 
 
 def test_the_proof_has_passed():
-    assert selftest.failure() is None
+    assert selftest.failure(devices.proof()) is None
 
 
 def test_numpy_batches_are_decoded_on_the_cpu(numbered, notices):

@@ -120,6 +120,16 @@ def start(*arguments, **environment):
     return subprocess.Popen(command, env=environment, stdout=pipe, stderr=pipe, text=True)
 
 
+def without_tensorflow(folder):
+    """An environment for `run`, in which importing TensorFlow fails as if it were not installed."""
+    (folder / "site").mkdir()
+    (folder / "site/sitecustomize.py").write_text("import sys; sys.modules['tensorflow'] = None")
+    return {
+        "PYTHONPATH": os.pathsep.join([str(folder / "site"), str(ROOT)]),
+        "JAX_PLATFORMS": "cpu",
+    }
+
+
 def finish(process, status=0):
     try:
         out, errors = process.communicate(timeout=180)

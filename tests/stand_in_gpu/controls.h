@@ -15,6 +15,12 @@ void stand_in_count(StandInCounts* counts);
 // While training is held, its work does not run, and whatever waits for that blocks.
 void stand_in_hold_training(bool held);
 
+// Without it, the driver is one from before CUDA 12.5, in that cuCtxRecordEvent fails.
+void stand_in_record_contexts(bool can);
+
+// What is allocated on both GPUs.
+int64_t stand_in_device_bytes();
+
 // Sets the time that events report. No work really takes longer.
 void stand_in_set_speed(double seconds_a_block, double bytes_a_second);
 }

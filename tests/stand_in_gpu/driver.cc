@@ -22,6 +22,7 @@
 namespace {
 
 constexpr int kOk = 0, kInvalidValue = 1, kInvalidContext = 201, kNotFound = 500;
+constexpr int kNotSupported = 801;
 constexpr int kHighestPriority = -5;
 constexpr size_t kMemoryBytes = size_t{6} << 30;
 
@@ -74,8 +75,10 @@ struct Allocation {
 
 struct State {
   std::deque<Stream> streams{{&devices[0], false}, {&devices[1], false}};  // First the defaults.
+  std::deque<Stream> joined;                                               // For cuCtxRecordEvent.
   std::map<const char*, Allocation> allocations;
   StandInCounts counts{};
+  bool records_contexts = true;
   double seconds_a_block = 1e-8, bytes_a_second = 50e9;
 }& state = *new State;
 
@@ -162,6 +165,18 @@ void stand_in_hold_training(bool held) {
 void stand_in_set_speed(double seconds_a_block, double bytes_a_second) {
   LOCK;
   state.seconds_a_block = seconds_a_block, state.bytes_a_second = bytes_a_second;
+}
+
+void stand_in_record_contexts(bool can) {
+  LOCK;
+  state.records_contexts = can;
+}
+
+int64_t stand_in_device_bytes() {
+  LOCK;
+  int64_t bytes = 0;
+  for (const auto& [_, each] : state.allocations) bytes += each.device ? each.size : 0;
+  return bytes;
 }
 
 // Devices and contexts.
@@ -270,6 +285,17 @@ int cuEventRecord(Event* event, Stream* given) {
   const Event mark = *event = std::make_shared<Mark>(Mark{&stream, stream.end() + 1});
   stream.work.push_back([mark] { mark->seconds = mark->stream->seconds; });
   return kOk;
+}
+// The event belongs to a stream of its own, which waits for all of the context's others.
+int cuCtxRecordEvent(Device* context, Event* event) {
+  LOCK;
+  if (!state.records_contexts) return kNotSupported;
+  Stream& joined = state.joined.emplace_back(Stream{context, true});
+  for (Stream& stream : state.streams) {
+    if (stream.device != context) continue;
+    joined.work.push_back([&stream, end = stream.end()] { stream.RunUpTo(end); });
+  }
+  return cuEventRecord(event, &joined);
 }
 int cuStreamWaitEvent(Stream* stream, Event* event, unsigned) {
   LOCK;

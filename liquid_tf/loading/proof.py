@@ -1,0 +1,81 @@
+"""`python -m liquid_tf.loading.proof FRAMEWORK DEVICE`: runs `Loader` there, against the CPU's."""
+
+import copy
+import io
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from liquid_tf.loading import selftest
+from liquid_tf.loading.frameworks import framework_of
+from liquid_tf.loading.loader import Loader, choose_gpu
+from liquid_tf.loading.options import Targets
+from liquid_tf.writing.writer import Writer
+
+_RECIPES: list[dict[str, Any]] = [
+    {"image_size": (128, 192), "crop": "random", "features": ("image", "label")},
+    {"image_size": (50, 70), "crop": "random_resized", "flip": True, "remainder": "pad"},
+    {
+        "image_size": (33, 45),
+        "crop": "letterbox",
+        "antialias": True,
+        "targets": Targets(class_map={1: 2}, class_weight={2: 3.0}),
+    },
+]
+
+
+def _write(folder: Path, channels: int, dtype: str) -> None:
+    random = np.random.RandomState(0)
+    with Writer(folder, mix="source:0.1,dense:0.4,packed:0.4,raw:0.1") as writer:
+        for label in range(22):
+            height, width = random.randint(70, 260, size=2)
+            steps = random.randint(-label, label + 1, (height, width, channels))
+            image: Any = steps.cumsum(axis=label % 2).astype(dtype)
+            if dtype == "uint8":
+                file = io.BytesIO()
+                Image.fromarray(image).save(file, "PNG")
+                image = file.getvalue()
+            mask = (np.indices((height, width)).sum(axis=0) // 40).astype(np.uint8)
+            writer.write(image, label=label, mask=mask)
+
+
+def cases() -> Iterator[dict[str, Any]]:
+    """Arguments that reach every kernel, with datasets that last until the next is given."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for channels, dtype in ((3, "uint8"), (5, "uint16")):
+            _write(folder := Path(scratch, dtype), channels, dtype)
+            for recipe in _RECIPES:
+                yield {"path": folder, "batch_size": 8, "seed": 1, **recipe}
+
+
+def _compare(framework: str, device: str, case: dict[str, Any]) -> None:
+    shared = {**case, "shard": (0, 1), "epochs": 2}
+    actual = Loader(framework=framework, device=device, **shared)
+    # Each copy is only queued when its batch is dropped, as a training step would be.
+    copies = [copy.deepcopy(batch) for batch in actual]
+    for wanted, got in zip(Loader(device="cpu", **shared), copies, strict=True):
+        for a, b in zip(wanted, got, strict=True):
+            if framework == "torch":
+                b = b.cpu().movedim(1, -1) if b.ndim == 4 else b.cpu()
+            if not np.array_equal(a, b):
+                sys.exit(f"The batches of {device} differ from the CPU's, with {case}.")
+    if actual.opened.engine.totals().images_on_gpu == 0:
+        sys.exit(f"{device} decoded nothing. It may be out of memory.")
+
+
+def main(framework: str, device: str) -> None:
+    for case in cases():
+        _compare(framework, device, case)
+    own = framework_of(framework)
+    if (gpu := choose_gpu(own, device).decodes) is not None:
+        selftest.remember(selftest.proof_for_loader(own, gpu), None)
+    print(selftest.PASSED)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
