@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import imagecodecs
@@ -30,6 +31,7 @@ FORMAT_NAMES = "JPEG, PNG, BMP, GIF, WebP or TIFF"
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF")
 _MAGIC = re.compile(rb"(?s)\xff\xd8\xff|\x89PNG|BM.{13}\0\0\0|GIF8[79]a|RIFF....WEBP")
 _HEAD = 32
+_MOST_MASK_COLOURS = 64
 
 
 def is_image(head: bytes) -> bool:
@@ -72,7 +74,8 @@ def pillow_header(image: Any) -> ImageHeader:
     if image.format == "TIFF":  # Pillow gives the upright size, in some versions.
         height, width = (image.tag_v2[tag] for tag in (257, 256))
     orientation = 1 if image.format == "PNG" else pillow_orientation(image)
-    return ImageHeader(channels, "uint8", height, width, orientation)
+    palette = bytes(image.palette.palette) if image.mode == "P" else image.mode.encode()
+    return ImageHeader(channels, "uint8", height, width, orientation, palette)
 
 
 def own_header(file: BinaryIO, name: str) -> ImageHeader | None:
@@ -114,10 +117,22 @@ def probe(source: Any, name: str, thorough: bool = False) -> ImageHeader:
             data = fast_decode.PNG + f.read()
             if not fast_decode.png_is_bare(data):
                 orientation = pillow_orientation(pillow_image(io.BytesIO(data)))
-                return ImageHeader(
-                    header.channels, header.dtype, header.height, header.width, orientation
-                )
+                return replace(header, orientation=orientation)
         return header
+
+
+def is_lossy(start: bytes) -> bool:
+    """Whether a file that starts with these bytes is a JPEG or a lossy WebP."""
+    return start.startswith(fast_decode.JPEG) or start[8:16] == b"WEBPVP8 "
+
+
+def probe_mask(source: Any, name: str) -> ImageHeader:
+    """As `probe`, but also says whether the file is lossy."""
+    with naming(name), io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as f:
+        lossy = is_lossy(f.read(_HEAD))
+        f.seek(0)
+        header = within_limits(own_header(f, name) or pillow_header(pillow_image(f)), name)
+        return replace(header, lossy=lossy)
 
 
 _UNDOING = {6: 8, 8: 6}  # Every other orientation undoes itself.
@@ -194,3 +209,32 @@ def read_mask(data: bytes, name: str, exif: bool = True) -> np.ndarray:
     if ids.shape[2] in (2, 4) and np.ptp(ids[..., -1]) > 0:
         raise InputError(f"{name} has uneven transparency, so its class ids are unclear.")
     return Decoded(ids[..., :1], own.orientation if exif else 1).upright()
+
+
+def mask_colours(data: bytes, name: str) -> dict[int, tuple[int, ...]]:
+    """The colour in which a viewer shows each id that a mask uses."""
+    ids, places = np.unique(read_mask(data, name, exif=False), return_index=True)
+    colours = read_image(data, 3, name, exif=False).stored.reshape(-1, 3)[places]
+    return dict(zip(ids.tolist(), map(tuple, colours.tolist()), strict=True))
+
+
+def looks_like_mask(data: bytes) -> bool:
+    """Whether nearly all pixels have one of a few colours, as no photograph does."""
+    pixels = np.ascontiguousarray(read_image(data, 3, "", dtype="uint8").stored)
+    if is_lossy(data):  # Noise blurs the colours, so only black and white can be recognised.
+        extremes = np.mean(pixels.max(axis=2) < 32), np.mean(pixels.min(axis=2) > 223)
+        return bool(min(extremes) > 0.005 and sum(extremes) > 0.98)
+    counts = [count for count, _ in Image.fromarray(pixels).getcolors(_MOST_MASK_COLOURS) or ()]
+    return len(counts) > 1 and bool(np.median(counts) > 3)  # Smoothed edges have rare colours.
+
+
+def is_drawn_in_alpha(data: bytes, name: str) -> bool:
+    """Whether dropping alpha would erase the image: what shows has the colour of what is hidden."""
+    pixels = read_image(data, 4, name, dtype="uint8").stored
+    colours, alpha = pixels[..., :3], pixels[..., 3]
+    low, high = int(alpha.min()), int(alpha.max())
+    if high - low < 64:
+        return False
+    shown = alpha > (low + high) // 2
+    ground = np.median(colours[~shown], axis=0).astype(np.int16)
+    return bool(np.mean(np.abs(colours[shown] - ground).max(axis=1) <= 8) > 0.9)

@@ -1,7 +1,7 @@
 """Arrays of pixels: their limits, and exact changes of orientation, channels and depth."""
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,6 +20,9 @@ class ImageHeader:
     height: int = 0  # As the file lays it out.
     width: int = 0
     orientation: int = 1
+    # Equal for masks in which one id shows as one colour. Empty where ids are grey levels.
+    palette: bytes = field(default=b"", compare=False)
+    lossy: bool = field(default=False, compare=False)
 
     def size(self, exif: bool) -> tuple[int, int]:
         turned = exif and self.orientation >= 5

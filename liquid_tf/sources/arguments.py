@@ -11,7 +11,7 @@ from liquid_tf.base.errors import InputError, check_integer
 from liquid_tf.base.native import MAX_CHANNELS
 from liquid_tf.base.paths import locate
 from liquid_tf.base.tf_compat import untensored
-from liquid_tf.images.files import probe
+from liquid_tf.images.files import probe, probe_mask
 from liquid_tf.images.pixels import ImageHeader, check_limits, narrowed
 from liquid_tf.storage.schema import ImageLike
 
@@ -23,6 +23,11 @@ def plain(value: Any) -> Any:
     """A tensor or a NumPy scalar as Python's own number, bytes or array."""
     value = untensored(value)
     return value.item() if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 else value
+
+
+def _called(name: str) -> str:
+    """An example that was given no name is known by its number."""
+    return f"example {name}" if name.isdigit() else name
 
 
 def _image_like(value: Any, name: str) -> ImageLike:
@@ -47,6 +52,7 @@ def _probe(file: ImageLike, name: str) -> ImageHeader:
 
 
 def as_image(value: Any, name: str) -> tuple[ImageLike, ImageHeader]:
+    name = f"The image of {_called(name)}" if name.isdigit() else name
     if isinstance(value, Image.Image) and value.mode not in ("L", "LA", "RGB", "RGBA", "I;16"):
         raise InputError(f'{name} is in Pillow\'s mode {value.mode}. Pass it as .convert("RGB").')
     image = _image_like(value, name)
@@ -61,21 +67,30 @@ def as_image(value: Any, name: str) -> tuple[ImageLike, ImageHeader]:
 
 
 def as_mask(value: Any, name: str) -> tuple[ImageLike, str]:
-    """The mask, and the type that holds any mask like it."""
-    name = f"The mask of {name}"
+    """The mask, and the type to store it in, which decides its default ignore value.
+
+    The width of an array such as int64 says nothing about its ids, so those decide.
+    """
+    name = f"The mask of {_called(name)}"
     mask = _image_like(value, name)
     if not isinstance(mask, np.ndarray):
-        return mask, _probe(mask, name).dtype
+        header = probe_mask(mask, name if isinstance(mask, bytes) else str(mask))
+        if header.lossy:
+            raise InputError(
+                f"{name} is a JPEG or a lossy WebP, whose noise would become classes. "
+                "Give a PNG or an array."
+            )
+        return mask, header.dtype
     if mask.dtype.kind not in "bui" or mask.shape[2] != 1:
         raise InputError(
             f"{name} must hold one integer class id a pixel, but is {mask.dtype} {mask.shape}."
         )
-    dtype = "uint8" if mask.itemsize == 1 else "uint16"
+    dtype = "uint16" if mask.dtype.name == "uint16" or mask.max() > 255 else "uint8"
     return narrowed(mask.astype(np.uint8) if mask.dtype == bool else mask, dtype, name), dtype
 
 
 def as_label(value: Any, class_names: list[str] | None, name: str) -> int:
-    value = plain(value)
+    value, name = plain(value), _called(name)
     value = value.decode() if isinstance(value, bytes) else value
     if isinstance(value, str):
         if value not in (class_names or ()):
@@ -91,6 +106,7 @@ def as_boxes(
     value: Any, class_names: list[str] | None, name: str
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """An example's `boxes` and `iscrowd`."""
+    name = _called(name)
     form = '{"boxes": [[x0, y0, x1, y1], ...], "labels": [...]}'
     if not isinstance(value, Mapping) or set(value) - {"iscrowd"} != {"boxes", "labels"}:
         raise InputError(

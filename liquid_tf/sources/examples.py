@@ -4,24 +4,26 @@ import unicodedata
 import zlib
 from array import array
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
 from liquid_tf.base.errors import InputError
-from liquid_tf.images.files import probe
+from liquid_tf.images.files import is_drawn_in_alpha, mask_colours, probe, probe_mask
 from liquid_tf.images.pixels import ImageHeader
 from liquid_tf.sources import names
-from liquid_tf.sources.files import MOST_FILE_BYTES
-from liquid_tf.sources.listing import Entry, InputOptions, Listing
+from liquid_tf.sources.files import MOST_FILE_BYTES, File
+from liquid_tf.sources.listing import HIDDEN_LABEL, Entry, InputOptions, Listing
+from liquid_tf.sources.tree import mapped
 from liquid_tf.storage.schema import Example
 
 # Without names, the classes are named by their numbers. Labels past this are not classes.
 MOST_UNNAMED_CLASSES = 2**20
+_MOST_LISTED = 12  # Fields in one note.
 
 
 def distinct_names(by_id: dict[int, str]) -> list[str]:
@@ -37,7 +39,7 @@ class Classes:
         self._highest = -1
         self._listed: dict[str, int] = {}
 
-    def number(self, label: int | str, owner: str) -> int:
+    def number(self, label: Any, owner: str) -> int:
         label = names.tidy(label) if isinstance(label, str) else label
         if isinstance(label, str) and (listed := self._listing.class_names):
             self._listed = self._listed or {names.tidy(name): i for i, name in enumerate(listed)}
@@ -84,7 +86,7 @@ class Classes:
 class _Measured(NamedTuple):
     entry: Entry
     header: ImageHeader
-    mask_dtype: str | None
+    mask_header: ImageHeader | None
     stats: tuple[int, ...]  # The image's size comes first.
     corners: np.ndarray | None
     clipped: int
@@ -97,9 +99,9 @@ def _rotation_hint(header: ImageHeader, other: tuple[float, float], exif: bool) 
     return hint if other == header.size(not exif) else ""
 
 
-def _mask_dtype(entry: Entry, header: ImageHeader, exif: bool) -> str:
+def _mask_header(entry: Entry, header: ImageHeader, exif: bool) -> ImageHeader:
     name = str(entry.mask)
-    mask = probe(entry.mask, name)
+    mask = first = probe_mask(entry.mask, name)
     if mask.size(exif) != header.size(exif):
         header = probe(entry.image, str(entry.image), thorough=True)
         mask = probe(entry.mask, name, thorough=True)
@@ -109,7 +111,7 @@ def _mask_dtype(entry: Entry, header: ImageHeader, exif: bool) -> str:
             f"{name} has {own[0]}x{own[1]} pixels, but its image has {wanted[0]}x{wanted[1]}."
             + _rotation_hint(header, own, exif)
         )
-    return mask.dtype
+    return first
 
 
 def _measure(entry: Entry, options: InputOptions) -> _Measured:
@@ -124,11 +126,18 @@ def _measure(entry: Entry, options: InputOptions) -> _Measured:
             f"{entry.stated_size[2]} gives a height of {stated[0]:g} and a width of {stated[1]:g}, "
             f"but {name} has {height} and {width}.{_rotation_hint(header, stated, exif)}"
         )
-    mask_dtype = None
+    boxes, mask_header = entry.boxes, None
+    if entry.ignores_exif and exif and header.orientation != 1:
+        if entry.mask:
+            raise InputError(
+                f"{name} has an EXIF rotation, which TensorFlow does not apply, so its mask may "
+                "not fit it once it is upright. Pass exif=False to keep both as they are stored."
+            )
+        boxes = boxes and boxes.turned(header.orientation)
     if entry.mask:
-        mask_dtype, stats = _mask_dtype(entry, header, exif), stats + entry.mask.stat()
-    corners, clipped = entry.boxes.in_pixels(height, width) if entry.boxes else (None, 0)
-    return _Measured(entry, header, mask_dtype, stats, corners, clipped)
+        mask_header, stats = _mask_header(entry, header, exif), stats + entry.mask.stat()
+    corners, clipped = boxes.in_pixels(height, width) if boxes else (None, 0)
+    return _Measured(entry, header, mask_header, stats, corners, clipped)
 
 
 def _example(measured: _Measured, classes: Classes) -> Example:
@@ -138,22 +147,91 @@ def _example(measured: _Measured, classes: Classes) -> Example:
         boxes[:, :4] = measured.corners
         boxes[:, 4] = [classes.number(label, entry.name) for label in entry.boxes.labels]
         iscrowd = None if entry.boxes.iscrowd is None else np.array(entry.boxes.iscrowd, bool)
-    label = None if entry.label is None else classes.number(entry.label, entry.name)
+    label = None if entry.label in (None, HIDDEN_LABEL) else classes.number(entry.label, entry.name)
     targets = (label, entry.mask, boxes, entry.weight, iscrowd, entry.features)
-    return Example(entry.name, entry.image, entry.split, *targets)
+    return Example(entry.name, entry.image, entry.split or "train", *targets)
+
+
+def _keep(listing: Listing, kept: list[bool]) -> None:
+    listing.examples = list(compress(listing.examples, kept))
+    listing.sizes = listing.sizes[np.array(kept, bool)]
+
+
+def _drop_hidden_splits(listing: Listing, hidden: Counter[str]) -> None:
+    """Leaves out a test split whose labels are all hidden, as a dataset's examples all have one."""
+    totals = Counter(example.split for example in listing.examples)
+    if all(example.label is None for example in listing.examples):
+        return
+    splits = [
+        split
+        for split, count in hidden.items()
+        if count == totals[split] and names.split_kind(split) not in ("train", "val")
+    ]
+    for split in splits:
+        listing.notes.append(
+            f"Left out the {totals[split]} images of the split {split}, which has no labels. To "
+            "predict on them, convert that split alone."
+        )
+    if splits:
+        _keep(listing, [example.split not in splits for example in listing.examples])
 
 
 def _drop_incomplete(listing: Listing) -> None:
     """All examples have the same targets, so one that lacks what another has is invalid."""
     for target in ("label", "mask", "boxes"):
-        examples = listing.examples
-        has = np.array([getattr(example, target) is not None for example in examples], bool)
-        if has.any() and not has.all():
-            model = examples[has.argmax()].name
-            for lacking in compress(examples, ~has):
-                message = f"{lacking.image!s} has no {target}, though {model} has."
-                listing.reject(lacking.name, message)
-            listing.examples, listing.sizes = list(compress(examples, has)), listing.sizes[has]
+        has = [getattr(example, target) is not None for example in listing.examples]
+        if any(has) and not all(has):
+            model = listing.examples[has.index(True)].name
+            for example in compress(listing.examples, (not each for each in has)):
+                listing.reject(
+                    example.name, f"{example.image!s} has no {target}, though {model} has."
+                )
+            _keep(listing, has)
+
+
+def _drop_drawings(listing: Listing, with_alpha: list[Entry], remote: bool) -> None:
+    """Rejects the images that would be blank without their alpha channel."""
+
+    def check(entry: Entry) -> File:
+        if is_drawn_in_alpha(entry.image.read_bytes(), str(entry.image)):
+            raise InputError(
+                f"{entry.image} is drawn in its alpha channel, which the other images lack, and "
+                "would be blank without it. Pass channels=4 to keep alpha, or give it a "
+                "background."
+            )
+        return entry.image
+
+    rejected = {entry.image for entry in with_alpha} - set(
+        listing.read_each(check, with_alpha, remote)
+    )
+    if rejected:
+        _keep(listing, [example.image not in rejected for example in listing.examples])
+
+
+def _check_mask_colours(listing: Listing, remote: bool) -> None:
+    """Where masks have different palettes, each colour must still have one id in all of them."""
+
+    def read(mask: Any) -> tuple[str, bytes, dict[int, tuple[int, ...]]]:
+        try:
+            data, name = mask.read_bytes(), str(mask)
+            return name, probe_mask(data, name).palette, mask_colours(data, name)
+        except InputError:  # It is reported with the other invalid files, when it is stored.
+            return "", b"", {}
+
+    first: dict[object, tuple[str, bytes, int, tuple[int, ...]]] = {}  # By colour, and by id.
+    for name, palette, colours in mapped(
+        read, (e.mask for e in listing.examples if e.mask), remote
+    ):
+        for id, colour in colours.items():
+            # A grey level is an id, whichever colour a palette shows that id in.
+            for key in (colour, id) if len(palette) > 4 else (colour,):
+                other, other_palette, *known = first.setdefault(key, (name, palette, id, colour))
+                if known != [id, colour] and other_palette != palette:
+                    raise InputError(
+                        f"{name} has the id {id} in the colour {colour}, but {other} has the id "
+                        f"{known[0]} in {known[1]}. Say which colour is which class with the "
+                        "option color_map."
+                    )
 
 
 def _choose_pixel_type(
@@ -179,31 +257,81 @@ def _choose_pixel_type(
         )
 
 
+@dataclass
+class _Tally:
+    """What the headers and the annotations of all examples add up to."""
+
+    sizes: array = field(default_factory=lambda: array("q"))
+    channels: Counter[int] = field(default_factory=Counter)
+    first: dict[int | str, str] = field(default_factory=dict)  # By channel count, and by dtype.
+    with_alpha: list[Entry] = field(default_factory=list)
+    palettes: set[int] = field(default_factory=set)  # The checksums of the masks' palettes.
+    hidden_labels: Counter[str] = field(default_factory=Counter)  # By split.
+    unread: Counter[str] = field(default_factory=Counter)
+    clipped: int = 0
+    empty_boxes: int = 0
+
+    def add(self, measured: _Measured, exif: bool) -> None:
+        entry, header, corners = measured.entry, measured.header, measured.corners
+        self.sizes.extend((*header.size(exif), measured.stats[0]))
+        self.channels[header.channels] += 1
+        for key in (header.channels, header.dtype):
+            if key not in self.first:
+                self.first[key] = str(entry.image)
+        if header.channels in (2, 4):
+            self.with_alpha.append(Entry(entry.name, entry.image))
+        if measured.mask_header:
+            self.palettes.add(zlib.crc32(measured.mask_header.palette))
+        if entry.label == HIDDEN_LABEL:
+            self.hidden_labels[entry.split or "train"] += 1
+        if corners is not None:
+            self.clipped += measured.clipped
+            self.empty_boxes += int((corners[:, 2:] == corners[:, :2]).any(axis=1).sum())
+        if entry.unread:
+            self.unread.update(entry.unread)
+
+    def notes(self) -> Iterator[str]:
+        if self.unread:
+            counts = sorted(self.unread.items(), key=lambda item: (-item[1], item[0]))
+            listed = ", ".join(f"{name} ({count})" for name, count in counts[:_MOST_LISTED])
+            others = f", and {len(counts) - _MOST_LISTED} more" if counts[_MOST_LISTED:] else ""
+            yield f"Left out annotation fields that we do not read: {listed}{others}."
+        if self.empty_boxes:
+            yield f"{self.empty_boxes} boxes have no area, so the loader leaves them out."
+        if self.clipped:
+            yield f"Clipped {self.clipped} boxes that reached slightly outside their images."
+
+
 def add_examples(
     listing: Listing, entries: Iterable[Entry], options: InputOptions, remote: bool, verbose: bool
 ) -> None:
-    classes, sizes, clipped = Classes(listing), array("q"), 0
-    counts, first = Counter[int](), dict[int | str, str]()
+    classes, tally = Classes(listing), _Tally()
     results = listing.read_each(lambda entry: _measure(entry, options), entries, remote)
     for each in tqdm(results, "reading headers", unit=" images", delay=1, disable=not verbose):
+        if each.mask_header and each.mask_header.lossy and not options.color_map:
+            raise InputError(
+                f"{each.entry.mask} is a JPEG or a lossy WebP, whose noise would become classes. "
+                "Give the colours of the classes with the option color_map, such as "
+                '{"background": (0, 0, 0), "object": (255, 255, 255)}. Each pixel then gets the '
+                "nearest."
+            )
         try:
             listing.examples.append(_example(each, classes))
         except InputError as error:
             listing.reject(each.entry.name, str(error))
             continue
-        sizes.extend((*each.header.size(options.exif), each.stats[0]))
-        counts[each.header.channels] += 1
-        if each.header.channels not in first or each.header.dtype not in first:
-            first.setdefault(each.header.channels, str(each.entry.image))
-            first.setdefault(each.header.dtype, str(each.entry.image))
-        if each.mask_dtype and listing.mask_dtype != "uint16":
-            listing.mask_dtype = each.mask_dtype
+        tally.add(each, options.exif)
+        if each.mask_header and listing.mask_dtype != "uint16":
+            listing.mask_dtype = each.mask_header.dtype
         listing.stamp = zlib.crc32(repr(each.stats).encode(), listing.stamp)
-        clipped += each.clipped
-    listing.sizes = np.array(sizes, np.int64).reshape(-1, 3)
+    listing.sizes = np.array(tally.sizes, np.int64).reshape(-1, 3)
     listing.total = listing.total or len(listing.examples)
     classes.finish()
+    _drop_hidden_splits(listing, tally.hidden_labels)
     _drop_incomplete(listing)
-    _choose_pixel_type(listing, options, counts, first)
-    if clipped:
-        listing.notes.append(f"Clipped {clipped} boxes that reached slightly outside their images.")
+    _choose_pixel_type(listing, options, tally.channels, tally.first)
+    if not options.channels and len(tally.channels) > 1:
+        _drop_drawings(listing, tally.with_alpha, remote)
+    if len(tally.palettes) > 1 and not options.color_map:
+        _check_mask_colours(listing, remote)
+    listing.notes += tally.notes()

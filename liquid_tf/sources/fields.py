@@ -20,8 +20,9 @@ from liquid_tf.base.urls import redact
 from liquid_tf.images.files import is_image
 from liquid_tf.images.pixels import array_as_file
 from liquid_tf.sources import arguments, names
-from liquid_tf.sources.files import File, Spool, whole
+from liquid_tf.sources.files import File, Spool, head, whole
 from liquid_tf.sources.listing import Boxes, Entry, Listing
+from liquid_tf.sources.text import MOST_DEPTH
 from liquid_tf.storage.schema import RESERVED_NAMES, join_features
 
 # Our own keys, then those of TFDS, of the ImageNet and detection scripts, and of WebDataset.
@@ -29,16 +30,25 @@ IMAGE_KEYS = ("image", "image/encoded", "img", "image_raw")
 MASK_KEYS = ("mask", "segmentation_mask", "segmentation_label", "image/segmentation/class/encoded")
 _NAME_KEYS = ("name", "file_name", "filename", "image/filename", "image_filename")
 _LABEL_KEYS = ("label", "image/class/label", "class", "image/class/synset", "image/class/text")
+_LONGEST_KEY, _LONGEST_PATH = 1024, 4096
 _SIDES = tuple(f"image/object/bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax"))
 _OBJECT_LABELS = ("image/object/class/label", "image/object/class/text")
 
 
-def flattened(record: Mapping[Any, Any], above: str = "") -> dict[str, Any]:
+def flattened(
+    record: Mapping[Any, Any], where: object, above: str = "", depth: int = 1
+) -> dict[str, Any]:
     """Nested keys are joined by slashes, as TFDS stores them."""
+    if depth > MOST_DEPTH or len(above) > _LONGEST_KEY:
+        raise InputError(
+            f"{where} has keys past the limit of {MOST_DEPTH} levels and {_LONGEST_KEY} characters."
+        )
     flat: dict[str, Any] = {}
     for key, value in record.items():
-        name = f"{above}{key}"
-        flat |= flattened(value, f"{name}/") if isinstance(value, Mapping) else {name: value}
+        if isinstance(value, Mapping):
+            flat |= flattened(value, where, f"{above}{key}/", depth + 1)
+        else:
+            flat[f"{above}{key}"] = value
     return flat
 
 
@@ -109,7 +119,8 @@ def entry_of(
         ) from None
     entry = Entry(name if own_name is None else as_text(own_name), keep(image, False), boxes=boxes)
     entry.label = None if label is None else as_label(label, where)
-    entry.label = None if entry.label == -1 else entry.label  # TFDS's mark for a hidden label.
+    # Relative boxes have TensorFlow's keys, and its decoders do not read EXIF.
+    entry.ignores_exif = boxes is not None and boxes.relative
     entry.mask = None if mask is None else keep(mask, True)
     entry.features = {feature_name(key): value for key, value in fields.items()} or None
     return entry
@@ -133,9 +144,6 @@ def drop_uneven_features(listing: Listing) -> None:
         for i, example in enumerate(listing.examples):
             features = {k: v for k, v in (example.features or {}).items() if k in kept}
             listing.examples[i] = replace(example, features=features or None)
-
-
-_LONGEST_PATH = 4096
 
 
 def _as_path(value: Any) -> str | None:
@@ -173,22 +181,54 @@ def _fields(element: Any, where: str) -> dict[str, Any]:
         if not isinstance(target, Mapping):
             target = {"mask" if _is_mask(target) else "label": target}
         element = {"image": image, "weight": weight, **target}
-    record = flattened(element) if isinstance(element, Mapping) else {"image": element}
+    record = flattened(element, where) if isinstance(element, Mapping) else {"image": element}
     return {key: arguments.plain(value) for key, value in record.items() if value is not None}
 
 
 def _entry(element: Any, number: int, spool: Spool) -> Entry:
     where = f"Element {number} of the input"
     record = _fields(element, where)
-    split, weight = as_text(record.pop("split", "train")), record.pop("weight", 1.0)
-    names.check_split(split)
+    split, weight = record.pop("split", None), record.pop("weight", 1.0)
+    if split is not None:
+        names.check_split(split := as_text(split).lower())
     if not isinstance(weight, Real) or not 0 <= float(weight) <= 3e38:
         raise InputError(f"{where}: a weight is a finite number from 0, not {weight!r}.")
     name = redact(_as_path(record.get("image")) or str(number))
     entry = entry_of(record, where, name, partial(_keep, spool, where))
-    entry.split, entry.weight = split.lower(), float(weight)
+    entry.split, entry.weight = split, float(weight)
     entry.features = copy.deepcopy(entry.features)  # A generator may fill the same array again.
     return entry
+
+
+def _check_not_inputs(input: Any) -> None:
+    """A list of paths is a list of images, so one of folders or shards is a mistake."""
+    first = _as_path(input[0]) if isinstance(input, list | tuple) and input else None
+    if first is None or names.suffix(first) in names.IMAGE_SUFFIXES:
+        return
+    path = locate(first)
+    if not path.is_file() or not is_image(head(whole(path), 32)):
+        raise InputError(
+            f"The input is a list of paths, so each must be an image, and {first} is not. For "
+            'shards, give a pattern such as "train-*.tar". For several folders, convert the first, '
+            "and then each other one with append=True."
+        )
+
+
+def _take_classes(input: Any, listing: Listing) -> str | None:
+    """Keeps the class names that the input carries. Returns its split, if it is our own dataset."""
+    if (opened := getattr(input, "opened", None)) is None or not hasattr(opened, "recipe"):
+        # As Keras and torchvision attach them.
+        class_names = getattr(input, "class_names", None) or getattr(input, "classes", None) or ()
+        listing.class_names = list(map(str, class_names))
+        return None
+    manifest, recipe = opened.recipe.manifest, opened.recipe
+    if not recipe.targets.class_map:
+        listing.class_names, listing.category_ids = (
+            list(manifest.class_names),
+            manifest.category_ids,
+        )
+    own = [name for name, split in manifest.splits.items() if split in recipe.splits]
+    return own[0] if len(own) == 1 else None
 
 
 def read_iterable(input: Any, spool: Spool, listing: Listing) -> Iterator[Entry]:
@@ -199,11 +239,13 @@ def read_iterable(input: Any, spool: Spool, listing: Listing) -> Iterator[Entry]
     iterable = hasattr(input, "__iter__") or hasattr(input, "__getitem__")
     if isinstance(input, Mapping) or not iterable:
         raise InputError(f"input must be a path or an iterable of examples, not {input!r:.80}.")
-    # As Keras and torchvision attach them.
-    class_names = getattr(input, "class_names", None) or getattr(input, "classes", None) or ()
-    listing.class_names = list(map(str, class_names))
+    _check_not_inputs(input)
+    split = _take_classes(input, listing)
     for number, element in enumerate(input):
         try:
-            yield _entry(element, number, spool)
+            entry = _entry(element, number, spool)
         except (InputError, FileNotFoundError) as error:
             listing.reject(str(number), error)
+        else:
+            entry.split = entry.split or split
+            yield entry

@@ -1,7 +1,7 @@
 """The options that say how to read an input, and what is found in it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,6 +13,8 @@ from liquid_tf.sources.tree import mapped
 from liquid_tf.storage.schema import Example, Schema, with_annotations
 
 _T = TypeVar("_T")
+
+HIDDEN_LABEL = -1  # As TFDS marks the examples of a test split whose labels are not public.
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,15 @@ def schema_of(listing: Listing) -> Schema:
 _OVERHANG = 0.1
 # Scaling a box that ends at the edge leaves this much, in pixels. It is not worth counting.
 _ROUNDING = 0.01
+_MOST_MESSAGES = 20  # About the boxes of one image.
+
+
+def are_fractions(corners: np.ndarray) -> bool:
+    """Whether boxes of shape [count, 4] are shares of their image's size, and not pixels."""
+    if not corners.size or not np.abs(corners).max() <= 2:
+        return False
+    starts_and_sides = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+    return bool(starts_and_sides.max() <= 1 + _OVERHANG and (corners % 1).any())
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,11 +109,27 @@ class Boxes:
     relative: bool = False  # To the image's size. Otherwise they are in pixels.
     iscrowd: Sequence[bool] | None = None
 
+    def turned(self, orientation: int) -> "Boxes":
+        """Relative boxes, moved as the pixels are by an EXIF orientation."""
+        corners = np.array(self.corners, np.float64).reshape(-1, 4)
+        if orientation >= 5:
+            corners = corners[:, [1, 0, 3, 2]]
+        if orientation in (2, 3, 6, 7):
+            corners[:, [0, 2]] = 1 - corners[:, [2, 0]]
+        if orientation in (3, 4, 7, 8):
+            corners[:, [1, 3]] = 1 - corners[:, [3, 1]]
+        return replace(self, corners=corners.tolist())
+
     def in_pixels(self, height: int, width: int) -> tuple[np.ndarray, int]:
         """The corners, clipped to the image, and how many boxes needed that."""
         sides = np.array([width, height, width, height], np.float64)
         scale = sides if self.relative else 1
         corners = np.array(self.corners, np.float64).reshape(-1, 4) * scale
+        if not self.relative and min(height, width) > 2 and are_fractions(corners):
+            raise InputError(
+                f"{self.where(0)}: the image's boxes run from 0 to 1, so they are not in pixels. "
+                "Multiply them by the image's width and height."
+            )
         clipped = corners.clip(0, sides)
         with np.errstate(invalid="ignore"):
             overhang = np.abs(corners - clipped)
@@ -110,7 +137,7 @@ class Boxes:
         outside = (corners[:, :2] > sides[:2]) | (corners[:, 2:] < 0)
         outside = outside.any(axis=1) | ~(overhang <= _OVERHANG * sides + 1).all(axis=1)
         messages = []
-        for i in np.flatnonzero(inverted | outside).tolist():
+        for i in np.flatnonzero(inverted | outside)[:_MOST_MESSAGES].tolist():
             box = ", ".join(f"{x:g}" for x in corners[i])
             problem = "inverted" if inverted[i] else f"outside its image of {width}x{height}"
             messages.append(f"{self.where(i)}: the box ({box}), as x0, y0, x1, y1, is {problem}.")
@@ -125,11 +152,14 @@ class Entry:
 
     name: str
     image: File
-    split: str = "train"
-    label: int | str | None = None  # A class's number, or its name.
+    split: str | None = None  # None if the input does not say.
+    label: int | str | None = None  # A class's number, its name, or HIDDEN_LABEL.
     mask: File | None = None
     boxes: Boxes | None = None
     weight: float = 1.0
     features: dict[str, Any] | None = None
     # The height and width that an annotation file gives the image, and that file.
     stated_size: tuple[float, float, str] | None = None
+    # The boxes and the mask fit the pixels as they are stored, before any EXIF rotation.
+    ignores_exif: bool = False
+    unread: Sequence[str] = ()  # The name of each field in its annotations that is left out.

@@ -3,19 +3,24 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from itertools import groupby
 
 from liquid_tf.base.errors import InputError
+from liquid_tf.storage.splits import SPLIT_WORDS, is_held_out
 
-SPLITS = ("train", "training", "val", "valid", "validation", "test", "testing")
 # A file with one of these names is meant as an image, so it is an error if it cannot be read.
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"}
     | {".avif", ".heic", ".jp2", ".jxl", ".pgm", ".ppm"}
 )
-SPLIT_PATTERN = "|".join(sorted(SPLITS, key=len, reverse=True))
+SPLIT_PATTERN = "|".join(sorted(SPLIT_WORDS, key=len, reverse=True))
 
 _LITTER = ("__macosx", "thumbs.db", "desktop.ini")
-_SPLIT_FOLDER = re.compile(rf"({SPLIT_PATTERN})[_ -]?(?:\d{{4}}|images?|imgs?|set|data)?")
+_AFTER_SPLIT = "images?|imgs?|set|data|dataset|split"
+_SPLIT_FOLDER = re.compile(rf"({SPLIT_PATTERN})[_ -]?(?:\d{{1,4}}|{_AFTER_SPLIT})?")
+_SPLIT_WORD = re.compile(
+    rf"(?:mini|sub)??({SPLIT_PATTERN})(?:{_AFTER_SPLIT}|labels?|list|annot\w*)?"
+)
 
 
 def is_litter(name: str) -> bool:
@@ -56,7 +61,17 @@ def without(name: str, suffixes: Collection[str] = IMAGE_SUFFIXES) -> str:
 
 
 def split_name(word: str) -> str:
-    return word.lower().replace("training", "train")
+    return re.sub(r"(?<=hold|held)[_ -](?=out)", "", word.lower()).replace("training", "train")
+
+
+def split_kind(split: str) -> str:
+    """Equal for synonyms, such as val and validation."""
+    return SPLIT_WORDS.get(split, split)
+
+
+def may_lack_labels(split: str | None) -> bool:
+    """The labels of a test split are often not public. Those of train and val always are."""
+    return split is not None and is_held_out(split) and split_kind(split) != "val"
 
 
 def check_split(name: object) -> None:
@@ -67,23 +82,21 @@ def check_split(name: object) -> None:
 
 def split_of_folder(folder: str) -> str | None:
     """By the first part that is named like train, val2017 or test_images."""
-    found = next(filter(None, map(_SPLIT_FOLDER.fullmatch, folder.lower().split("/"))), None)
-    return found and split_name(found[1])
+    matches = map(_SPLIT_FOLDER.fullmatch, split_name(folder).split("/"))
+    return next((found[1] for found in matches if found), None)
+
+
+def split_in(name: str) -> str | None:
+    """The split that a word names, as in instances_val2017.json, seg_test or TrainLabels.csv."""
+    words = re.findall("[a-z]+", split_name(re.sub("(?<=[a-z])(?=[A-Z])", " ", name)))
+    split = None
+    for named, matches in groupby(map(_SPLIT_WORD.fullmatch, words), bool):
+        if named:
+            first, *rest = (found[1] for found in matches if found)
+            split = None if first == "train" and rest else first  # train_val holds both.
+    return split
 
 
 def split_of_file(name: str) -> str | None:
-    """By a word in a name like instances_val2017.json or train-00003.tar, or else by its folder."""
-    words = [word for word in re.findall("[a-z]+", base(name).lower()) if word in SPLITS]
-    return split_name(words[-1]) if words else split_of_folder(folder_of(name))
-
-
-def settled_splits(splits: dict[str, str | None], root: str) -> dict[str, str]:
-    """Files that name no split are all "train", unless others do: they may then be held out."""
-    named = [name for name, split in splits.items() if split]
-    if named and len(named) < len(splits):
-        other = next(name for name, split in splits.items() if not split)
-        raise InputError(
-            f"In {root}, {named[0]} is named for a split but {other} is not. Put train, val or "
-            "test in its name, or convert the two apart."
-        )
-    return {name: split or "train" for name, split in splits.items()}
+    """By a word in the file's name, or else by its folder."""
+    return split_in(base(name)) or split_of_folder(folder_of(name))

@@ -4,6 +4,7 @@ import fnmatch
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,16 +15,19 @@ from liquid_tf.base.errors import InputError, check_choice, check_integer
 from liquid_tf.base.paths import Location, PathLike, file_sizes, locate
 from liquid_tf.base.remote import RemotePath
 from liquid_tf.images.files import FORMAT_NAMES
-from liquid_tf.sources import archives, names
+from liquid_tf.sources import archives, matching, names
 from liquid_tf.sources.examples import add_examples
 from liquid_tf.sources.fields import drop_uneven_features, read_iterable
 from liquid_tf.sources.files import File, Spool, whole
-from liquid_tf.sources.layouts import LAYOUTS, csv, masks, tfrecord, voc, yolo
+from liquid_tf.sources.layouts import LAYOUTS, csv, masks, tfrecord, voc
 from liquid_tf.sources.layouts.layout import Input, Layout
 from liquid_tf.sources.listing import Entry, InputOptions, Listing
+from liquid_tf.sources.tables import parse_roles
 from liquid_tf.sources.tree import Tree, folder_tree, mapped
 from liquid_tf.storage.manifest import MANIFEST
+from liquid_tf.storage.splits import is_held_out
 
+_MANY_IMAGES = 100
 _RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
 _SIDECARS = (".json", ".txt", ".csv", ".xml", ".md", ".parquet")
 _RECORDS_NAME = re.compile(r"(?i)\.(tfrec\w*|records?)\b|-\d+-of-\d+")
@@ -47,19 +51,9 @@ def _layout_of_file(name: str) -> Layout | None:
     return next((each for each in LAYOUTS.values() if names.suffix(name) in each.suffixes), None)
 
 
-def _root_of(annotations: Location) -> Location:
-    """The folder that holds the images of an annotation file."""
-    folder = annotations.parent
-    if _layout_of_file(annotations.name) is yolo.LAYOUT:
-        path = str(yolo.load_settings(whole(annotations)).get("path", "."))
-        absolute = "://" in path or Path(path).expanduser().is_absolute()
-        named = locate(path) if absolute else folder / path
-        return named if named.is_dir() else folder
-    return folder.parent if folder.name.lower() in ("annotations", "labels") else folder
-
-
-def _with_containers(folder: Location, tree: Tree, spool: Spool, listing: Listing) -> Input:
+def _with_containers(folder: Location, loose: Input) -> Input:
     """Looks into the archives or TFRecords of a tree that has no images of its own."""
+    tree, listing = loose.tree, loose.listing
     others = [name for name in tree.others if names.suffix(name) not in _SIDECARS]
     blocks = mapped(lambda name: archives.first_block(folder / name), others, tree.remote)
     packed, records = {}, {}
@@ -75,19 +69,46 @@ def _with_containers(folder: Location, tree: Tree, spool: Spool, listing: Listin
     for name in records or packed:
         tree.use(name)
     if records or not packed:
-        return Input(tree, listing, spool, records=records)
+        return replace(loose, records=records)
     listing.passed_over += tree.unused()
-    members = archives.joined_tree(tree.root, packed, spool, listing)
-    return Input(members, listing, spool, archives=list(packed))
+    members = archives.joined_tree(tree.root, packed, loose.spool, listing)
+    return replace(loose, tree=members, archives=list(packed))
 
 
-def open_input(path: Location, spool: Spool, listing: Listing, sharded: bool = False) -> Input:
-    """If `sharded`, loose images are passed over for the archives or TFRecords beside them."""
+def _check_loose_images(folder: Location, input: Input, shards: list[str]) -> None:
+    """Refuses to store a preview or two, and pass over the archive that has the dataset."""
+    tree, loose = input.tree, len(input.tree.images)
+    if not shards or input.options.layout or input.options.labels:
+        return
+    sample = tree.images[:: max(1, loose // _MANY_IMAGES)]
+    loose_bytes = sum(tree.files[name].stat()[0] for name in sample) * loose / len(sample)
+    sizes = {name: tree.files[name].stat()[0] for name in shards}
+    largest = max(shards, key=sizes.__getitem__)
+    is_most = sum(sizes.values()) > 2 * loose_bytes
+    if loose < _MANY_IMAGES and not input.archives and archives.has_archive_name(largest):
+        packed = {name: folder / name for name in shards if archives.has_archive_name(name)}
+        with suppress(InputError):  # Few images can be counted. If that fails, the sizes decide.
+            is_most = (
+                len(archives.joined_tree(tree.root, packed, input.spool, Listing()).images) > loose
+            )
+    if is_most:
+        raise InputError(
+            f"{tree} has {loose} loose images, but more of its data is in {tree.files[largest]}. "
+            "Give that as the input, or unpack it. For the loose images alone, pass "
+            'layout="folders".'
+        )
+
+
+def _shards(tree: Tree) -> list[str]:
+    return [n for n in tree.others if archives.has_archive_name(n) or _RECORDS_NAME.search(n)]
+
+
+def open_input(path: Location, options: InputOptions, spool: Spool, listing: Listing) -> Input:
     if path.is_dir():
         folder, tree = path, folder_tree(path)
-    elif path.is_file() and _layout_of_file(path.name):
-        tree = folder_tree(_root_of(path))
-        return Input(tree, listing, spool, labels=dict([_file(tree, path)]))
+    elif path.is_file() and (layout := _layout_of_file(path.name)):
+        tree = folder_tree(layout.root(path, options.encoding))
+        return Input(tree, options, listing, spool, labels=dict([_file(tree, path)]))
     else:
         folder, found = path.parent, [path.name] if path.is_file() else _matching(path)
         if not found:
@@ -95,11 +116,12 @@ def open_input(path: Location, spool: Spool, listing: Listing, sharded: bool = F
         files = {name: whole(folder / name) for name in found}
         tree = Tree(str(path), files, remote=not isinstance(path, Path))
     # A shard's folder may also hold a preview or two.
-    shards = sum(bool(archives.has_archive_name(n) or _RECORDS_NAME.search(n)) for n in tree.others)
-    sharded |= shards > max(1, len(tree.images))
-    opened = Input(tree, listing, spool)
-    if sharded or not tree.images:
-        opened = _with_containers(folder, tree, spool, listing)
+    opened, shards = Input(tree, options, listing, spool), _shards(tree)
+    sharded = options.layout and LAYOUTS[options.layout].sharded
+    if sharded or not tree.images or len(shards) > max(1, len(tree.images)):
+        opened = _with_containers(folder, opened)
+    if opened.tree.images and not opened.records:
+        _check_loose_images(folder, opened, _shards(opened.tree))
     if not (opened.records or opened.tree.images):
         raise InputError(
             "\n".join([*(bad.message for bad in listing.bad_files[:20]), ""])
@@ -131,16 +153,21 @@ def _file(tree: Tree | None, given: PathLike | Location) -> tuple[str, File]:
 def _choose_layout(input: Input) -> Layout:
     if input.labels:
         return _layout_of_file(next(iter(input.labels))) or csv.LAYOUT
-    if input.masks and not input.records:
+    if input.masks and not (input.records or input.options.columns):
         return masks.LAYOUT
     for rank in sorted({layout.rank for layout in LAYOUTS.values()}, reverse=True):
         found = [each for each in LAYOUTS.values() if each.rank == rank and each.detect(input)]
+        if input.options.columns:
+            found = [each for each in found if each.has_columns]
         if len(found) > 1:
             kinds = " and ".join(f"{each.holds} (layout={each.name})" for each in found)
             raise InputError(f"{input.tree} has {kinds}. Choose one with the option layout.")
         if found:
             return found[0]
-    raise InputError(f"{input.tree} has no examples.")
+    raise InputError(
+        f"{input.tree} has no table of its images for the option columns. Name one with the "
+        "option labels."
+    )
 
 
 def _mask_tree(opened: Input, given: PathLike) -> Tree:
@@ -153,10 +180,64 @@ def _mask_tree(opened: Input, given: PathLike) -> Tree:
     path, root = locate(given), locate(tree.root)
     if path == root or (isinstance(path, Path) and path.resolve() == Path(tree.root).resolve()):
         raise InputError(f"{path} is the input itself. Masks need a folder of their own.")
-    return open_input(path, opened.spool, opened.listing).tree
+    return open_input(path, InputOptions(), opened.spool, opened.listing).tree
 
 
-def _entries(input: Input, options: InputOptions) -> Iterator[Entry]:
+def _split_of_input(path: Location) -> str | None:
+    """The held-out split that the input itself is named for, as data/val and val.zip are."""
+    name = archives.stem(path.name)
+    is_part = not path.is_dir() or (
+        matching.is_image_folder(name) and not names.split_of_folder(name)
+    )
+    split = names.split_of_folder(name) or (
+        names.split_of_folder(path.parent.name) if is_part else None
+    )
+    # People keep their projects in folders called dev.
+    return split if split and is_held_out(split) and split != "dev" else None
+
+
+def _with_splits(input: Input, entries: Iterable[Entry], default: str | None) -> Iterator[Entry]:
+    """Gives each entry a split. Where train and val are both named, no image may lack one."""
+    first: dict[str | None, str] = {}
+    seen: set[File] = set()
+    for entry in entries:
+        first.setdefault(entry.split, entry.name)
+        entry.split = entry.split or default
+        if input.options.split:  # An image that two splits share is then stored once.
+            if entry.image in seen:
+                continue
+            seen.add(entry.image)
+        yield entry
+    if None not in first or input.options.split:
+        return
+    if "train" in first and any(split and is_held_out(split) for split in first):
+        raise InputError(
+            f"In {input.tree}, {first['train']} is in the split train, but {first[None]} is in "
+            "none, and could be held out. Move it, or convert each part alone with the options "
+            "split and append."
+        )
+    if default:
+        input.listing.notes.append(
+            f"The input's name puts it into the split {default}. The option split changes that."
+        )
+
+
+def _check_unused_images(input: Input, layout: Layout, used: set[str]) -> None:
+    """Counts the images in folders that the layout did not touch, unless they are masks."""
+    if layout.sharded:
+        return
+    folders = set(map(names.folder_of, used))
+    unused = [name for name in input.tree.images if names.folder_of(name) not in folders]
+    if unused and used:
+        unused = [name for name in unused if not masks.is_mask(name)]
+        input.check_covered(
+            unused, len(used) + len(input.listing.bad_files), f"the layout {layout.name}"
+        )
+
+
+def _entries(input: Input, path: Location) -> Iterator[Entry]:
+    """Reads the input in one layout, and checks that the rest of its files do not contradict it."""
+    options, listing = input.options, input.listing
     if options.labels:
         input.labels = dict([_file(input.tree, options.labels)])
     if options.masks:
@@ -164,12 +245,49 @@ def _entries(input: Input, options: InputOptions) -> Iterator[Entry]:
     layout = LAYOUTS[options.layout] if options.layout else _choose_layout(input)
     if input.labels and not layout.suffixes:
         raise InputError(f"The layout {layout.name} has no use for {next(iter(input.labels))}.")
-    listing, entries = input.listing, layout.read(input)
+    if options.columns and not layout.has_columns:
+        raise InputError(f"The option columns is for tables, but the layout is {layout.name}.")
     listing.layout = layout.name
+    entries = layout.read(input)
     if input.masks:
         entries = masks.with_masks(entries, input.masks, input.masks.images, listing)
-    yield from entries
+    tables = [] if layout.has_columns else csv.unused_tables(input)
+    used, assigned = set(), {}
+    for entry in _with_splits(input, entries, _split_of_input(path)):
+        used.add(entry.name)
+        if tables:
+            assigned[entry.name] = csv.Assigned(
+                entry.split or "train", entry.label, entry.boxes is not None
+            )
+        yield entry
+    csv.check_unused(input, tables, assigned)
+    _check_unused_images(input, layout, used)
     listing.passed_over += input.tree.unused() + (input.masks.unused() if input.masks else [])
+
+
+def _checked(options: InputOptions) -> InputOptions:
+    if options.layout is not None:
+        check_choice("layout", options.layout, LAYOUTS)
+    if options.channels is not None:
+        check_integer("channels", options.channels, 1, 4)
+    if options.dtype is not None:
+        check_choice("dtype", options.dtype, ("uint8", "uint16"))
+    if options.split is not None:
+        names.check_split(options.split)
+    if options.encoding is not None:
+        try:
+            "a".encode(options.encoding)
+        except (LookupError, TypeError):
+            raise InputError(
+                f'encoding must be one that Python knows, such as "gbk", but is '
+                f"{options.encoding!r}."
+            ) from None
+    check_choice("exif", options.exif, (True, False))
+    dtype, split = (
+        options.dtype and np.dtype(options.dtype).name,
+        options.split and options.split.lower(),
+    )
+    return replace(options, dtype=dtype, split=split, columns=parse_roles(options.columns))
 
 
 def read_input(input: Any, options: InputOptions, scratch: Path, verbose: bool = False) -> Listing:
@@ -177,32 +295,28 @@ def read_input(input: Any, options: InputOptions, scratch: Path, verbose: bool =
 
     What can only be read in sequence is copied into `scratch`, which the examples then refer to.
     """
-    if options.layout is not None:
-        check_choice("layout", options.layout, LAYOUTS)
-    if options.channels is not None:
-        check_integer("channels", options.channels, 1, 4)
-    if options.dtype is not None:
-        check_choice("dtype", options.dtype, ("uint8", "uint16"))
-    check_choice("exif", options.exif, (True, False))
-    options = replace(options, dtype=options.dtype and np.dtype(options.dtype).name)
+    options = _checked(options)
     listing, spool, tree = Listing(), Spool(scratch), None
     if isinstance(input, str | os.PathLike | RemotePath):
-        sharded = bool(options.layout and LAYOUTS[options.layout].sharded)
-        opened = open_input(locate(input), spool, listing, sharded)
-        tree, entries = opened.tree, _entries(opened, options)
-    elif options.layout or options.masks or options.labels:
-        raise InputError("layout, masks and labels are for paths. An iterable gives its own.")
+        opened = open_input(path := locate(input), options, spool, listing)
+        tree, entries = opened.tree, _entries(opened, path)
+    elif options.layout or options.masks or options.labels or options.columns:
+        raise InputError(
+            "layout, masks, labels and columns are for paths. An iterable gives its own."
+        )
     else:
         entries = read_iterable(input, spool, listing)
     colour_map, given = None, options.color_map
     if given:
         named = isinstance(given, Mapping) or str(given).lower() == "voc"
-        colour_map = masks.read_colour_map(given if named else _file(tree, str(given))[1])
+        colour_map = masks.read_colour_map(
+            given if named else _file(tree, str(given))[1], options.encoding
+        )
         entries = masks.with_colours(entries, colour_map, options.exif)
         if options.layout == voc.LAYOUT.name:  # So that a class has one number in boxes and masks.
             listing.class_names = colour_map.class_names
     if options.split:
-        entries = (replace(entry, split=options.split.lower()) for entry in entries)
+        entries = (replace(entry, split=options.split) for entry in entries)
     if options.most:
         every = list(entries)
         listing.total, count = len(every), min(len(every), options.most)
@@ -215,7 +329,7 @@ def read_input(input: Any, options: InputOptions, scratch: Path, verbose: bool =
         listing.class_names = listing.class_names or colour_map.class_names
         listing.mask_dtype = colour_map.ids.dtype.name
     if listing.layout:
-        if LAYOUTS[listing.layout].sharded:
+        if LAYOUTS[listing.layout].has_uneven_features:
             drop_uneven_features(listing)
         listing.notes.insert(0, f"Read as the layout {listing.layout}.")
     return listing

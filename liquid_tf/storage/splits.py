@@ -9,7 +9,7 @@ SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), "test"),
     **dict.fromkeys(("eval", "evaluation"), "eval"),
     **dict.fromkeys(("holdout", "heldout"), "holdout"),
-    **dict.fromkeys(("predict", "prediction", "pred"), "predict"),
+    **dict.fromkeys(("predict", "prediction", "predictions", "pred"), "predict"),
     "dev": "dev",
 }
 _HELD_OUT = tuple(word for word, kind in SPLIT_WORDS.items() if kind != "train")

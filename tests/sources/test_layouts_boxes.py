@@ -2,26 +2,10 @@ import json
 
 import numpy as np
 import pytest
-from inputs import boxes, encoded, faults, listed, write
+from inputs import boxes, coco, encoded, faults, listed, voc, write
 from support import REAL, by_name, needs_real_images
 
 import liquid_tf
-
-
-def coco(images, annotations):
-    return json.dumps(
-        {
-            "images": [
-                {"id": id, "file_name": name, "height": 20, "width": 40}
-                for id, name in images.items()
-            ],
-            "annotations": [
-                {"id": 100 + i, "image_id": image, "category_id": category, "bbox": box, **more}
-                for i, (image, category, box, more) in enumerate(annotations)
-            ],
-            "categories": [{"id": 90, "name": "brush"}, {"id": 3, "name": "car"}],
-        }
-    )
 
 
 def test_coco_keeps_ids_crowds_and_empty_images(tmp_path):
@@ -95,12 +79,10 @@ def test_a_bad_coco_box_is_named_by_its_id(tmp_path, encoding, newline):
 
 def test_coco_files_of_unclear_splits_are_refused(tmp_path):
     text = coco({1: "a.png"}, [])
-    write(tmp_path, {"a.png": 1, "train.json": text, "minival.json": text})
-    with pytest.raises(
-        ValueError, match=r"train.json is named for a split but minival.json is not"
-    ):
+    write(tmp_path, {"a.png": 1, "train.json": text, "other.json": text})
+    with pytest.raises(ValueError, match=r"train.json is named for a split but other.json is not"):
         listed(tmp_path)
-    assert len(listed(tmp_path, labels=tmp_path / "minival.json").examples) == 1
+    assert len(listed(tmp_path, labels=tmp_path / "other.json").examples) == 1
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "WEBP"])
@@ -170,15 +152,6 @@ def test_a_wrong_yolo_box_is_named_by_file_and_line(tmp_path, line, message):
 def test_captions_beside_images_are_not_yolo_labels(tmp_path):
     listing = listed(write(tmp_path, {"cat/a.jpg": 1, "cat/a.txt": "2 cats on 1 mat"}))
     assert (listing.layout, len(listing.passed_over)) == ("folders", 1)
-
-
-def voc(*objects, height=20):
-    lines = [f"<annotation><size><width>40</width><height>{height}</height></size>"]
-    for name, corners, more in objects:
-        sides = zip(("xmin", "ymin", "xmax", "ymax"), corners, strict=False)
-        box = "".join(f"<{side}>{value}</{side}>" for side, value in sides)
-        lines.append(f"<object>{more}<name>{name}</name><bndbox>{box}</bndbox></object>")
-    return "\n".join([*lines, "</annotation>"])
 
 
 def test_voc_reads_objects_but_not_their_parts(tmp_path):

@@ -10,54 +10,24 @@ import zipfile
 import numpy as np
 import pytest
 import tensorflow as tf
-from inputs import boxes, classes, faults, grey, level_of, listed, write
+from inputs import (
+    as_bytes,
+    boxes,
+    classes,
+    faults,
+    grey,
+    level_of,
+    listed,
+    recorded,
+    tarred,
+    write,
+    zipped,
+)
 from support import by_name, photo
 
 import liquid_tf
 from liquid_tf.base.paths import locate
 from liquid_tf.base.remote import RemotePath
-
-
-def _bytes(content):
-    content = grey(content) if isinstance(content, int) else content
-    return content.encode() if isinstance(content, str) else content
-
-
-def tarred(files, mode="w"):
-    file = io.BytesIO()
-    with tarfile.open(fileobj=file, mode=mode) as archive:
-        for name, content in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(data := _bytes(content))
-            archive.addfile(member, io.BytesIO(data))
-    return file.getvalue()
-
-
-def zipped(files, method=zipfile.ZIP_DEFLATED):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", method) as archive:
-        for name, content in files.items():
-            archive.writestr(name, _bytes(content))
-    return file.getvalue()
-
-
-def recorded(path, *records):
-    def feature(value):
-        values = value if isinstance(value, list) else [value]
-        if values and isinstance(values[0], bytes):
-            return {"bytes_list": {"value": values}}
-        return {
-            "float_list" if values and isinstance(values[0], float) else "int64_list": {
-                "value": values
-            }
-        }
-
-    with tf.io.TFRecordWriter(str(path)) as writer:
-        for record in records:
-            features = {"feature": {key: feature(value) for key, value in record.items()}}
-            writer.write(tf.train.Example(features=features).SerializeToString())
-    return path
-
 
 PETS = {
     "pets/cat/a.jpg": 1,
@@ -97,7 +67,7 @@ def test_a_remote_folder_converts_as_a_local_one_does(tmp_path, scheme):
     root = locate(f"{scheme}://{tmp_path.name}")
     for name, content in {**files, "labels.csv": "id,label\na,cat\nb,dog"}.items():
         (root / name).parent.mkdir()
-        (root / name).write_bytes(_bytes(content))
+        (root / name).write_bytes(as_bytes(content))
     given = {"labels": f"{root}/labels.csv", "masks": f"{root}/masks", "verbose": False}
     liquid_tf.convert(str(root), tmp_path, **given)
     assert by_name(tmp_path, "label") == {"images/a.png": 0, "images/b": 1}

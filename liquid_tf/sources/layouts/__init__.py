@@ -1,6 +1,16 @@
 """The layouts that `convert` reads. To add one, write its module and list it here."""
 
-from liquid_tf.sources.layouts import coco, csv, folders, masks, tfrecord, voc, webdataset, yolo
+from liquid_tf.sources.layouts import (
+    coco,
+    csv,
+    folders,
+    jsonl,
+    masks,
+    tfrecord,
+    voc,
+    webdataset,
+    yolo,
+)
 
-_MODULES = (folders, masks, coco, yolo, voc, csv, webdataset, tfrecord)
+_MODULES = (folders, masks, coco, yolo, voc, csv, jsonl, webdataset, tfrecord)
 LAYOUTS = {module.LAYOUT.name: module.LAYOUT for module in _MODULES}

@@ -1,11 +1,9 @@
 """COCO's JSON files of boxes, one for each split."""
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 from liquid_tf.base.errors import InputError
@@ -13,35 +11,39 @@ from liquid_tf.sources import names
 from liquid_tf.sources.examples import distinct_names
 from liquid_tf.sources.files import File, head
 from liquid_tf.sources.layouts.layout import Input, Layout
+from liquid_tf.sources.layouts.split_lists import split_finder
 from liquid_tf.sources.listing import Boxes, Entry
-from liquid_tf.sources.matching import Finder
+from liquid_tf.sources.text import LARGE_FILE, parse_json, read_limited, read_text
 
-_SIGN = re.compile(rb'"(?:images|annotations|categories)"\s*:\s*\[\s*[{\]]')
+_LIST = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[\s*[{\]]')
+_HEAD = 64 << 10
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
+_READ_KEYS = frozenset({"id", "image_id", "category_id", "bbox", "iscrowd"})
+
+
+def _is_coco(file: File) -> bool:
+    start = head(file, _HEAD)
+    # Without its zero bytes, the ASCII of UTF-16 reads as UTF-8's does.
+    lists = set(_LIST.findall(start.replace(b"\0", b"")))
+    # Label Studio's notes.json has only categories. In a longer file, images may follow them.
+    return bool(lists - {b"categories"} or (lists and len(start) == _HEAD))
 
 
 def detect(input: Input) -> list[str]:
-    tree = input.tree
-    found = [name for name in tree.ending(".json") if name.count("/") <= 2]
-    if found:  # A file that is named after an image describes only that image.
-        stems = {names.without(names.base(name)) for name in tree.images}
-        found = [name for name in found if names.without(names.base(name)[:-5]) not in stems]
-    # Without its zero bytes, the ASCII of UTF-16 reads as UTF-8's does.
-    found = [n for n in found if _SIGN.search(head(tree.files[n], 1 << 16).replace(b"\0", b""))]
+    found = [name for name in input.dataset_files(".json") if _is_coco(input.tree.files[name])]
     # COCO's own download has captions and keypoints beside these.
     return [name for name in found if names.base(name).startswith("instances")] or found
 
 
 def _without_outlines(content: dict[str, Any]) -> dict[str, Any]:
-    content.pop("segmentation", None)  # They are nearly all of the file.
+    if content.get("segmentation"):
+        content["segmentation"] = True  # Outlines are nearly all of the file's memory.
     return content
 
 
-def _load(file: File) -> dict[str, Any]:
-    try:
-        content = json.loads(file.read_bytes(), object_hook=_without_outlines)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{file} is not valid JSON: {error}") from None
+def _load(file: File, encoding: str | None) -> dict[str, Any]:
+    text = read_text(file, encoding, LARGE_FILE) if encoding else read_limited(file, LARGE_FILE)
+    content = parse_json(text, file, _without_outlines)
     for key in ("images", "categories"):
         if not isinstance(content, dict) or not isinstance(content.get(key), list):
             raise InputError(
@@ -49,6 +51,17 @@ def _load(file: File) -> dict[str, Any]:
                 'are all that you want, pass layout="folders".'
             )
     return content
+
+
+@contextmanager
+def _as_coco(file: File) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except _MALFORMED as error:
+        cause = f"an entry lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{file} is not laid out as COCO's files are: {cause}.") from None
 
 
 def _id(value: Any) -> Any:
@@ -68,12 +81,10 @@ def _add_categories(known: dict[int, str], file: File, content: dict[str, Any]) 
 
 def _boxes(file: File, annotations: list[Any], labels: dict[int, int]) -> Boxes:
     def where(number: int) -> str:
-        annotation = annotations[number]
-        return (
-            f"{file}, annotation {annotation.get('id', number)} of image {annotation['image_id']}"
-        )
+        own = annotations[number]
+        return f"{file}, annotation {own.get('id', number)} of image {own['image_id']}"
 
-    corners, own, iscrowd = [], [], []
+    corners, own_labels, iscrowd = [], [], []
     for number, annotation in enumerate(annotations):
         try:
             x, y, width, height = map(float, annotation["bbox"][:5])
@@ -88,76 +99,85 @@ def _boxes(file: File, annotations: list[Any], labels: dict[int, int]) -> Boxes:
         if label is None:
             raise InputError(f"{where(number)}: category {category} is not among the categories.")
         corners.append((x, y, x + width, y + height))
-        own.append(label)
-    return Boxes(corners, own, where, iscrowd=iscrowd)
+        own_labels.append(label)
+    return Boxes(corners, own_labels, where, iscrowd=iscrowd)
 
 
-def _entries(
-    input: Input, name: str, file: File, content: Any, split: str, finder: Finder
-) -> Iterator[Entry]:
-    listing, by_image = input.listing, defaultdict(list)
-    labels = {id: label for label, id in enumerate(listing.category_ids or ())}
-    for annotation in content.get("annotations") or ():
-        by_image[_id(annotation["image_id"])].append(annotation)
-    counts = Counter(_id(image["id"]) for image in content["images"])
-    for id in sorted(by_image.keys() - counts.keys(), key=str):
-        listing.reject(str(id), f"{file} has annotations of image {id}, but not the image.")
-    seen: set[str] = set()
-    for image in content["images"]:
-        id = _id(image["id"])
-        # LVIS names its images by their URLs alone.
-        given = str(image.get("file_name") or names.base(image["coco_url"]))
-        try:
-            found = finder.find(given, names.folder_of(name), split)
-            if counts[id] > 1 or found in seen:
-                raise InputError(f"{given}, or its id, is listed twice.")
-        except InputError as error:
-            listing.reject(given, f"{file}, image {id}: {error}")
-            continue
-        seen.add(found)
-        entry = Entry(found, input.tree.use(found), split, features={"image_id": id})
-        if all(size := [float(image.get(side) or 0) for side in ("height", "width")]):
-            entry.stated_size = (size[0], size[1], str(file))
-        try:
-            entry.boxes = _boxes(file, by_image.pop(id, []), labels)
+class _Reader:
+    def __init__(self, input: Input, category_ids: list[int], keeps_ids: bool) -> None:
+        self._input, self._listing, self._keeps_ids = input, input.listing, keeps_ids
+        self._split_of = split_finder(input)
+        self._labels = {id: label for label, id in enumerate(category_ids)}
+        self._training: set[str] = set()  # The images that a train file lists in a train folder.
+
+    def _images(
+        self, name: str, file: File, content: Any, split: str | None
+    ) -> list[tuple[Any, str]]:
+        """Each item of "images", and its file's name."""
+        found = []
+        for image in content["images"]:
+            # LVIS names its images by their URLs alone, which end in a folder and a name.
+            given = str(image.get("file_name") or "/".join(image["coco_url"].split("/")[-2:]))
+            try:
+                own = self._input.finder.find(given, names.folder_of(name), split, moved=True)
+                if split == "train" == self._input.folder_splits.of(own):
+                    self._training.add(own)
+                elif own in self._training and own != "/".join(names.parts(given)):
+                    raise InputError(f"the only image called {given} is {own}, which train lists.")
+                found.append((image, own))
+            except InputError as error:
+                self._listing.reject(given, f"{file}, image {image['id']}: {error}")
+        return found
+
+    def entries(self, name: str, file: File, content: Any, split: str | None) -> Iterator[Entry]:
+        by_image = defaultdict(list)
+        for annotation in content.get("annotations") or ():
+            by_image[_id(annotation["image_id"])].append(annotation)
+        ids = Counter(_id(image["id"]) for image in content["images"])
+        for id in sorted(by_image.keys() - ids.keys(), key=str):
+            self._listing.reject(
+                str(id), f"{file} has annotations of image {id}, but not the image."
+            )
+        images = self._images(name, file, content, split)
+        uses = Counter(found for _, found in images)
+        for image, found in images:
+            id = _id(image["id"])
+            own_split = split or self._split_of(found)
+            entry = Entry(found, self._input.tree.use(found), own_split)
+            entry.features = {"image_id": id} if self._keeps_ids else None
+            if all(size := [float(image.get(side) or 0) for side in ("height", "width")]):
+                entry.stated_size = (size[0], size[1], str(file))
+            annotations = by_image.pop(id, [])
+            try:
+                if ids[id] > 1 or uses[found] > 1:
+                    raise InputError(f"{file}, image {id}: {found}, or its id, is listed twice.")
+                entry.boxes = _boxes(file, annotations, self._labels)
+            except InputError as error:
+                self._listing.reject(found, error)
+                continue
+            entry.unread = [
+                key for each in annotations for key in each.keys() - _READ_KEYS if each[key]
+            ]
             yield entry
-        except InputError as error:
-            listing.reject(found, error)
-
-
-@contextmanager
-def _as_coco(file: File) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except _MALFORMED as error:
-        cause = f"an entry lacks {error}" if isinstance(error, KeyError) else error
-        raise InputError(f"{file} is not laid out as COCO's files are: {cause}.") from None
 
 
 def read(input: Input) -> Iterator[Entry]:
-    tree, listing = input.tree, input.listing
-    files = input.labels or {name: tree.use(name) for name in detect(input)}
-    if not files:
-        raise InputError(f"{tree} has no COCO JSON file. Name it with the option labels.")
-    splits = names.settled_splits({name: names.split_of_file(name) for name in files}, str(tree))
-    for split, count in Counter(splits.values()).items():
-        if count > 1:
-            rivals = " and ".join([name for name in files if splits[name] == split][:2])
-            raise InputError(f"{tree} has {rivals}. Choose one with the option labels.")
-    contents, categories = {name: _load(file) for name, file in files.items()}, dict[int, str]()
+    files = input.annotation_files([] if input.labels else detect(input), "COCO JSON")
+    contents = {name: _load(file, input.options.encoding) for name, file, _ in files}
+    categories: dict[int, str] = {}
     integer_ids = True
-    for name, content in contents.items():
-        with _as_coco(files[name]):
-            _add_categories(categories, files[name], content)
-            integer_ids &= all(isinstance(_id(image["id"]), int) for image in content["images"])
-    listing.category_ids, listing.class_names = sorted(categories), distinct_names(categories)
-    finder = Finder(tree, tree.images)
-    for name, file in files.items():
+    for name, file, _ in files:
         with _as_coco(file):
-            for entry in _entries(input, name, file, contents.pop(name), splits[name], finder):
-                yield entry if integer_ids else replace(entry, features=None)
+            _add_categories(categories, file, contents[name])
+            integer_ids &= all(
+                isinstance(_id(each["id"]), int) for each in contents[name]["images"]
+            )
+    input.listing.category_ids = sorted(categories)
+    input.listing.class_names = distinct_names(categories)
+    reader = _Reader(input, sorted(categories), integer_ids)
+    for name, file, split in sorted(files, key=lambda each: each[2] != "train"):
+        with _as_coco(file):
+            yield from reader.entries(name, file, contents.pop(name), split)
 
 
 LAYOUT = Layout("coco", "COCO boxes", detect, read, suffixes=(".json",))

@@ -1,272 +1,428 @@
-"""A CSV file with a row for each image: its label, perhaps its split, and extra features."""
+"""CSV files with a row for each image or for each box. Several files hold one split each."""
 
-import csv
-import io
 import re
-import sys
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import chain, islice
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from liquid_tf.base.errors import InputError
-from liquid_tf.sources import names
-from liquid_tf.sources.examples import MOST_UNNAMED_CLASSES
+from liquid_tf.sources import cells, names
 from liquid_tf.sources.fields import feature_name
 from liquid_tf.sources.files import File
 from liquid_tf.sources.layouts.layout import Input, Layout
-from liquid_tf.sources.listing import Entry, Listing
-from liquid_tf.sources.matching import Finder
-from liquid_tf.sources.text import read_text
-
-# Headings, as `heading` gives them. Earlier ones outrank later ones.
-_IMAGE_HEADINGS = (
-    *("filename", "file", "path", "filepath", "imagepath", "imagefile", "imagename", "image"),
-    *("img", "imageid", "id", "name"),
+from liquid_tf.sources.layouts.split_lists import split_finder
+from liquid_tf.sources.listing import HIDDEN_LABEL, Boxes, Entry, are_fractions
+from liquid_tf.sources.tables import (
+    LABEL_HEADINGS,
+    MASK_HEADING,
+    Table,
+    find_heading,
+    heading,
+    names_images,
+    parse_roles,
+    read_table,
 )
-LABEL_HEADINGS = ("label", "labels", "class", "classname", "category", "target", "classid")
-_HEADINGS = frozenset({*_IMAGE_HEADINGS, *LABEL_HEADINGS})
-_SEPARATORS = ",;\t| "
-_SAMPLE = 1000
-_END = "\uffff"  # No text has it. As a last line, it shows whether a quote is still open.
+from liquid_tf.storage.splits import is_held_out
 
-Row = tuple[int, list[str]]  # A line's number, and its cells.
-
-
-@dataclass(frozen=True)
-class Table:
-    header: list[str] | None
-    rows: list[Row]
-    image_column: int
-    has_decimal_commas: bool  # Semicolons separate its cells, and some numbers have commas.
-
-
-def heading(cell: str) -> str:
-    return re.sub(r"[\W_]", "", cell.lower())
-
-
-def _rows(text: str, separator: str, file: File, most: int | None = None) -> list[Row]:
-    """With `most`, it is a trial of the separator, which ends quietly at any error."""
-    lines = chain(io.StringIO(text, newline=""), [_END])
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, line = [], 1
-    try:
-        for cells in islice(reader, most):
-            # Strict parsing would also refuse a space after a closing quote.
-            if cells == [_END]:
-                break
-            if not most and cells and cells[-1].endswith(_END):
-                raise csv.Error("the file ends inside a cell")
-            if any(cells := [sys.intern(cell.strip()) for cell in cells]):
-                rows.append((line, cells))
-            line = reader.line_num + 1
-    except csv.Error as error:
-        if not most:
-            raise InputError(f"{file}, line {line}: {error}. Is a quote left open?") from None
-    return rows
-
-
-def _matches(rows: list[Row], finder: Finder) -> Counter[int]:
-    """For each column, how many different images it names."""
-    cells = {(column, cell) for _, row in rows for column, cell in enumerate(row)}
-    return Counter(column for column, cell in cells if finder.candidates(cell))
-
-
-def _separator(text: str, file: File, finder: Finder) -> str:
-    def fit(separator: str) -> tuple[int, int]:
-        rows = [row for row in _rows(text, separator, file, _SAMPLE) if len(row[1]) > 1]
-        return max(_matches(rows, finder).values(), default=0), len(rows)
-
-    return max(_SEPARATORS, key=fit)
-
-
-def _header(rows: list[Row], finder: Finder, columns: list[int]) -> int | None:
-    """The header's row. Titles may precede it, and rows of missing images may follow it."""
-
-    def names_image(row: list[str]) -> bool:
-        cells = (row[column] for column in columns if column < len(row))
-        return any(heading(cell) not in _HEADINGS and finder.candidates(cell) for cell in cells)
-
-    first = next((i for i, (_, row) in enumerate(rows) if names_image(row)), 0)
-    values = {cell for _, row in rows[first:] for cell in row}
-
-    def is_value(cell: str) -> bool:
-        return cell in values or cell.isdigit() or names.suffix(cell) in names.IMAGE_SUFFIXES
-
-    ranks = {}
-    for i, (_, row) in enumerate(rows[:first]):
-        filled = list(filter(None, row))
-        known = sum(heading(cell) in _HEADINGS for cell in filled)
-        if len(filled) > 1 and (known or not any(map(is_value, filled))):
-            ranks[i] = (known, len(filled))
-    return max(ranks, key=ranks.__getitem__, default=None)
-
-
-def _image_column(header: list[str], columns: list[int], file: File) -> int:
-    """Chooses among columns that name images. Row numbers can look like images' names."""
-    headings = {column: heading(header[column]) for column in columns if column < len(header)}
-    for wanted in _IMAGE_HEADINGS:
-        if found := [column for column in headings if headings[column] == wanted]:
-            return found[0]
-    likely = [column for column in headings if headings[column] not in ("", *LABEL_HEADINGS)]
-    if len(likely) > 1:
-        first, second = (header[column] for column in likely[:2])
-        raise InputError(f'{file}: {first} and {second} both name images. Call one "filename".')
-    return (likely or columns)[0]
-
-
-def read_table(file: File, finder: Finder, root: str) -> Table:
-    text = read_text(file)
-    separator = _separator(text, file, finder)
-    rows = _rows(text, separator, file)
-    matches = _matches(rows[:_SAMPLE], finder) or _matches(rows, finder)
-    if not matches:
-        raise InputError(f"No column of {file} has the name of an image in {root}.")
-    [(best, most)] = matches.most_common(1)
-    columns = sorted(column for column, count in matches.items() if 2 * count >= most)
-    commas = separator == ";" and any(_COMMA.fullmatch(cell) for _, row in rows for cell in row)
-    at = _header(rows, finder, columns)
-    if at is None:
-        titles = next((i for i, (_, row) in enumerate(rows) if sum(map(bool, row)) > 1), 0)
-        return Table(None, rows[titles:], best, commas)
-    header = rows[at][1]
-    body = [row for row in rows[at + 1 :] if row[1] != header]  # Joined files repeat the header.
-    return Table(header, body, _image_column(header, columns, file), commas)
-
-
-_SPLIT_HEADINGS = ("split", "set", "subset", "dataset")
-_INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,17})")
-_CLASS_NUMBER = re.compile(r"(0|[1-9][0-9]{0,6})(?:[.,]00?)?")
-_REAL = re.compile(
-    r"(?i)[-+]?(?:(?:0|[1-9][0-9]{0,16})(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[-+]?[0-9]+)?"
-)
-_COMMA = re.compile(r"-?[\d.]+,\d+")
-_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_ABSENT = ("", "nan", "na", "n/a", "#n/a", "null")
-
-
-def _cells(table: Table, column: int) -> set[str]:
-    return {row[column] if column < len(row) else "" for _, row in table.rows}
-
-
-def _plain(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
-
-
-def _cell_parser(table: Table, column: int, file: File, listing: Listing) -> Callable[[str], Any]:
-    """What turns a cell of this column into a value. An absent number is NaN."""
-    cells = set(map(_plain, _cells(table, column)))
-    if all(map(_INTEGER.fullmatch, cells)):
-        return lambda cell: int(_plain(cell))
-    present = sorted(cell for cell in cells if cell.lower() not in _ABSENT)
-    if (words := [cell for cell in present if not _REAL.fullmatch(cell)]) or not present:
-        if 0 < len(words) <= len(present) / 2:
-            listing.notes.append(f"Stored a column of {file} as text, as {words[0]} is no number.")
-        return str
-    commas, points = ([cell for cell in present if mark in cell] for mark in ",.")
-    # Semicolons come with decimal commas, where a point may mark thousands.
-    marked = commas or (points if table.has_decimal_commas else [])
-    if (commas and points) or (marked and all(map(_THOUSANDS.fullmatch, marked))):
-        raise InputError(
-            f"{file}: {marked[0]} may have a mark for decimals or for thousands. Save the "
-            "numbers with decimal points, and no other marks."
+_SUFFIXES = (".csv", ".tsv")
+_ONE_HOT_FILE = "_classes.csv"  # Roboflow's, with a column for each class.
+_RESULTS_FILE = re.compile("(?i)submission|results?|predictions?")
+_SPLIT_HEADINGS = ("split", "set", "subset", "dataset", "partition", "phase", "usage")
+_SPLIT_FLAG = re.compile(rf"is({names.SPLIT_PATTERN})")  # As fastai's is_valid.
+_FLAGS = {"0": False, "1": True, "false": False, "true": True}
+_TEXT_HEADING = re.compile("caption|text|description|prompt|sentence|transcript|comment")
+_CORNERS, _SIZE, _CENTRE = "two corners", "a corner and a size", "a centre and a size"
+_BOX_HEADINGS = {
+    ("xmin", "ymin", "xmax", "ymax"): _CORNERS,
+    ("x1", "y1", "x2", "y2"): _CORNERS,
+    ("x0", "y0", "x1", "y1"): _CORNERS,
+    ("left", "top", "right", "bottom"): _CORNERS,
+    **{
+        (x, y, *size): form
+        for x, y, form in (
+            ("xcenter", "ycenter", _CENTRE),
+            ("cx", "cy", _CENTRE),
+            ("xmin", "ymin", _SIZE),
+            ("left", "top", _SIZE),
+            ("x", "y", _SIZE),
         )
-    return lambda cell: float("nan" if cell.lower() in _ABSENT else _plain(cell).replace(",", "."))
+        for size in (("w", "h"), ("width", "height"))
+    },
+}
 
 
-def _label_column(table: Table, others: dict[int, str], file: File) -> int | None:
-    for wanted in LABEL_HEADINGS:
-        if found := [column for column, name in others.items() if heading(name) == wanted]:
-            return found[0]
-    if len(others) != 1:
+class _Row(NamedTuple):
+    table: Table
+    line: int
+    cells: list[str]
+    file_split: str | None
+    folder: str  # Of its file.
+
+    def __str__(self) -> str:
+        return f"{self.table.file}, line {self.line}"
+
+    def cell(self, name: str | None) -> str:
+        return self.table.cell(self.cells, name)
+
+
+def _tables(input: Input, lists: bool = True) -> list[str]:
+    """The files that are tables about the images. `lists` of splits may have labels too."""
+    found = input.dataset_files(*_SUFFIXES)
+    found = [name for name in found if not _RESULTS_FILE.search(names.base(name))]
+    if lists and not input.has_class_folders:
+        found += [name for name in input.dataset_files(".txt") if names.split_in(names.base(name))]
+    encoding = input.options.encoding
+    return [name for name in found if names_images(input.tree.files[name], input.finder, encoding)]
+
+
+def _read_table(input: Input, file: File) -> Table:
+    roles = parse_roles(input.options.columns)
+    return read_table(file, input.finder, roles, input.options.encoding, input.tree)
+
+
+def detect(input: Input) -> list[str]:
+    """Class folders come first. `check_unused` then refuses a table that contradicts them."""
+    if input.has_class_folders and not input.options.columns:
+        return []
+    return _tables(input)
+
+
+class _Sheet:
+    """The rows of one or more tables, and the role of each column."""
+
+    def __init__(self, input: Input, tables: list[tuple[str, Table, str | None]]) -> None:
+        """`tables` has each one's name in the tree, and the split that this name gives."""
+        self._input, self._roles = input, parse_roles(input.options.columns)
+        self._tables, self.where = [table for _, table, _ in tables], str(tables[0][1].file)
+        self.rows = [
+            _Row(table, *row, split, names.folder_of(name))
+            for name, table, split in tables
+            for row in table.rows
+        ]
+        self.split_of_image = split_finder(input)
+        self.notes: list[str] = []
+        # The columns that have no role yet.
+        self.others = list({name: None for table in self._tables for name in table.columns})
+        self._chosen = {
+            role: find_heading(self.others, name, self.where)
+            for role, name in self._roles.items()
+            if name and role != "image"
+        }
+        self.others = [name for name in self.others if name not in self._chosen.values()]
+        self.split_column, self._splits = self._find_splits()
+        self.mask_column = self._take("mask", filter(self._has_masks, self.others))
+        self.box_columns, self.box_form = self._find_boxes()
+        is_one_hot = all(names.base(name) == _ONE_HOT_FILE for name, _, _ in tables)
+        self.one_hot = self._find_one_hot() if is_one_hot and not self._roles else []
+        self.is_label_guessed = False
+        self.label_column, self._labels = self._find_labels()
+
+    def _column(self, name: str) -> Counter[str]:
+        return Counter(row.cell(name) for row in self.rows)
+
+    def _take(self, role: str, candidates: Iterator[str]) -> str | None:
+        """The column that the user gave this role, or else the first candidate."""
+        if role in self._roles:
+            return self._chosen.get(role)
+        if name := next(candidates, None):
+            self.others.remove(name)
+        return name
+
+    def _has_splits(self, name: str) -> bool:
+        own, values = heading(name), set(self._column(name)) - {""}
+        words = [names.split_name(value) for value in values if cells.is_split_word(value)]
+        if _SPLIT_FLAG.fullmatch(own):
+            return {value.lower() for value in values} <= _FLAGS.keys()
+        if own in _SPLIT_HEADINGS:
+            if values and not words and own in ("split", "partition"):
+                raise InputError(
+                    f"{self.where}: the column {name} has {min(values)!r}, and no train, val or "
+                    f'test. Pass columns="split={name}" to name the splits by its cells, or '
+                    'columns="split=" to keep it as a feature.'
+                )
+            return bool(words)
+        if own in LABEL_HEADINGS:
+            return False
+        return "train" in words and any(map(is_held_out, words))
+
+    def _find_splits(self) -> tuple[str | None, dict[str, str]]:
+        if self._input.options.split and "split" not in self._roles:
+            named = (name for name in self.others if heading(name) in ("split", "partition"))
+            if self._take("split", named):
+                return None, {}
+        name = self._take("split", filter(self._has_splits, self.others))
+        if name is None:
+            return None, {}
+        values = set(self._column(name))
+        flag = _SPLIT_FLAG.fullmatch(heading(name))
+        if flag and {value.lower() for value in values} <= {"", *_FLAGS}:
+            marked = names.split_name(flag[1])
+            other = "test" if marked == "train" else "train"
+            return name, {v: marked if _FLAGS[v.lower()] else other for v in values if v}
+        return name, cells.splits_of(values, self.where, "split" in self._roles)
+
+    def _has_masks(self, name: str) -> bool:
+        column = self._column(name)
+        named = MASK_HEADING.search(f"{name} {next(iter(column), '')}".lower())
+        return bool(named) and cells.are_images(column)
+
+    def _find_boxes(self) -> tuple[list[str], str]:
+        by_heading = {re.sub("^b?box", "", heading(name)): name for name in self.others}
+        for wanted, form in _BOX_HEADINGS.items():
+            columns = [by_heading[each] for each in wanted if each in by_heading]
+            if len(columns) < 4:
+                continue
+            # In a row for each image, these could be a point and the image's size.
+            unclear = [heading(name) for name in columns] == ["x", "y", "width", "height"]
+            images = (row.table.image(row.cells) for row in self.rows)
+            if not unclear or len(set(images)) < len(self.rows):
+                self.others = [name for name in self.others if name not in columns]
+                return columns, form
+        return [], ""
+
+    def _find_one_hot(self) -> list[str]:
+        """Where a row marks several classes or none, each column is a feature instead."""
+        marks = (
+            [row.cell(name) for name in self.others if row.cell(name) not in ("", "0")]
+            for row in self.rows
+        )
+        if not all(marked == ["1"] for marked in marks):
+            self._roles["label"] = None
+            return []
+        classes, self.others = self.others, []
+        return classes
+
+    def _find_labels(self) -> tuple[str | None, dict[str, int | str]]:
+        if name := self._chosen.get("class_name"):
+            return name, {cell: cell for cell in self._column(name) if cell}
+        headed = [
+            name for wanted in LABEL_HEADINGS for name in self.others if heading(name) == wanted
+        ]
+        unnamed = self.others
+        if self.box_columns:
+            unnamed = [
+                name for name in self.others if re.search("label|class|categ|^name$", name.lower())
+            ]
+        sole = [
+            name for name in unnamed if len(unnamed) == 1 and not _TEXT_HEADING.search(name.lower())
+        ]
+        if (name := self._take("label", iter(headed + sole))) is None:
+            return None, {}
+        self.is_label_guessed = not headed and "label" not in self._roles
+        # A row that names no image, such as a total, says nothing about the labels.
+        named = (
+            row for row in self.rows if self._input.finder.candidates(row.table.image(row.cells))
+        )
+        column = Counter(row.cell(name) for row in named)
+        is_headed = not self.is_label_guessed and (
+            heading(name) != "target" or "label" in self._roles
+        )
+        if kind := cells.why_not_classes(column, is_headed):
+            if "label" in self._roles or self.box_columns:
+                raise InputError(
+                    f"{self.where}: the column {name} holds {kind}, not classes. If each cell is "
+                    f'the name of one class, pass columns="class_name={name}".'
+                )
+            self.others.append(name)
+            self.notes.append(
+                f"The column {name} holds {kind}, so it is a feature and not the label."
+            )
+            return None, {}
+        return name, cells.labels_of(set(column), self.where, name)
+
+    def feature_parsers(self) -> dict[str, Any]:
+        commas = any(table.has_decimal_commas for table in self._tables)
+        return {
+            name: cells.value_parser(self._column(name), commas, self.where, self.notes)
+            for name in self.others
+        }
+
+    def stated_split(self, row: _Row) -> str | None:
+        """By the split column, or else by the file's name."""
+        if self.split_column not in row.table.columns:
+            return row.file_split
+        if not row.cell(self.split_column):
+            raise InputError("its split is empty.")
+        return self._splits[row.cell(self.split_column)]
+
+    def image(self, row: _Row) -> str:
+        return self._input.finder.find(
+            row.table.image(row.cells), row.folder, self.stated_split(row)
+        )
+
+    def label(self, row: _Row) -> int | str | None:
+        """None if the row lacks one."""
+        if self.one_hot:
+            return next(name for name in self.one_hot if row.cell(name) == "1")
+        return self._labels.get(row.cell(self.label_column))
+
+
+def _entry(input: Input, sheet: _Sheet, row: _Row, image: str, parsers: dict[str, Any]) -> Entry:
+    if any(row.cells[row.table.width :]):
+        raise InputError(f"there are {len(row.cells)} cells, but the header has {row.table.width}.")
+    entry = Entry(
+        image, input.tree.files[image], sheet.stated_split(row) or sheet.split_of_image(image)
+    )
+    if sheet.mask_column:
+        entry.mask = input.tree.use(
+            input.finder.find(row.cell(sheet.mask_column) or "(its mask)", row.folder)
+        )
+    if sheet.box_columns:
+        return entry
+    if sheet.label_column or sheet.one_hot:
+        entry.label = sheet.label(row)
+        if entry.label is None and not names.may_lack_labels(entry.split):
+            raise InputError(f"{image} has no label.")
+        entry.label = HIDDEN_LABEL if entry.label is None else entry.label
+    features = {
+        feature_name(" ".join(name.split())): parse(row.cell(name))
+        for name, parse in parsers.items()
+    }
+    entry.features = features or None
+    return entry
+
+
+def _corners(sheet: _Sheet, row: _Row) -> list[float] | None:
+    """None for a row without a box, which stands for an image with no objects."""
+    given = [row.cell(name) for name in sheet.box_columns]
+    if not any(given):
         return None
-    cells = _cells(table, column := next(iter(others))) - {""}
-    measured = all(map(_REAL.fullmatch, cells)) and not all(map(_CLASS_NUMBER.fullmatch, cells))
-    return None if measured and not all(map(_INTEGER.fullmatch, cells)) else column
+    try:
+        x, y, c, d = map(cells.number, given)
+    except ValueError:
+        raise InputError(f"a box needs numbers for {', '.join(sheet.box_columns)}.") from None
+    if sheet.label_column and sheet.label(row) in (None, HIDDEN_LABEL):
+        raise InputError("its box has no label.")
+    if sheet.box_form == _CENTRE:
+        return [x - c / 2, y - d / 2, x + c / 2, y + d / 2]
+    return [x, y, c, d] if sheet.box_form == _CORNERS else [x, y, x + c, y + d]
 
 
-def _split_column(table: Table, others: dict[int, str]) -> int | None:
-    named = (column for column, name in others.items() if heading(name) in _SPLIT_HEADINGS)
-    return next((c for c in named if {*map(str.lower, _cells(table, c))} & {*names.SPLITS}), None)
-
-
-def _other_columns(table: Table, file: File) -> dict[int, str]:
-    """Their names. A column with no heading is empty, or holds the row numbers that pandas adds."""
-    if table.header is None:
-        filled = {column for _, row in table.rows for column, cell in enumerate(row) if cell}
-        if len(filled) != 2:
-            raise InputError(f'{file} needs a header row, such as "filename,label".')
-        return dict.fromkeys(filled - {table.image_column}, "value")
-    others = {c: name for c, name in enumerate(table.header) if name and c != table.image_column}
-    counts = Counter(map(str.lower, others.values()))
-    if twice := [name for name, count in counts.items() if count > 1]:
-        raise InputError(f"{file} has two columns called {twice[0]}.")
-    return others
-
-
-def _labels(table: Table, column: int, finder: Finder) -> dict[str, int | str]:
-    """By cell. Whole numbers are the labels themselves. Anything else is a class's name."""
-    rows = (row for _, row in table.rows if max(column, table.image_column) < len(row))
-    cells = {row[column] for row in rows if finder.candidates(row[table.image_column])} - {""}
-    numbers = {cell: int(found[1]) for cell in cells if (found := _CLASS_NUMBER.fullmatch(cell))}
-    numbered = all(cell in numbers or cell.lower() in _ABSENT for cell in cells)
-    if numbers and numbered and max(numbers.values()) < MOST_UNNAMED_CLASSES:
-        return dict(numbers)
-    return {cell: cell for cell in cells}
+def _add_boxes(
+    sheet: _Sheet, entry: Entry, boxes: list[tuple[_Row, list[float]]], relative: bool
+) -> None:
+    rows = [row for row, _ in boxes]
+    labels = [label if (label := sheet.label(row)) is not None else 0 for row in rows]
+    entry.boxes = Boxes([corners for _, corners in boxes], labels, lambda i: str(rows[i]), relative)
+    sides = [
+        name
+        for side in ("height", "width")
+        for name in sheet.others
+        if re.fullmatch(f"(?:image|img)?{side}", heading(name))
+    ]
+    entry.unread = [
+        name for row in rows for name in sheet.others if name not in sides and row.cell(name)
+    ]
+    with suppress(ValueError, IndexError):
+        height, width = (cells.number(rows[0].cell(name)) for name in sides)
+        # Some tables give the box's own size under these headings.
+        x0, y0, x1, y1 = boxes[0][1]
+        if height and width and not np.allclose([height, width], [y1 - y0, x1 - x0], atol=1):
+            entry.stated_size = (height, width, str(rows[0]))
 
 
 def read(input: Input) -> Iterator[Entry]:
     tree, listing = input.tree, input.listing
-    name, file = input.annotation_file(tree.ending(*LAYOUT.suffixes), "CSV")
-    finder = Finder(tree, tree.images)
-    table = read_table(file, finder, str(tree))
-    others = _other_columns(table, file)
-    split_column = _split_column(table, others)
-    others = {column: name for column, name in others.items() if column != split_column}
-    label_column = _label_column(table, others, file)
-    if label_column is None:
-        listing.notes.append(f'{file} gave no labels. For a column of classes, call it "label".')
-    others = {column: name for column, name in others.items() if column != label_column}
-    parsers = {
-        c: (feature_name(" ".join(n.split())), _cell_parser(table, c, file, listing))
-        for c, n in others.items()
-    }
-    labels = {} if label_column is None else _labels(table, label_column, finder)
-    width = len(table.header or ()) or max(len(row) for _, row in table.rows)
-    own_split = names.split_of_file(names.base(name))
-
-    def entry_of(image: str, row: list[str], split: str | None) -> Entry:
-        if any(row[width:]):
-            raise InputError(f"there are {len(row)} cells, but the header has {width}.")
-        if split is None:
-            split = names.split_of_folder(names.folder_of(image)) or "train"
-        names.check_split(split)
-        if label_column is not None and row[label_column] not in labels:
-            raise InputError(f"{image} has no label.")
-        label = None if label_column is None else labels[row[label_column]]
-        features = {key: parse(row[column]) for column, (key, parse) in parsers.items()}
-        return Entry(image, tree.files[image], split, label, features=features or None)
-
+    found = [] if input.labels else _tables(input) or tree.ending(*_SUFFIXES)
+    files = input.annotation_files(found, "CSV")
+    sheet = _Sheet(input, [(name, _read_table(input, file), split) for name, file, split in files])
+    if sheet.one_hot:
+        listing.class_names = sorted(map(names.tidy, sheet.one_hot))
+    elif not (sheet.label_column or sheet.mask_column or sheet.box_columns):
+        listing.notes.append(
+            f'{sheet.where} gave no labels. Name a column of classes, as in columns="label=kind".'
+        )
+    parsers = {} if sheet.box_columns else sheet.feature_parsers()
+    listing.notes += sheet.notes
     entries: dict[str, Entry | None] = {}  # None for an image whose rows are wrong.
-    for line, row in table.rows:
-        row += [""] * (width - len(row))
-        image = row[table.image_column]
-        split = None if split_column is None else names.split_name(row[split_column])
+    boxes = defaultdict(list)
+    for row in sheet.rows:
+        image = row.table.image(row.cells)
         try:
-            image = finder.find(image, split=split or own_split)
-            tree.use(image)
-            entry = entry_of(image, row, split)
+            tree.use(image := sheet.image(row))
+            entry = _entry(input, sheet, row, image, parsers)
             earlier = entries.setdefault(image, entry)
             if earlier is not entry and repr(earlier) != repr(entry):  # As text, NaN equals NaN.
                 raise InputError(f"{image} is on an earlier line too, with other values.")
+            if corners := _corners(sheet, row):
+                boxes[image].append((row, corners))
         except InputError as error:
-            listing.reject(image, f"{file}, line {line}: {error}")
+            listing.reject(image, f"{row}: {error}")
             entries[image] = None
-    if lacking := [image for image in tree.images if image not in entries]:
-        listing.notes.append(f"{len(lacking)} images have no row in {file}, such as {lacking[0]}.")
-    return filter(None, (entries.pop(image, None) for image in tree.images))
+    masks = {entry.mask for entry in entries.values() if entry and entry.mask}
+    if lacking := [
+        n for n in tree.images if n not in entries and not (masks and tree.files[n] in masks)
+    ]:
+        input.check_covered(lacking, len(entries), sheet.where)
+        listing.notes.append(
+            f"{len(lacking)} images have no row in {sheet.where}, such as {lacking[0]}."
+        )
+    relative = are_fractions(np.array([corners for own in boxes.values() for _, corners in own]))
+    for image in tree.images:
+        if listed := entries.pop(image, None):
+            if sheet.box_columns:
+                _add_boxes(sheet, listed, boxes.pop(image, []), relative)
+            yield listed
 
 
-LAYOUT = Layout("csv", "a CSV file", lambda input: [], read, suffixes=(".csv", ".tsv"))
+class Assigned(NamedTuple):
+    """What a layout gave an image."""
+
+    split: str
+    label: int | str | None
+    has_boxes: bool
+
+
+def _contradiction(input: Input, sheet: _Sheet, assigned: dict[str, Assigned]) -> str | None:
+    labels: dict[int | str, int | str] = {}  # The table's label for each of the layout's.
+    # Any column is a likelier label than folders such as part1 and part2.
+    are_parts = len({re.sub(r"\d", "", name) for name in input.listing.class_names} - {""}) == 1
+    has_labels = not sheet.box_columns and (are_parts or not sheet.is_label_guessed)
+    for row in sheet.rows:
+        try:
+            image, split = sheet.image(row), sheet.stated_split(row)
+        except InputError:
+            continue
+        if (own := assigned.get(image)) is None:
+            continue
+        is_leaked = split and is_held_out(split) and not is_held_out(own.split)
+        if is_leaked and not input.options.split:
+            return f"{row} puts {image} into the split {split}"
+        if sheet.box_columns and not own.has_boxes:
+            return f"{row} gives {image} a box"
+        label = sheet.label(row) if has_labels else None
+        if (
+            own.label is not None
+            and label is not None
+            and labels.setdefault(own.label, label) != label
+        ):
+            return f"{row} gives {image} another label than the rest of its folder"
+    return None
+
+
+def unused_tables(input: Input) -> list[str]:
+    """Tables that another layout does not read, and that `check_unused` compares it with."""
+    return [] if input.labels or input.options.layout else _tables(input, lists=False)
+
+
+def check_unused(input: Input, tables: list[str], assigned: dict[str, Assigned]) -> None:
+    """Refuses a layout's labels or splits, if a table that it does not read gives others."""
+    layout = input.listing.layout
+    for name in tables:
+        try:
+            table = _read_table(input, input.tree.files[name])
+        except InputError:  # Then it says nothing that could be compared.
+            continue
+        hint = f'Pass labels="{name}" to follow the file, or layout="{layout}" to do without it.'
+        try:
+            sheet = _Sheet(input, [(name, table, names.split_of_file(name))])
+        except InputError as error:
+            raise InputError(f"{error}\n{hint}") from None
+        if found := _contradiction(input, sheet, assigned):
+            raise InputError(f"{found}, which the layout {layout} would not. {hint}")
+
+
+LAYOUT = Layout("csv", "a CSV file", detect, read, suffixes=_SUFFIXES, has_columns=True, rank=1)

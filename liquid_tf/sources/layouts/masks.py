@@ -1,6 +1,5 @@
 """Images with masks, which hold class ids or colours that a colour map turns into ids."""
 
-import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,15 +8,17 @@ from numbers import Integral
 from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from liquid_tf.base.errors import InputError
-from liquid_tf.images.files import read_image
+from liquid_tf.images.files import is_lossy, read_image
 from liquid_tf.images.pixels import array_as_file
 from liquid_tf.sources import matching, names
 from liquid_tf.sources.files import File
 from liquid_tf.sources.layouts.layout import Input, Layout
+from liquid_tf.sources.layouts.split_lists import with_splits
 from liquid_tf.sources.listing import Entry, Listing
-from liquid_tf.sources.text import read_text
+from liquid_tf.sources.text import parse_json, read_text
 from liquid_tf.sources.tree import Tree
 
 _NAMED_MASK = re.compile(r"(?i)(?:[_-]mask|_segmentation|_gt(?:fine|coarse)_\w+)\.\w+$")
@@ -33,14 +34,16 @@ _NAME = r"[^\W\d](?:[^,;:|=\t\"]*[^\s,;:|=\"(\['])?"
 _NAME_FIRST = re.compile(rf"{_GAP}*(?P<name>{_NAME}){_GAP}+(?P<colour>{_COLOUR}){_GAP}*")
 _COLOUR_FIRST = re.compile(rf"{_GAP}*(?P<colour>{_COLOUR}){_GAP}+(?P<name>{_NAME}){_GAP}*")
 _LONGEST_LINE = 200
+# JPEG changes a sample by less than this, except within so many pixels of an edge.
+_JPEG_NOISE, _EDGE = 32, 3
 
 
-def _is_mask(name: str) -> bool:
+def is_mask(name: str) -> bool:
     return matching.is_target_folder(names.folder_of(name)) or bool(_NAMED_MASK.search(name))
 
 
 def own_masks(tree: Tree) -> list[str]:
-    return list(filter(_is_mask, tree.images))
+    return list(filter(is_mask, tree.images))
 
 
 def detect(input: Input) -> list[str]:
@@ -51,7 +54,7 @@ def detect(input: Input) -> list[str]:
         return masks
     if any(_SPLIT_MASKS.fullmatch(folder) for folder in tree.subfolders("") if folder in folders):
         return masks
-    images = [name for name in tree.images if not _is_mask(name)] if masks else []
+    images = [name for name in tree.images if not is_mask(name)] if masks else []
     partners = matching.Partners(tree, masks, "mask")
     return masks if 2 * sum(bool(partners.candidates(n)) for n in images) > len(images) else []
 
@@ -61,9 +64,9 @@ def read(input: Input) -> Iterable[Entry]:
     # A folder that the user's masks have too is a class folder, whatever it is called.
     mirrored = input.masks.folders | {""} if input.masks else set()
     images = matching.voc_images(tree) or [
-        name for name in tree.images if names.folder_of(name) in mirrored or not _is_mask(name)
+        name for name in tree.images if names.folder_of(name) in mirrored or not is_mask(name)
     ]
-    splits = matching.with_splits(tree, images, "segmentation", listing)
+    splits = with_splits(input, images, "segmentation")
     entries = (Entry(name, tree.use(name), split) for name, split in splits)
     return entries if input.masks else with_masks(entries, tree, own_masks(tree), listing)
 
@@ -73,7 +76,7 @@ def with_masks(
 ) -> Iterator[Entry]:
     if not masks:
         raise InputError(f"{tree} has no masks. Name their folder with the option masks.")
-    partners, lossy = matching.Partners(tree, masks, "mask"), 0
+    partners = matching.Partners(tree, masks, "mask")
     for entry in entries:
         try:
             if (name := partners.of(entry.name, entry.image)) is None:
@@ -82,10 +85,7 @@ def with_masks(
             listing.reject(entry.name, error)
             continue
         entry.mask = tree.files[name]
-        lossy += names.suffix(name) in (".jpg", ".jpeg")
         yield entry
-    if lossy:
-        listing.notes.append(f"{lossy} masks are named as JPEG, which blurs class ids at edges.")
 
 
 @dataclass(frozen=True)
@@ -113,12 +113,35 @@ class ColourMask:
         size, stamp = self.file.stat()
         return size, stamp ^ zlib.crc32(self.map.colours.tobytes() + self.map.ids.tobytes())
 
-    def read_bytes(self) -> bytes:
-        rgb = read_image(self.file.read_bytes(), 3, str(self), self.exif, "uint8").upright()
+    def _exact(self, rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each pixel's place in the map, and whether the map lacks its colour."""
         colours = rgb[..., 0].astype(np.uint32) << 16 | rgb[..., 1].astype(np.uint32) << 8
         colours |= rgb[..., 2]
         places = np.searchsorted(self.map.colours[:-1], colours)
-        unknown = self.map.colours[places] != colours
+        return places, self.map.colours[places] != colours
+
+    def _nearest(self, rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `_exact`, for a lossy file. Its edges have any colour, so only patches are unknown."""
+        known = (self.map.colours[:, None] >> [16, 8, 0] & 255).astype(np.int32)
+        places, least = np.zeros(rgb.shape[:2], int), np.full(rgb.shape[:2], 2**30)
+        for place, colour in enumerate(known):
+            if np.count_nonzero(np.abs(known - colour).max(axis=1) < _JPEG_NOISE) > 1:
+                raise InputError(
+                    f"{self} is a JPEG, whose noise hides the difference between "
+                    f"{tuple(colour.tolist())} and a similar colour of color_map. Save it as PNG."
+                )
+            distances = np.square(rgb - colour).sum(axis=2)
+            places[distances < least] = place
+            least = np.minimum(least, distances)
+        far = np.abs(rgb - known[places]).max(axis=2) >= _JPEG_NOISE
+        patches = sliding_window_view(np.pad(far, _EDGE), (2 * _EDGE + 1,) * 2)
+        far[far] = patches[far].all(axis=(1, 2))
+        return places, far
+
+    def read_bytes(self) -> bytes:
+        data = self.file.read_bytes()
+        rgb = read_image(data, 3, str(self), self.exif, "uint8").upright()
+        places, unknown = self._nearest(rgb) if is_lossy(data) else self._exact(rgb)
         if unknown.any():
             y, x = np.unravel_index(unknown.argmax(), unknown.shape)
             raise InputError(
@@ -138,14 +161,11 @@ def _number(colour: Any, where: str) -> int:
     return int.from_bytes(bytes(map(int, values)), "big")
 
 
-def _rows(file: File) -> Iterator[tuple[str, Any, str]]:
+def _rows(file: File, encoding: str | None) -> Iterator[tuple[str, Any, str]]:
     """Each class's name and colour, with its file and line."""
-    text = read_text(file)
+    text = read_text(file, encoding)
     if text.lstrip().startswith("{"):
-        try:
-            yield from ((name, c, f"{file}, {name}") for name, c in json.loads(text).items())
-        except json.JSONDecodeError as error:
-            raise InputError(f"{file} is not valid JSON: {error}") from None
+        yield from ((name, c, f"{file}, {name}") for name, c in parse_json(text, file).items())
         return
     started = False
     for number, line in enumerate(text.splitlines(), 1):
@@ -191,7 +211,7 @@ def _voc_map() -> ColourMap:
     return _sorted_map(class_names, ids)
 
 
-def read_colour_map(given: Any) -> ColourMap:
+def read_colour_map(given: Any, encoding: str | None) -> ColourMap:
     """`given` is "voc", a file, or a mapping from class names to colours."""
     if isinstance(given, str):
         return _voc_map()
@@ -199,7 +219,7 @@ def read_colour_map(given: Any) -> ColourMap:
         if odd := [name for name in given if not isinstance(name, str)]:
             raise InputError(f"color_map goes from class names to colours, but has {odd[0]!r}.")
         return _map_of(((n, c, f"color_map[{n!r}]") for n, c in given.items()), "color_map")
-    return _map_of(_rows(given), given)
+    return _map_of(_rows(given, encoding), given)
 
 
 def with_colours(entries: Iterable[Entry], colour_map: ColourMap, exif: bool) -> Iterator[Entry]:

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,25 +12,28 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from liquid_tf.base.errors import InputError
-from liquid_tf.base.paths import Location
+from liquid_tf.base.paths import Location, read_range
+from liquid_tf.images.files import is_image, probe
 from liquid_tf.sources import fields, names
 from liquid_tf.sources.archives import uncompressed
-from liquid_tf.sources.files import File, Span
+from liquid_tf.sources.files import MOST_FILE_BYTES, File, Span
 from liquid_tf.sources.layouts.layout import Input, Layout
-from liquid_tf.sources.listing import Entry
+from liquid_tf.sources.listing import Boxes, Entry
 from liquid_tf.sources.text import read_text
-from liquid_tf.storage.records import TfExample, masked_checksum
+from liquid_tf.storage.manifest import MANIFEST, Manifest, read_manifest
+from liquid_tf.storage.records import BOX_COLUMNS, TfExample, masked_checksum
 
 _HEAD = struct.Struct("<Q4s")
 # The image's own header says these.
 _REDUNDANT = frozenset(
-    {f"image/{key}" for key in ("height", "width", "channels", "colorspace", "format")}
+    {f"image/{key}" for key in ("channels", "colorspace", "format")}
     | {"image/segmentation/class/format"}
 )
 _NAMED_LABELS = {
     "image/class/label": ("image/class/synset", "image/class/text"),
     "image/object/class/label": ("image/object/class/text",),
 }
+_OBJECT_KEYS = ("objects/", "image/object/")
 _NAME_FILES = ("label.labels.txt", "objects-label.labels.txt")
 _TFDS_SHARD = re.compile(r"[^-]+-(\w+)\.tfrecord-\d+-of-\d+")
 
@@ -46,9 +50,24 @@ def _records(path: Location) -> Iterator[tuple[int, bytes | None]]:
             size = _HEAD.unpack(head)[0] if is_tfrecord(head) else end
             if offset + _HEAD.size + size + 4 > end:
                 raise InputError(f"is damaged or cut off at byte {offset}")
+            if size > MOST_FILE_BYTES:
+                raise InputError(f"has a record of {size} bytes, past the limit of 2 GiB")
             data, checksum = file.read(size), file.read(4)
             yield offset + _HEAD.size, data if checksum == masked_checksum(data) else None
             offset += _HEAD.size + size + 4
+
+
+def _records_of(input: Input, name: str, path: Location) -> Iterator[tuple[Span, bytes | None]]:
+    """The records before the first damaged length, at which the file is rejected."""
+    listing, bad_before = input.listing, len(input.listing.bad_files)
+    plain = uncompressed(path, input.spool, listing)
+    is_reported = len(listing.bad_files) > bad_before
+    try:
+        for number, (offset, data) in enumerate(_records(plain)):
+            yield Span(plain, offset, 0, f"{path}, record ", str(number)), data
+    except InputError as error:
+        if not is_reported:
+            listing.reject(name, f"{path} {error}.")
 
 
 def _fields(data: bytes | None, where: str) -> dict[str, Any]:
@@ -63,7 +82,7 @@ def _fields(data: bytes | None, where: str) -> dict[str, Any]:
         kind = features[key].WhichOneof("kind")
         values = list(getattr(features[key], kind).value) if kind else []
         value: Any = np.array(values, np.float32) if kind == "float_list" else values
-        of_objects = key.startswith(("objects/", "image/object/"))
+        of_objects = key.startswith(_OBJECT_KEYS)
         found[key] = value[0] if len(values) == 1 and not of_objects else value
     return found
 
@@ -76,13 +95,63 @@ def _keep(record: Span, data: bytes, value: Any, is_mask: bool) -> File:
     return Span(record.file, offset, len(value), record.holder, name, stamp)
 
 
-def _learn_names(found: dict[str, Any], known: dict[int, str]) -> None:
+def _take_names(found: dict[str, Any]) -> list[tuple[int, str]]:
+    """The labels of a record that gives their names too, each with its name."""
+    pairs = []
     for key, name_keys in _NAMED_LABELS.items():
         if key in found and (name_key := next(filter(found.__contains__, name_keys), None)):
             labels, texts = (np.ravel(np.array(v, object)) for v in (found[key], found[name_key]))
             if len(labels) == len(texts) and all(isinstance(label, int) for label in labels):
-                known |= {a: fields.as_text(b) for a, b in zip(labels, texts, strict=True) if b}
+                pairs += [
+                    (a, fields.as_text(b))
+                    for a, b in zip(labels, texts, strict=True)
+                    if b and a >= 0
+                ]
                 del found[name_key]
+    return pairs
+
+
+class _LabelNames:
+    """The names that records give their labels, which must be the same in all records."""
+
+    def __init__(self) -> None:
+        self.by_label: dict[int, str] = {}
+        self._where: dict[int, str] = {}
+        self._labels: dict[str, dict[str | None, set[int]]] = {}  # By name, and then by split.
+
+    def add(self, label: int, name: str, where: str, split: str | None) -> None:
+        other = self._where.setdefault(label, where)
+        if (known := self.by_label.setdefault(label, name)) != name:
+            raise InputError(
+                f"The label {label} is {name} in {where}, but {known} in {other}. Write the "
+                "records with one label map, or convert the files apart."
+            )
+        self._labels.setdefault(name, {}).setdefault(split, set()).add(label)
+
+    def check_splits(self) -> None:
+        """Two classes may share a name, but then some split has both."""
+        for name, by_split in self._labels.items():
+            labels = sorted(set().union(*by_split.values()))
+            if all(len(own) < len(labels) for own in by_split.values()):
+                first, second = labels[:2]
+                raise InputError(
+                    f"{name} has the label {first} in {self._where[first]}, but {second} in "
+                    f"{self._where[second]}. Write the records with one label map, or convert "
+                    "the files apart."
+                )
+
+
+def _fill_backgrounds(entries: list[Entry]) -> None:
+    """A detection record for an image with no objects may lack all the keys of objects."""
+    model = next((entry for entry in entries if entry.boxes is not None), None)
+    keys = [key for key in (model and model.features) or () if key.startswith(_OBJECT_KEYS)]
+    for entry in entries if model else ():
+        own = entry.features or {}
+        described = any(np.size(v) for key, v in own.items() if key.startswith(_OBJECT_KEYS))
+        if entry.boxes is None and not described:
+            entry.boxes = Boxes([], [], str)
+            others = {key: v for key, v in own.items() if not key.startswith(_OBJECT_KEYS)}
+            entry.features = others | {key: [] for key in keys} or None
 
 
 def _restore_lists(extras: list[dict[str, Any]]) -> None:
@@ -97,36 +166,99 @@ def _split(name: str) -> str | None:
     return shard[1].lower() if shard else names.split_of_file(name)
 
 
-def read(input: Input) -> Iterator[Entry]:
-    tree, paths, spool, listing = input.tree, input.records, input.spool, input.listing
+def _own_manifest(folder: Location, files: dict[str, Location]) -> Manifest | None:
+    """The manifest of the liquid_tf dataset that these files are shards of, if any."""
+    if not (folder / MANIFEST).is_file() or b'"format_version"' not in read_range(
+        folder / MANIFEST, 0, 64
+    ):
+        return None
+    manifest = read_manifest(folder)
+    shards = {shard.name for split in manifest.splits.values() for shard in split.shards}
+    return manifest if all(path.name in shards for path in files.values()) else None
+
+
+def _from_own_shard(found: dict[str, Any], where: str) -> dict[str, Any]:
+    """The fields of a record that we wrote, under the keys that other records have."""
+    if not is_image(found.get("image/encoded", b"")[:32]) or "mask/encoded" in found:
+        raise InputError(
+            f"{where} is in one of liquid_tf's own formats. Convert "
+            "liquid_tf.dataset(path, batch_size=None), or use remix."
+        )
+    own = {
+        key.removeprefix("features/"): value
+        for key, value in found.items()
+        if key not in ("number", "image/orientation", "boxes")
+    }
+    if "boxes" in found:
+        boxes = np.frombuffer(found["boxes"], "<f4").reshape(-1, BOX_COLUMNS)
+        own |= {"boxes": boxes[:, :4], "labels": boxes[:, 4]}
+    return own
+
+
+def _entry(
+    record: Span, data: bytes | None, name: str, is_own: bool
+) -> tuple[Entry, list[tuple[int, str]]]:
+    found = _fields(data, where := str(record))
+    size = [found.pop(key, None) for key in ("image/height", "image/width")]
+    found = _from_own_shard(found, where) if is_own else found
+    weight, pairs = found.pop("weight", 1) if is_own else 1, _take_names(found)
+    entry = fields.entry_of(found, where, name, partial(_keep, record, data or b""))
+    entry.weight, entry.ignores_exif = (
+        float(weight),
+        not is_own and (entry.ignores_exif or bool(entry.mask)),
+    )
+    if entry.ignores_exif and all(isinstance(side, int) for side in size):
+        # Only a tool that applied the rotation would have recorded the turned size.
+        with suppress(InputError):
+            header = probe(entry.image, where)
+            is_turned = header.size(False) != header.size(True) == tuple(size)
+            entry.ignores_exif = not is_turned
+    return entry, pairs
+
+
+def read(input: Input) -> list[Entry]:
+    tree, paths, listing = input.tree, input.records, input.listing
     if not paths:
         raise InputError(f"{tree} has no TFRecord file.")
-    splits = names.settled_splits({name: _split(name) for name in paths}, str(tree))
     lists = [name for name in tree.files if names.base(name) in _NAME_FILES]
-    if len(lists) == 1:
-        listing.class_names = read_text(tree.use(lists[0])).splitlines()
-    extras: list[dict[str, Any]] = []
+    if manifest := _own_manifest(next(iter(paths.values())).parent, paths):
+        listing.class_names, listing.category_ids = (
+            list(manifest.class_names),
+            manifest.category_ids,
+        )
+    elif len(lists) == 1:
+        listing.class_names = read_text(tree.use(lists[0]), input.options.encoding).splitlines()
+    own = (
+        {shard.name: name for name, split in manifest.splits.items() for shard in split.shards}
+        if manifest
+        else {}
+    )
+    splits = input.splits_of_files(paths, lambda name: own.get(names.base(name)) or _split(name))
+    entries, label_names = [], _LabelNames()
     for name, path in paths.items():
-        bad_before = len(listing.bad_files)
-        plain, holder = uncompressed(path, spool, listing), f"{path}, record "
-        try:
-            for number, (offset, data) in enumerate(_records(plain)):
-                record = Span(plain, offset, 0, holder, str(number))
-                try:
-                    found = _fields(data, str(record))
-                    _learn_names(found, listing.label_names)
-                    keep = partial(_keep, record, data or b"")
-                    entry = fields.entry_of(found, str(record), f"{name}/{number}", keep)
-                except InputError as error:
-                    listing.reject(f"{name}/{number}", error)
-                    continue
-                entry.split = splits[name]
-                extras += [entry.features] if entry.features else []
-                yield entry
-        except InputError as error:
-            if plain == path or len(listing.bad_files) == bad_before:
-                listing.reject(name, f"{path} {error}.")
-    _restore_lists(extras)
+        for record, data in _records_of(input, name, path):
+            try:
+                entry, pairs = _entry(record, data, f"{name}/{record.name}", bool(manifest))
+            except InputError as error:
+                listing.reject(f"{name}/{record.name}", error)
+                continue
+            entry.split = splits[name]
+            entries.append(entry)
+            for label, text in pairs:
+                label_names.add(label, text, str(record), entry.split)
+    label_names.check_splits()
+    listing.label_names = label_names.by_label
+    _fill_backgrounds(entries)
+    _restore_lists([entry.features for entry in entries if entry.features])
+    return entries
 
 
-LAYOUT = Layout("tfrecord", "TFRecords", lambda i: list(i.records), read, sharded=True, rank=3)
+LAYOUT = Layout(
+    "tfrecord",
+    "TFRecords",
+    lambda input: list(input.records),
+    read,
+    has_uneven_features=True,
+    sharded=True,
+    rank=3,
+)

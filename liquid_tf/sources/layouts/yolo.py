@@ -1,160 +1,309 @@
-"""YOLO's layout: a text file of boxes for each image, and data.yaml or a list of class names."""
+"""YOLO's layout: a text file of boxes for each image, and data.yaml, obj.data or a class list."""
 
 import json
 import math
+import posixpath
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import yaml
 
 from liquid_tf.base.errors import InputError
+from liquid_tf.base.paths import Location, locate
 from liquid_tf.sources import matching, names
 from liquid_tf.sources.examples import MOST_UNNAMED_CLASSES
-from liquid_tf.sources.files import File, head
+from liquid_tf.sources.files import File, head, whole
 from liquid_tf.sources.layouts.layout import Input, Layout
-from liquid_tf.sources.listing import Boxes, Entry, Listing
-from liquid_tf.sources.matching import Finder, read_label_files
-from liquid_tf.sources.text import read_text
-from liquid_tf.sources.tree import Tree
+from liquid_tf.sources.layouts.split_lists import listed_images, with_splits
+from liquid_tf.sources.listing import Boxes, Entry
+from liquid_tf.sources.text import MOST_DEPTH, SMALL_FILE, first_lines, read_limited, read_text
+from liquid_tf.storage.splits import SPLIT_WORDS
 
+_SETTINGS = (".yaml", ".yml", ".data")
 _NAME_LISTS = ("classes.txt", "classes.names", "obj.names", "_darknet.labels")
-_CLASSES_KEY = re.compile(r"(?m)^\W*(names|nc)\W*:")
+_CLASSES_KEY = re.compile(r"(?i)\W*(names|nc)\W{0,9}[:=]")
 _BOX_LINE = re.compile(rb"(?m)^\W*\d+(\.0*)?([ \t,;]+-?[\d.][\d.,e-]*){4}")
+_YAML_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_MOST_YAML_VALUES = 250_000  # With aliases expanded. ImageNet-21k's names make 44,000.
+_MOST_PATH_PARTS = 64
 
 
-def _find_settings(tree: Tree) -> list[str]:
-    found = [name for name in tree.ending(".yaml", ".yml") if "/" not in name]
-    found = [name for name in found if _CLASSES_KEY.search(read_text(tree.files[name]))]
-    return [name for name in found if name.lower() == "data.yaml"] or found
+def _find_settings(input: Input) -> list[str]:
+    found = []
+    for name in input.dataset_files(*_SETTINGS):
+        lines = first_lines(input.tree.files[name], input.options.encoding, SMALL_FILE)
+        keys = {key[1].lower() for key in map(_CLASSES_KEY.match, lines) if key}
+        # In a subfolder, a file with only nc describes a model.
+        if "names" in keys or (keys and "/" not in name):
+            found.append(name)
+
+    def rank(name: str) -> tuple[int, bool, bool]:
+        return name.count("/"), names.base(name).lower() != "data.yaml", name.endswith(".data")
+
+    best = min(map(rank, found), default=None)
+    return [name for name in found if rank(name) == best]
 
 
 def detect(input: Input) -> list[str]:
-    """data.yaml, or text files that are named after images and hold boxes, not captions."""
+    """The settings, and text files that are named after images and hold boxes, not captions."""
     tree = input.tree
     partners = matching.Partners(tree, texts := tree.ending(".txt"), "label file")
     found = [name for image in tree.images for name in partners.candidates(image)] if texts else []
     filled = (start for name in found if (start := head(tree.files[name], 256).strip()))
-    return _find_settings(tree) + (found if _BOX_LINE.search(next(filled, b"")) else [])
+    if _BOX_LINE.search(next(filled, b"")):
+        return _find_settings(input) + found
+    return [name for name in _find_settings(input) if found or "/" not in name]
 
 
-def load_settings(file: File) -> dict[str, Any]:
-    try:
-        # Every value stays text, so that the classes "no" and "007" keep their names.
-        settings = yaml.load(read_text(file), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{file} is not valid YAML: {error}") from None
+def _check_size(text: str, file: File) -> None:
+    """Counts the values that a YAML file stands for, without building them."""
+    sizes: dict[str | None, int] = {}  # Of what each anchor names.
+    opened, total = [], 0
+    for event in yaml.parse(text, _YAML_LOADER):
+        if isinstance(event, yaml.AliasEvent):
+            total += sizes.get(event.anchor, 1)
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // 64
+            total += sizes[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, total))
+            total += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = total - before
+        if total > _MOST_YAML_VALUES or len(opened) > MOST_DEPTH:
+            raise InputError(
+                f"{file} is past the limit of {_MOST_YAML_VALUES} values, with its aliases "
+                f"expanded, and {MOST_DEPTH} levels."
+            )
+
+
+def _load_settings(file: File, encoding: str | None) -> dict[str, Any]:
+    text = read_text(file, encoding)
+    if str(file).lower().endswith(".data"):  # Darknet's lines of key = value.
+        pairs = (line.partition("#")[0].partition("=") for line in text.splitlines())
+        settings = {key.strip(): value.strip() for key, _, value in pairs}
+        settings["nc"] = settings.get("classes", "")
+        settings.pop("eval", None)  # It names a metric, not a split.
+    else:
+        try:
+            _check_size(text, file)
+            # Every value stays text, so that the classes "no" and "007" keep their names.
+            settings = yaml.load(text, _YAML_LOADER)
+        except yaml.YAMLError as error:
+            raise InputError(f"{file} is not valid YAML: {error}") from None
     if not isinstance(settings, dict):
         raise InputError(f"{file} must have the keys train, val and names.")
     return {key.lower(): value for key, value in settings.items() if value not in ("", "null", "~")}
 
 
-def _class_names(settings: dict[str, Any], file: File) -> list[str]:
-    given, count = settings.get("names"), str(settings.get("nc", ""))
-    if given is None and re.fullmatch(r"\d{1,6}", count):
-        return list(map(str, range(int(count))))
-    if isinstance(given, dict):
-        given = [given.get(str(number)) for number in range(len(given))]
-    if not isinstance(given, list) or not all(isinstance(name, str) for name in given):
-        raise InputError(f"{file}: names must be a list, or have a name for each number from 0.")
-    if count and count != str(len(given)):
-        raise InputError(f"{file}: nc is {count}, but there are {len(given)} names.")
-    return list(map(names.tidy, given))
+def _root(file: Location, encoding: str | None) -> Location:
+    """The folder that the settings describe."""
+    folder, settings = file.parent, _load_settings(whole(file), encoding)
+    path, train = str(settings.get("path", ".")), str(settings.get("train", ""))
+    absolute = "://" in path or Path(path).expanduser().is_absolute()
+    named = locate(path) if absolute else folder / path
+    # Roboflow writes ../train for the folder train beside the file.
+    leads_up = path == "." and train.startswith("../") and not (folder / train[3:]).exists()
+    if leads_up and (folder / train).exists():
+        return folder.parent
+    return named if named.is_dir() else folder
 
 
-def _listed_images(tree: Tree, path: str, listing: Listing) -> list[str] | None:
-    """The images in a folder or a text file. The path often starts on another machine."""
-    parts = names.parts(path)
-    ends = ("/".join(parts[start:]) for start in range(len(parts)))
-    found = next((end for end in ends if end in tree.folders or end in tree.files), None)
-    if found is None:
-        return None
-    if found in tree.folders:
-        return [name for name in tree.images if name.startswith(f"{found}/")]
-    file, finder, images = tree.use(found), Finder(tree, tree.images), []
-    for number, line in enumerate(read_text(file).splitlines(), 1):
-        try:
-            images += [finder.find(line, names.folder_of(found))] if line.strip() else []
-        except InputError as error:
-            listing.reject(line.strip(), f"{file}, line {number}: {error}")
-    return images
+class _Settings:
+    """A data.yaml or obj.data file. Its paths were often written for another machine."""
 
+    def __init__(self, input: Input, name: str, file: File) -> None:
+        self._input, self._file, self._folder = input, file, names.folder_of(name)
+        self.values = _load_settings(file, input.options.encoding)
 
-def _splits(input: Input, settings: dict[str, Any], file: File) -> list[tuple[str, str]]:
-    tree, listing = input.tree, input.listing
-    images: dict[tuple[str, str], None] = {}
-    for split in filter(settings.get, names.SPLITS):
-        paths = settings[split] if isinstance(settings[split], list) else [settings[split]]
-        for path in paths:
-            if not isinstance(path, str):
-                raise InputError(f"{file}: {split} must be a path, or a list of paths.")
-            found = _listed_images(tree, f"{settings.get('path', '')}/{path}", listing)
-            if found is None and split != "test":  # Exports name a test split that they lack.
-                raise InputError(f"{file}: {split} is {path}, which is not in {tree}.")
-            if found is None:
-                listing.notes.append(f"Left out the split test, as {path} does not exist.")
-            images |= {(name, names.split_name(split)): None for name in found or ()}
-    if shared := len(images) - len({name for name, _ in images}):
-        listing.notes.append(f"{shared} images are in more than one split.")
-    return list(images)
+    def _resolve(self, path: str, split: str = "") -> tuple[str | None, bool]:
+        """The file or folder that a path means, and whether its start had to be dropped."""
+        tree, top = self._input.tree, str(self.values.get("path", ""))
+        exact = posixpath.normpath(posixpath.join(self._folder, top, path.replace("\\", "/")))
+        if exact in tree.folders or exact in tree.files or exact == ".":
+            return ("" if exact == "." else exact), False
+        own = names.parts(path)
+        parts = [*names.parts(top), *own][-_MOST_PATH_PARTS:]
+        kinds = [names.split_kind(names.split_in(part) or "?") for part in parts]
+        named = [i for i, kind in enumerate(kinds) if kind == names.split_kind(split)]
+        # Without "test", the path test/images would mean the images of all splits.
+        last = named[-1] if named and named[-1] >= len(parts) - len(own) else len(parts) - 1
+        for start in range(last + 1):
+            end = "/".join(parts[start:])
+            for name in (posixpath.join(self._folder, end), end):
+                if name in tree.folders or name in tree.files:
+                    return name, len(parts) - start < len(own)
+        return (None if own else self._folder), False
 
+    def _images_in(self, name: str, split: str) -> list[str]:
+        tree = self._input.tree
+        if name not in tree.files:
+            return [image for image in tree.images if not name or image.startswith(f"{name}/")]
+        if names.suffix(name) in names.IMAGE_SUFFIXES:
+            return [name]
+        return list(listed_images(self._input, name, self._input.finder, split))
 
-def _boxes(file: File, classes: int, keypoints: bool) -> Boxes:
-    data, corners, labels, lines = file.read_bytes(), [], [], []
-    text = data.decode(json.detect_encoding(data), "replace")
-    for number, line in enumerate(text.splitlines(), 1):
-        words = line.partition("#")[0].replace(", ", " ").replace(";", " ").split()
-        if not words:
-            continue
-        # A comma is a decimal mark, unless nothing else separates the numbers.
-        words = words[0].split(",") if len(words) == 1 else [w.replace(",", ".") for w in words]
-        try:
-            label, *values = map(float, words)
-        except ValueError:
-            label, values = 0, []
-        if len(values) == 4 or (keypoints and len(values) > 4):
-            x, y, width, height = values[:4]
-            corners.append((x - width / 2, y - height / 2, x + width / 2, y + height / 2))
-        elif len(values) >= 6 and len(values) % 2 == 0 and all(map(math.isfinite, values)):
-            xs, ys = values[::2], values[1::2]  # An outline.
-            corners.append((min(xs), min(ys), max(xs), max(ys)))
-        else:
+    def class_names(self) -> list[str]:
+        given, count = self.values.get("names"), str(self.values.get("nc", ""))
+        if isinstance(given, str) and (name := self._resolve(given)[0]) in self._input.tree.files:
+            given = _read_class_list(self._input, str(name))
+        if given is None and re.fullmatch(r"\d{1,6}", count):
+            return list(map(str, range(int(count))))
+        if isinstance(given, dict):
+            given = [given.get(str(number)) for number in range(len(given))]
+        if not isinstance(given, list) or not all(isinstance(name, str) for name in given):
             raise InputError(
-                f"{file}, line {number}: expected a class, then the centre's x and y, the width "
-                f"and the height, from 0 to 1, but found {line.strip()!r:.80}."
+                f"{self._file}: names must be a list, have a name for each number from 0, or be "
+                "the path of a file of names."
             )
-        if not (0 <= label < classes and label % 1 == 0):
+        if count and count != str(len(given)):
+            raise InputError(f"{self._file}: nc is {count:.20}, but there are {len(given)} names.")
+        return list(map(names.tidy, given))
+
+    def splits(self) -> matching.ImageSplits:
+        images: dict[tuple[str, str | None], None] = {}
+        first_paths: dict[str, str] = {}  # The path that each image was first found under.
+        for key in filter(self.values.get, SPLIT_WORDS):
+            split, given = names.split_name(key), self.values[key]
+            paths = given if isinstance(given, list) else [given]
+            if not all(isinstance(path, str) for path in paths):
+                raise InputError(f"{self._file}: {key} must be a path, or a list of paths.")
+            seen = set()
+            for path in paths:
+                name, shortened = self._resolve(path, split)
+                found = [] if name is None or name in seen else self._images_in(name, split)
+                seen.add(name)
+                if name is None or (
+                    shortened and any(first_paths.get(n, path) != path for n in found)
+                ):
+                    if (
+                        names.split_kind(split) != "test"
+                    ):  # Exports name a test split that they lack.
+                        raise InputError(
+                            f"{self._file}: {key} is {path}, which is not in {self._input.tree}."
+                        )
+                    self._input.listing.notes.append(
+                        f"Left out the split test, as {path} does not exist."
+                    )
+                    continue
+                for image in found:
+                    images[image, split] = None
+                    first_paths.setdefault(image, path)
+        if shared := len(images) - len(first_paths):
+            self._input.listing.notes.append(f"{shared} images are in more than one split.")
+        return list(images)
+
+
+def _read_class_list(input: Input, name: str) -> list[str]:
+    lines = read_text(input.tree.use(name), input.options.encoding).splitlines()
+    return [names.tidy(line) for line in lines if line.strip()]
+
+
+def _listed_classes(input: Input) -> list[str]:
+    found = [name for name in input.tree.others if names.base(name).lower() in _NAME_LISTS]
+    lists = [_read_class_list(input, name) for name in found]
+    for name, own in zip(found, lists, strict=True):
+        if own != lists[0]:
+            raise InputError(f"In {input.tree}, {found[0]} and {name} list different classes.")
+    return lists[0] if lists else []
+
+
+class _LabelReader:
+    """Reads lines that hold a box, a box and its keypoints, or an outline."""
+
+    def __init__(self, settings: dict[str, Any], classes: int) -> None:
+        self._classes, self._has_keypoints = classes, "kpt_shape" in settings
+        self._has_outlines = settings.get("task") in ("segment", "obb")
+        # The lengths of the outlines that could be poses, and 0 for one that could not.
+        self._pose_lengths: dict[int, str] = {}
+
+    def _is_pose(self, values: list[float], where: str) -> bool:
+        """Without kpt_shape, only the visibility flags of keypoints tell a pose from an outline."""
+        if self._has_keypoints or self._has_outlines:
+            return self._has_keypoints
+        flags = set(values[6::3])
+        has_flags = len(values) % 3 == 1 and flags <= {0, 1, 2}
+        if has_flags and (2 in flags or len(values) % 2):
+            return True
+        x, y, width, height = values[:4]
+        xs, ys = values[4::2], values[5::2]
+        points = [(a, b) for a, b in zip(xs, ys, strict=False) if a or b]  # 0, 0 is a hidden one.
+        inside = all(abs(a - x) <= 0.55 * width and abs(b - y) <= 0.55 * height for a, b in points)
+        around = ys and min(xs) <= x <= max(xs) and min(ys) <= y <= max(ys)
+        if has_flags or (inside and around):
+            self._pose_lengths.setdefault(len(values), where)
+        elif not inside:
+            self._pose_lengths[0] = where
+        return False
+
+    def check_outlines(self) -> None:
+        """Outlines that all have one length, and fit their first four numbers, may be poses."""
+        if len(self._pose_lengths) == 1 and 0 not in self._pose_lengths:
             raise InputError(
-                f"{file}, line {number}: {words[0]} is not a class from 0 to {classes - 1}."
+                f"{next(iter(self._pose_lengths.values()))} could be an outline, or a box with "
+                "keypoints. Give the option labels a data.yaml that has kpt_shape for keypoints, "
+                'or "task: segment" for outlines.'
             )
-        labels.append(int(label))
-        lines.append(number)
-    return Boxes(corners, labels, lambda i: f"{file}, line {lines[i]}", relative=True)
+
+    def annotate(self, entry: Entry, file: File | None) -> Entry:
+        data = read_limited(file, SMALL_FILE) if file else b""
+        corners, labels, lines, unread = [], [], [], []
+        text = data.decode(json.detect_encoding(data), "replace")
+        for number, line in enumerate(text.splitlines(), 1):
+            words = line.partition("#")[0].replace(", ", " ").replace(";", " ").split()
+            if not words:
+                continue
+            # A comma is a decimal mark, unless nothing else separates the numbers.
+            words = words[0].split(",") if len(words) == 1 else [w.replace(",", ".") for w in words]
+            try:
+                label, *values = map(float, words)
+            except ValueError:
+                label, values = 0, []
+            if len(values) > 4 and self._is_pose(values, f"{file}, line {number}"):
+                values = values[:4]
+                unread.append("keypoints")
+            if len(values) == 4:
+                x, y, width, height = values
+                corners.append((x - width / 2, y - height / 2, x + width / 2, y + height / 2))
+            elif len(values) >= 6 and len(values) % 2 == 0 and all(map(math.isfinite, values)):
+                xs, ys = values[::2], values[1::2]
+                corners.append((min(xs), min(ys), max(xs), max(ys)))
+                unread.append("outline")
+            else:
+                raise InputError(
+                    f"{file}, line {number}: expected a class, then the centre's x and y, the "
+                    f"width and the height, from 0 to 1, but found {line.strip()!r:.80}."
+                )
+            if not (0 <= label < self._classes and label % 1 == 0):
+                raise InputError(
+                    f"{file}, line {number}: {words[0]} is not a class from 0 to "
+                    f"{self._classes - 1}."
+                )
+            labels.append(int(label))
+            lines.append(number)
+        entry.boxes = Boxes(corners, labels, lambda i: f"{file}, line {lines[i]}", relative=True)
+        entry.unread = unread
+        return entry
 
 
 def read(input: Input) -> Iterator[Entry]:
-    tree, listing, found = input.tree, input.listing, _find_settings(input.tree)
-    file = input.annotation_file(found, "YAML")[1] if input.labels or found else None
-    settings = load_settings(file) if file else {}
-    lists = [name for name in tree.others if names.base(name).lower() in _NAME_LISTS]
-    if file:
-        listing.class_names = _class_names(settings, file)
-    elif lists:
-        texts = {name: read_text(tree.use(name)).strip().splitlines() for name in lists}
-        if other := next((name for name in lists if texts[name] != texts[lists[0]]), None):
-            raise InputError(f"In {tree}, {lists[0]} and {other} list different classes.")
-        listing.class_names = [names.tidy(line) for line in texts[lists[0]] if line.strip()]
-    images = _splits(input, settings, file) if file else []
-    if not any(map(settings.get, names.SPLITS)):
-        images = [(name, matching.split_of(name)) for name in tree.images]
-    classes = len(listing.class_names) or MOST_UNNAMED_CLASSES
-
-    def annotate(entry: Entry, labels: File | None) -> Entry:
-        empty = Boxes([], [], str)
-        entry.boxes = _boxes(labels, classes, "kpt_shape" in settings) if labels else empty
-        return entry
-
-    return read_label_files(tree, images, ".txt", annotate, listing)
+    tree, listing = input.tree, input.listing
+    files = input.labels or {name: tree.use(name) for name in _find_settings(input)}
+    if len(files) > 1:
+        raise InputError(
+            f"{tree} has {' and '.join(list(files)[:2])}. Choose one with the option labels."
+        )
+    settings = _Settings(input, *next(iter(files.items()))) if files else None
+    values = settings.values if settings else {}
+    listing.class_names = settings.class_names() if settings else _listed_classes(input)
+    has_splits = settings and values.keys() & SPLIT_WORDS.keys()
+    images = settings.splits() if settings and has_splits else with_splits(input, tree.images)
+    reader = _LabelReader(values, len(listing.class_names) or MOST_UNNAMED_CLASSES)
+    yield from matching.read_label_files(tree, images, ".txt", reader.annotate, listing)
+    reader.check_outlines()
 
 
-LAYOUT = Layout("yolo", "YOLO boxes", detect, read, suffixes=(".yaml", ".yml"))
+LAYOUT = Layout("yolo", "YOLO boxes", detect, read, suffixes=_SETTINGS, root=_root)
