@@ -87,6 +87,12 @@ def restore(text: str) -> str:
     return text
 
 
+def redact_urls_in(text: str) -> str:
+    """Hides the password and the query of every URL in a text."""
+    text = _LOGIN_IN_TEXT.sub(rf"://\1:{HIDDEN}@", text)
+    return _QUERY_IN_TEXT.sub(f"?{HIDDEN}", text)
+
+
 def redact_message(message: str, url: Url) -> str:
     """Redacts a library's message about `url`. It may also quote the target of a redirect."""
     values = [pair.partition("=")[2] for pair in url.query.split("&")]
@@ -94,5 +100,4 @@ def redact_message(message: str, url: Url) -> str:
     for secret in filter(None, (url.query[1:], url.password, *signatures)):
         for spelling in (secret, unquote(secret), quote(secret, safe="", errors="replace")):
             message = message.replace(spelling, HIDDEN)
-    message = _LOGIN_IN_TEXT.sub(rf"://\1:{HIDDEN}@", message)
-    return _QUERY_IN_TEXT.sub(f"?{HIDDEN}", message)
+    return redact_urls_in(message)

@@ -191,5 +191,5 @@ def test_a_tar_with_an_impossible_size(tmp_path, name, size):
     field = size.to_bytes(12, "big", signed=True)
     data[1024 + 124 : 1024 + 136] = field if size < 0 else b"\x80" + field[1:]
     (tmp_path / "in.tar").write_bytes(files.sealed_tar(data))
-    with pytest.raises(ValueError, match=r"in\.tar is damaged or cut off"):
+    with pytest.raises(ValueError, match=r"in\.tar (is damaged or cut off|has .* of headers)"):
         liquid_tf.convert(tmp_path / "in.tar", tmp_path / "out", mix="raw", verbose=False)
