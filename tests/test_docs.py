@@ -81,8 +81,8 @@ def test_a_code_block_runs(block):
 
 def test_each_public_name_has_an_example_that_parses():
     for name in liquid_tf.__all__:
-        example = re.search(
-            r"(?s)Example:\n(.*?)(\n\n|$)", inspect.getdoc(getattr(liquid_tf, name))
-        )
-        assert example and name in example[1], name
-        ast.parse(textwrap.dedent(example[1]))
+        text = inspect.getdoc(getattr(liquid_tf, name))
+        blocks = re.findall(r"(?m)(?:^    .*\n?)+", text)
+        examples = [block for block in blocks if f"liquid_tf.{name}" in block]
+        assert examples, name
+        ast.parse(textwrap.dedent(examples[0]))

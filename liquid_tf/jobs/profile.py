@@ -79,6 +79,9 @@ def profile(
     channels: int | None = None,
     dtype: str | None = None,
     exif: bool = True,
+    split: str | None = None,
+    columns: Mapping[str, str] | str | None = None,
+    encoding: str | None = None,
 ) -> Profile:
     """Finds this machine's bottleneck, and the mix that would give the highest throughput.
 
@@ -129,7 +132,9 @@ def profile(
         raise InputError(f"storage must be a folder, but {place} is not one.")
 
     with tempfile.TemporaryDirectory() as scratch:
-        reading = InputOptions(layout, masks, labels, color_map, channels, dtype, exif)
+        reading = InputOptions(
+            layout, masks, labels, color_map, channels, dtype, exif, split, columns, encoding
+        )
         images = _images(locate(path), reading, Path(scratch, "input"))
         sampling = max(seconds / 4 if profile is None else seconds, 2)
         sample = take_sample(images, MOST_SAMPLED, time.monotonic() + sampling)

@@ -1,12 +1,13 @@
 """Measures what the user has not given: storage, free memory, and the link to a GPU."""
 
+import ctypes
 import os
 import re
 import secrets
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import psutil
 from liquid_tf.base.paths import Location, read_range
 from liquid_tf.base.remote import CONNECTIONS
 from liquid_tf.base.threads import cores
+from liquid_tf.loading import gpus
 from liquid_tf.loading.geometry import Geometry
 from liquid_tf.loading.order import _BLOCK_PIXEL_BYTES
 from liquid_tf.planning import trials
@@ -135,18 +137,30 @@ def trial_file(folder: Location) -> Iterator[Location]:
         file.unlink(missing_ok=True)
 
 
-def pcie_rate(device: str) -> float:
-    """Bytes a second from the host to a device."""
-    import tensorflow as tf
+def pcie_rate(gpu: int) -> float:
+    """Bytes a second from pinned memory to a GPU, as the engine uploads them."""
+    cuda, size = ctypes.CDLL("libcuda.so.1"), ctypes.c_size_t(_TRIAL_BYTES)
+    context, host, device = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void_p()
 
-    with tf.device("/CPU:0"):
-        data = tf.zeros([_TRIAL_BYTES], tf.uint8)
-    times = []
-    for _ in range(5):
-        start = time.perf_counter()
-        with tf.device(device):
-            tf.identity(data)[-1].numpy()  # Reading a byte back waits for the copy.
-        times.append(time.perf_counter() - start)
+    def call(name: str, *arguments: object) -> None:
+        if status := getattr(cuda, name)(*arguments):
+            raise OSError(f"The link to GPU {gpu} cannot be timed: {name} gave error {status}.")
+
+    with ExitStack() as held:
+        call("cuDevicePrimaryCtxRetain", ctypes.byref(context), gpu)
+        held.callback(cuda.cuDevicePrimaryCtxRelease_v2, gpu)
+        call("cuCtxPushCurrent_v2", context)
+        held.callback(cuda.cuCtxPopCurrent_v2, ctypes.byref(context))
+        call("cuMemHostAlloc", ctypes.byref(host), size, 0)
+        held.callback(cuda.cuMemFreeHost, host)
+        call("cuMemAlloc_v2", ctypes.byref(device), size)
+        held.callback(cuda.cuMemFree_v2, device)
+        times = []
+        for _ in range(5):
+            start = time.perf_counter()
+            call("cuMemcpyHtoDAsync_v2", device, host, size, None)
+            call("cuCtxSynchronize")
+            times.append(time.perf_counter() - start)
     return _TRIAL_BYTES / float(np.median(times))
 
 
@@ -199,8 +213,5 @@ def with_decoders(
         timings, workload=_workload(geometry), read_share=read_share, requests=requests
     )
     if helper is not None:
-        import tensorflow as tf
-
-        gpus = len(tf.config.list_logical_devices("GPU"))
-        given = _fill(given, gpus=gpus, pcie_rate=pcie_rate(helper))
+        given = _fill(given, gpus=gpus.count(), pcie_rate=pcie_rate(helper))
     return replace(given, timings=timings)

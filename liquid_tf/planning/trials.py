@@ -11,12 +11,13 @@ import numpy as np
 
 from liquid_tf.base.threads import cores
 from liquid_tf.images.formats import BAND_ROWS, Encodings
+from liquid_tf.loading.frameworks import framework_of
 from liquid_tf.loading.geometry import Geometry
+from liquid_tf.loading.loader import Loader, choose_gpu, why_gpu_is_unproven
 from liquid_tf.loading.options import Options
 from liquid_tf.planning.conditions import (
     DECODERS,
     FORMAT_OF,
-    ON_GPU,
     Timings,
     sizes_of,
     typical_seconds,
@@ -45,15 +46,14 @@ class _Trial:
     typical: float  # Seconds for all of them.
     arguments: dict[str, Any]
 
-    def batches(self, seconds: float, device: str) -> tuple[Any, int]:
-        """A dataset that typically keeps all cores busy for `seconds`, and its epochs."""
-        from liquid_tf.tfdata.dataset import dataset
-
+    def batches(self, seconds: float, device: str) -> tuple[Loader, int]:
+        """A loader that typically keeps all cores busy for `seconds`, and its epochs."""
         for_all_cores = cores() * self.arguments["batch_size"] / self.examples
         epochs = max(round(seconds * cores() / self.typical), int(np.ceil(for_all_cores)))
-        return dataset(self.folder, epochs=epochs, seed=0, device=device, **self.arguments), epochs
+        settings: dict[str, Any] = {"epochs": epochs, "seed": 0, "shard": (0, 1), "device": device}
+        return Loader(self.folder, **settings | self.arguments), epochs
 
-    def cost(self, batches: Any, epochs: int) -> float:
+    def cost(self, batches: Loader, epochs: int) -> float:
         """The CPU time of one pass, against the typical."""
         iterator = iter(batches)
         start = time.process_time()
@@ -98,7 +98,7 @@ def _trials(
         "crop": geometry.crop,
         "antialias": geometry.antialias,
         # Reads go through I/O threads unless they come from memory. Any cap sends them that way.
-        "options": Options(max_read_rate=None if cached else 1e15),
+        "options": Options(threads=cores(), max_read_rate=None if cached else 1e15),
     }
     trials = {}
     for decoder, seconds in zip(DECODERS, typical.T, strict=True):
@@ -143,34 +143,38 @@ def read_costs(images: Images, geometry: Geometry, remote: bool) -> tuple[float,
     sides, pixels = images.sizes[picks, :2], images.pixels[picks]
     windows = geometry.draw(0, 0, sides)["window"]
     top, height = windows["top"], windows["height"]
-    rows = (
-        np.minimum(-(-(top + height) // BAND_ROWS) * BAND_ROWS, sides[:, 0])
-        - top // BAND_ROWS * BAND_ROWS
-    )
+    end = np.minimum(np.ceil((top + height) / BAND_ROWS) * BAND_ROWS, sides[:, 0])
+    rows = end - top // BAND_ROWS * BAND_ROWS
     shares = rows / sides[:, 0]
     if remote:  # Our formats take about half the bytes of the pixels.
         shares = np.where((1 - shares) * pixels / 2 > _REQUEST_BYTES, shares, 1)
     return float(np.average(shares, weights=pixels)), requests
 
 
+def _gpu_to_time(device: str) -> int | None:
+    """With "auto", it is the first GPU, if the loader would trust it."""
+    numpy = framework_of("numpy")
+    if str(device).lower() != "auto":
+        return choose_gpu(numpy, device).decodes
+    return 0 if numpy.gpus() and why_gpu_is_unproven(numpy, 0) is None else None
+
+
 def time_decoders(
     images: Images, geometry: Geometry, device: str, cached: bool, seconds: float
-) -> tuple[Timings, str | None]:
-    """Also gives the name of the device that helps the host to decode, if one does."""
-    from liquid_tf.tfdata.devices import choose_gpu
-
+) -> tuple[Timings, int | None]:
+    """Also gives the number of the GPU that helps the host to decode, if one does."""
     start = time.monotonic()
     size = geometry.size or np.median(images.sizes[:, :2], axis=0).astype(int).tolist()
     if geometry.size is None and np.ptp(images.sizes[:, :2], axis=0).any():
         geometry = Geometry.of(size, "random", False, False)  # A batch needs one size.
     with tempfile.TemporaryDirectory() as scratch:
         trials = _trials(images, geometry, cached, Path(scratch), start + seconds / 4)
-        number = choose_gpu(device)
-        helper = None if number is None else f"/device:GPU:{number}"
-        cpu = _time_host(trials, start + seconds * (0.7 if helper else 1))
+        number = _gpu_to_time(device)
+        cpu = _time_host(trials, start + seconds * (1 if number is None else 0.7))
         movable, gpu = {}, {}
-        for decoder in np.array(DECODERS)[ON_GPU].tolist() if helper else ():
-            host, gpu[decoder] = _time_device(trials[decoder], device, seconds / 20)
-            movable[decoder] = min(host, cpu[decoder])
+        for decoder in trials:
+            if number is not None and FORMAT_OF[decoder].on_gpu:
+                host, gpu[decoder] = _time_device(trials[decoder], f"gpu:{number}", seconds / 20)
+                movable[decoder] = min(host, cpu[decoder])
     finished = float(size[0] * size[1] * images.schema.pixel_bytes)
-    return Timings(cpu=cpu, movable=movable, gpu=gpu, finished_bytes=finished), helper
+    return Timings(cpu=cpu, movable=movable, gpu=gpu, finished_bytes=finished), number
