@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from liquid_tf.base.errors import InputError
 from liquid_tf.jobs.convert import convert
 from liquid_tf.sources.read import LAYOUTS
 
@@ -11,6 +12,9 @@ def add_reading_flags(command: Any) -> None:
     flag("--layout", choices=LAYOUTS, help="how the files are arranged (default: detect it)")
     flag("--masks", help="a folder with each image's mask under the same name")
     flag("--labels", help="a CSV of labels, or a COCO JSON file")
+    flag("--split", help="put every example into this split, such as val")
+    flag("--columns", help="which CSV column has which role, such as image=file,label=kind")
+    flag("--encoding", help="the encoding of text files, such as gbk or cp1251")
     flag("--color_map", help="a file that gives each class's colour, for masks in colour")
     flag("--channels", type=int, help="by default those that all images share, or RGB")
     flag("--dtype", choices=("uint8", "uint16"), help="by default all images must share one")
@@ -24,16 +28,39 @@ def add_mix_flags(command: Any) -> None:
     flag("--disk_budget", help="the most that the dataset may take, such as 50GB")
 
 
+def _run(first: str | None, second: str | None, rest: list[str], **flags: Any) -> None:
+    """Bare words give the input and the output, where no flag does. Any others are for Beam."""
+    words = [word for word in (first, second, *rest) if word is not None]
+    for name in ("input", "output"):
+        if flags[name] is None:
+            if not words or words[0].startswith("--"):
+                raise InputError(f"The {name} is missing. Run: liquid-tf convert INPUT OUTPUT")
+            flags[name] = words.pop(0)
+    if words and flags["runner"] is None and not words[0].startswith("-"):
+        raise InputError(f"convert takes one input and one output, but also got {words[0]}.")
+    flags["beam_options"] = [word for word in flags["beam_options"] + words if word != "--"]
+    convert(**flags)
+
+
 def add_commands(commands: Any) -> None:
     command = commands.add_parser(
         "convert",
         help="store images as a dataset",
+        usage="liquid-tf convert INPUT OUTPUT [flags]",
         description="Stores images as a dataset. If it is interrupted, run it again to resume.",
+        epilog="Example: liquid-tf convert photos data --val_fraction=0.1",
     )
-    command.set_defaults(run=convert)
+    command.set_defaults(run=_run, beam_options=[])
     flag = command.add_argument
-    flag("--input", required=True, help="a folder, an archive, an annotation file or TFRecords")
-    flag("--output", required=True, help="the dataset's folder")
+    paths = (
+        flag("first", metavar="INPUT", help="a folder, an archive, annotations or TFRecords"),
+        flag("second", metavar="OUTPUT", help="the dataset's folder"),
+    )
+    for path in paths:
+        path.required = False  # With nargs="?", no flag could stand between them.
+    flag("--input", help="another way to give INPUT")
+    flag("--output", help="another way to give OUTPUT")
+    flag("--dry_run", action="store_true", help="show how the input is read, and write nothing")
     flag("--val_fraction", type=float, help="the share of each class to put in a split named val")
     flag(
         "--on_error",
@@ -48,4 +75,4 @@ def add_commands(commands: Any) -> None:
     add_mix_flags(command)
     flag = command.add_argument_group("on Apache Beam").add_argument
     flag("--runner", help="the runner that writes the shards, such as DataflowRunner")
-    flag("beam_options", nargs="*", metavar="-- OPTION", help="Beam's own options")
+    flag("rest", nargs="*", default=[], metavar="-- OPTION", help="Beam's own options")

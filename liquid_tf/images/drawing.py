@@ -70,14 +70,19 @@ def draw(
     box_format: str = "xyxy",
     class_names: Sequence[str] = (),
     ignore_value: int | None = None,
+    binary_masks: bool = False,
 ) -> np.ndarray:
-    """Takes a batch's features as `dataset` gives them. Returns uint8 [batch, height, width, 3]."""
+    """Takes a batch's features as `dataset` gives them. Returns uint8 [batch, height, width, 3].
+
+    With `binary_masks`, as the manifest has it, the object is tinted and the background is not.
+    """
     drawings = _as_rgb(np.asarray(images))
     if masks is not None:
         masks = np.asarray(masks)
-        ignored = np.iinfo(masks.dtype).max if ignore_value is None else ignore_value
+        if ignore_value is None:
+            ignore_value = 0 if binary_masks else np.iinfo(masks.dtype).max
         for drawing, mask in zip(drawings, masks[..., 0], strict=True):
-            _tint(drawing, mask, ignored)
+            _tint(drawing, mask, ignore_value)
     if boxes is not None:
         each = zip(drawings, np.asarray(boxes["boxes"]), np.asarray(boxes["labels"]), strict=True)
         for drawing, own, labels in each:

@@ -1,23 +1,30 @@
-"""Fits new examples to the dataset that they are added to."""
+"""Fits new examples to the dataset that they are added to, and finds those that it has already."""
 
+import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
-from concurrent.futures import Executor
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
 import numpy as np
 
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import Location
-from liquid_tf.images.formats import FORMAT_BY_NUMBER
-from liquid_tf.sources.listing import BadFile, Listing
+from liquid_tf.images.drawing import class_name
+from liquid_tf.images.formats import FORMAT_BY_NUMBER, FORMATS, SOURCE, Encodings, Format
+from liquid_tf.sources.listing import Listing
 from liquid_tf.sources.names import as_read
 from liquid_tf.storage.index import stored_rows
 from liquid_tf.storage.manifest import Manifest
-from liquid_tf.storage.records import read_record, span_checksum
+from liquid_tf.storage.records import read_part, read_record, reopened, span_checksum
 from liquid_tf.storage.schema import Example, Schema, fit_schema, with_annotations
-from liquid_tf.writing.encoding import open_image, read_content, stored_name, target_parts
-from liquid_tf.writing.engine import attempt_each, chunks_of
+from liquid_tf.storage.splits import is_held_out
+from liquid_tf.writing.encoding import decode_image, encode_targets, read_content, stored_name
+from liquid_tf.writing.engine import Mapper
+
+# A stored file must be decoded to tell whether a different file has its pixels. That is always done
+# for held-out images of a new image's size, and for training images if they are at most this many.
+_MOST_DECODED = 1000
 
 
 def _with_classes(old: Manifest, listing: Listing) -> Manifest:
@@ -65,73 +72,213 @@ def join(old: Manifest, own: Schema, listing: Listing) -> Manifest:
     return base
 
 
-def _holds(row: np.void, part: str, payload: bytes) -> bool:
-    checksum = span_checksum(part, FORMAT_BY_NUMBER[row["format"]], payload)
-    return (len(payload), checksum) == (row[part]["size"], row[part]["checksum"])
+def _key(part: str, format: Format, payload: bytes) -> int:
+    """A part's size and checksum, as one number."""
+    return len(payload) << 32 | span_checksum(part, format, payload)
 
 
-def _has_image(row: np.void, example: Example, schema: Schema, exif: bool) -> bool:
-    format = FORMAT_BY_NUMBER[row["format"]]
-    if format.keeps_file:
-        data = read_content(example.image)
-        return isinstance(data, bytes) and _holds(row, "image", data)
-    image = open_image(example, schema, exif)
-    return format.holds(image) and _holds(row, "image", image.payload(format))
+def _keys(spans: np.ndarray) -> np.ndarray:
+    return spans["size"].astype(np.int64) << 32 | spans["checksum"]
 
 
-def _is_stored(example: Example, rows: Sequence[np.void], schema: Schema, exif: bool) -> bool:
-    """Whether one of the rows that have its name is this very example."""
-    rows = [row for row in rows if _has_image(row, example, schema, exif)]
-    for row in rows:
-        parts, _ = target_parts(example, (int(row["height"]), int(row["width"])), schema, exif)
-        same_label = row["label"] == (-1 if example.label is None else example.label)
-        if same_label and all(_holds(row, *part) for part in parts.items()):
+def _pixel_digest(image: Encodings) -> bytes:
+    pixels = np.ascontiguousarray(image.decoded.upright())
+    digest = hashlib.sha256(repr(pixels.shape).encode())
+    digest.update(pixels.data)
+    return digest.digest()
+
+
+class _Lookup:
+    """Finds the rows that have a key. It takes a fraction of a dict's memory."""
+
+    def __init__(self, keys: np.ndarray) -> None:
+        self._order = np.argsort(keys, kind="stable")
+        self._sorted = keys[self._order]
+
+    def __getitem__(self, key: int) -> np.ndarray:
+        first, end = self._sorted.searchsorted([key, key + 1])
+        return self._order[first:end]
+
+
+class _Verdict(Enum):
+    NEW = auto()
+    NAMESAKE = auto()  # It is new, but the dataset has another image of its name.
+    COPY = auto()  # It is added, though the dataset has its pixels with other annotations.
+    SHARED = auto()  # It is added to the user's held-out split, though another split has it.
+    STORED = auto()
+    HELD_OUT = auto()  # It is meant for training, but a held-out split has it.
+
+
+@dataclass
+class _Search:
+    """A new example, and the rows that were found to have its pixels."""
+
+    example: Example
+    size: tuple[int, int]
+    namesakes: np.ndarray
+    matches: list[np.ndarray] = field(default_factory=list)
+    digest: bytes = b""  # Of its pixels, if they may have to be compared with stored files.
+
+
+class _StoredImages:
+    """Finds images by their content, through the sizes and checksums in the dataset's indexes.
+
+    A new image is encoded in each format that the dataset has for its size, and looked up.
+    """
+
+    def __init__(self, output: Location, base: Manifest, exif: bool) -> None:
+        self._output, self._base, self._exif = output, base, exif
+        splits = base.splits.values()
+        self._rows = rows = np.concatenate([stored_rows(output, base.schema, s) for s in splits])
+        self._split_names = list(base.splits)
+        self._split = np.repeat(np.arange(len(splits)), [split.length for split in splits])
+        self._held_out = np.array([is_held_out(name) for name in base.splits])[self._split]
+        self._by_name, self._by_image = _Lookup(_keys(rows["name"])), _Lookup(_keys(rows["image"]))
+        sizes = rows["height"].astype(np.int64) << 21 | rows["width"]
+        self._by_size = _Lookup(sizes << 8 | rows["format"])
+
+    def _of_size(self, size: tuple[int, int], format: Format) -> np.ndarray:
+        return self._by_size[(size[0] << 21 | size[1]) << 8 | format.number]
+
+    def _shard(self, number: int) -> Location:
+        split = self._base.splits[self._split_names[self._split[number]]]
+        return self._output / split.shards[self._rows[number]["shard"]].name
+
+    def _read(self, number: int, part: str) -> bytes:
+        return read_part(self._shard(number), self._rows[number], part)
+
+    def _match(self, search: _Search, format: Format, payload: bytes) -> bool:
+        """Adds the rows that hold this payload. Returns whether one has the example's name too."""
+        key, namesakes = _key("image", format, payload), search.namesakes
+        if len(own := namesakes[_keys(self._rows["image"][namesakes]) == key]):
+            search.matches = [own]
             return True
-    if rows:
-        raise InputError(
-            f"{example.name} is in the dataset already, with another label or other annotations. "
-            "append changes nothing that is stored."
-        )
-    return False
+        # Among millions of images, some share a 32-bit checksum by chance.
+        rows = self._by_image[key]
+        for first, number in enumerate(rows):
+            if self._read(number, "image") == payload:
+                search.matches.append(rows[first:])
+                break
+        return False
+
+    def search(self, example: Example, size: tuple[int, int]) -> _Search | _Verdict:
+        """Returns the verdict at once if the dataset has the image under its own name."""
+        search = _Search(example, size, self._by_name[_key("name", SOURCE, stored_name(example))])
+        formats = [format for format in FORMATS.values() if len(self._of_size(size, format))]
+        if not formats and not len(search.namesakes):
+            return _Verdict.NEW
+        data = read_content(example.image)
+        if isinstance(data, bytes) and self._match(search, SOURCE, data):
+            return self.judge(search)
+        image = decode_image(example, data, self._base.schema, self._exif)
+        likely = {FORMAT_BY_NUMBER[number] for number in self._rows["format"][search.namesakes]}
+        for format in sorted(formats, key=lambda format: format not in likely):
+            if format.keeps_file:
+                search.digest = _pixel_digest(image)
+            elif format.holds(image) and self._match(search, format, image.payload(format)):
+                return self.judge(search)
+        return search
+
+    def compare_files(self, searches: Iterable[_Search], run: Mapper) -> None:
+        """Adds the rows whose stored file has an example's pixels in other bytes."""
+        searches = [search for search in searches if search.digest]
+        if not searches:
+            return
+        rows = np.concatenate([self._of_size(size, SOURCE) for size in {s.size for s in searches}])
+        if np.count_nonzero(~self._held_out[rows]) > _MOST_DECODED:
+            namesakes = np.concatenate([search.namesakes for search in searches])
+            rows = rows[self._held_out[rows] | np.isin(rows, namesakes)]
+
+        def digest(number: int) -> bytes:
+            record = read_record(self._shard(number), self._rows[number], self._base.schema)
+            return _pixel_digest(reopened(record, self._base.schema))
+
+        by_digest = defaultdict(list)
+        for number, found in zip(rows, run("comparing", digest, rows.tolist()), strict=True):
+            by_digest[found].append(number)
+        arrays = {found: np.array(numbers) for found, numbers in by_digest.items()}
+        for search in searches:
+            if search.digest in arrays:
+                search.matches.append(arrays[search.digest])
+
+    def judge(self, search: _Search) -> _Verdict:
+        """Raises an InputError if the example contradicts what is stored."""
+        example, schema = search.example, self._base.schema
+        if not search.matches:
+            return _Verdict.NAMESAKE if len(search.namesakes) else _Verdict.NEW
+        rows = np.concatenate(search.matches)
+        same_label = self._rows["label"][rows] == (-1 if example.label is None else example.label)
+        same_targets = same_label.copy()
+        for part, payload in encode_targets(example, search.size, schema, self._exif).parts.items():
+            same_targets &= _keys(self._rows[part][rows]) == _key(part, SOURCE, payload)
+        if (same_name := np.isin(rows, search.namesakes)).any():
+            if (same_targets & same_name).any():
+                return _Verdict.STORED
+            raise InputError(
+                f"{example.name} is in the dataset already, with another label or other "
+                "annotations. append changes nothing that is stored."
+            )
+        if not same_label.any():
+            stored = self._read(rows[0], "name").decode(errors="backslashreplace")
+            labels = self._rows["label"][rows[0]], example.label or 0
+            old, new = (class_name(self._base.class_names, int(label)) for label in labels)
+            raise InputError(
+                f"{example.name} has the label {new}, but the dataset has the same image as "
+                f"{stored}, with the label {old}. append changes nothing that is stored. To "
+                "change the label, convert again with overwrite=True."
+            )
+        if not is_held_out(example.split):
+            if self._held_out[rows].any():
+                return _Verdict.HELD_OUT
+            return _Verdict.STORED if same_targets.any() else _Verdict.COPY
+        same_split = np.array([name == example.split for name in self._split_names])
+        same_split = same_split[self._split[rows]]
+        if (same_targets & same_split).any():
+            return _Verdict.STORED
+        return _Verdict.COPY if same_split.all() else _Verdict.SHARED
+
+
+_NOTES = {
+    _Verdict.STORED: "Passed over {} images that the dataset has already",
+    _Verdict.HELD_OUT: "Kept {} images out of training, as a held-out split has them already",
+    _Verdict.NAMESAKE: "Added {} images whose names the dataset has for other pixels",
+    _Verdict.COPY: "Added {} images that the dataset has with other annotations",
+    _Verdict.SHARED: "Added {} held-out images that are identical to images in another split",
+}
 
 
 def keep_new(
-    listing: Listing, output: Location, base: Manifest, exif: bool, pool: Executor
-) -> None:
-    """Takes out of the listing what the dataset has already, in any split."""
-    from liquid_tf.tfdata.dataset import dataset
+    listing: Listing, output: Location, base: Manifest, exif: bool, run: Mapper
+) -> set[int]:
+    """Takes out of the listing what the dataset has already, under any name and in any split.
 
-    rows = np.concatenate([stored_rows(output, base.schema, s) for s in base.splits.values()])
-    places = defaultdict(list)
-    batches = (
-        batch
-        for split in base.splits
-        for batch in dataset(
-            str(output), split=split, features="name", batch_size=1024, shuffle=False, device="cpu"
-        ).as_numpy_iterator()
-    )
-    for place, name in enumerate(name for batch in batches for name in batch):
-        places[name].append(place)
+    Returns the positions of the remaining examples whose pixels the dataset has nonetheless.
+    """
+    stored, examples = _StoredImages(output, base, exif), listing.examples
 
-    def is_stored(example: Example) -> bool:
-        return _is_stored(
-            example, list(rows[places.get(stored_name(example), [])]), base.schema, exif
-        )
+    def search(index: int) -> _Search | _Verdict:
+        height, width, _ = listing.sizes[index].tolist()
+        return stored.search(examples[index], (height, width))
 
-    chunks = pool.map(lambda chunk: attempt_each(is_stored, chunk), chunks_of(listing.examples))
-    found = [result for chunk in chunks for result in chunk]
-    for example, result in zip(listing.examples, found, strict=True):
-        if isinstance(result, InputError):
-            listing.bad_files.append(BadFile(example.name, str(result)))
-    new = [i for i, result in enumerate(found) if result is False]
-    listing.examples, listing.sizes = [listing.examples[i] for i in new], listing.sizes[new]
-    if count := found.count(True):
-        listing.notes.append(f"Passed over {count} images that the dataset has already")
-    if namesakes := [each.name for each in listing.examples if stored_name(each) in places]:
-        listing.notes.append(
-            f"Added {len(namesakes)} images whose names the dataset has for other pixels, "
-            f"such as {namesakes[0]}"
-        )
+    def judge(found: _Search | _Verdict | InputError) -> _Verdict | InputError:
+        return stored.judge(found) if isinstance(found, _Search) else found
+
+    results = run("comparing", search, range(len(examples)))
+    stored.compare_files((each for each in results if isinstance(each, _Search)), run)
+    verdicts = run("comparing", judge, results)
+    names, kept = defaultdict(list), []
+    for index, (example, verdict) in enumerate(zip(examples, verdicts, strict=True)):
+        if isinstance(verdict, InputError):
+            listing.reject(example.name, verdict)
+            continue
+        names[verdict].append(example.name)
+        if verdict not in (_Verdict.STORED, _Verdict.HELD_OUT):
+            kept.append(index)
+    for verdict, note in _NOTES.items():
+        if own := names[verdict]:
+            listing.notes.append(f"{note.format(len(own))}, such as {own[0]}")
+    listing.examples, listing.sizes = [examples[index] for index in kept], listing.sizes[kept]
+    return {position for position, index in enumerate(kept) if verdicts[index] is _Verdict.COPY}
 
 
 def next_numbers(output: Location, base: Manifest) -> dict[str, int]:

@@ -1,117 +1,224 @@
-"""The steps of `convert`: list, join a dataset, split, plan, and write."""
+"""The steps of `convert`: list the input, join a dataset, split, plan, write and report."""
 
+import logging
 import os
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import re
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from liquid_tf.base.errors import InputError, check_choice
-from liquid_tf.base.paths import PathLike, locate
+from liquid_tf.base.errors import InputError, check_choice, printable
+from liquid_tf.base.paths import Location, PathLike, locate
 from liquid_tf.base.remote import CONNECTIONS, RemotePath
 from liquid_tf.base.threads import cores
+from liquid_tf.base.urls import redact
+from liquid_tf.images.drawing import class_name
 from liquid_tf.jobs import append
 from liquid_tf.planning.planner import Plan, plan_for
 from liquid_tf.planning.result import ProfileLike
 from liquid_tf.planning.sample import of_examples
+from liquid_tf.sources.files import Span
 from liquid_tf.sources.listing import InputOptions, schema_of
 from liquid_tf.sources.read import read_input
 from liquid_tf.storage.info import summary
 from liquid_tf.storage.manifest import MANIFEST, Manifest, read_manifest
-from liquid_tf.writing import engine
+from liquid_tf.storage.splits import SPLIT_WORDS
+from liquid_tf.writing import beam, held_out
+from liquid_tf.writing.engine import Mapper, progress_bar, publish, write_shards
 from liquid_tf.writing.files import read_or_empty
 from liquid_tf.writing.mix import MixLike, parse_mix
-from liquid_tf.writing.shards import Placement, ShardResult, with_validation_split
-from liquid_tf.writing.staging import SKIPPED, Staging, check_apart
+from liquid_tf.writing.shards import Placement, ShardResult
+from liquid_tf.writing.staging import Staging, check_apart, recorded, skipped_list_of
 
 BadFiles = Sequence[tuple[str, str]]  # The name of each example, and a message that names its file.
+
+_logger = logging.getLogger("liquid_tf")
 
 _NOTHING_LEFT = "No image is left to store."
 # An image with fewer pixels decodes in less time than threads take to trade the interpreter's lock.
 _FEW_PIXELS = 100 * 100
+_POSITION = re.compile(r"(?i)\b(?:line|row|record|element) (\d+)\b")
+_VALIDATION_WORDS = tuple(word for word, kind in SPLIT_WORDS.items() if kind == "val")
 
 
-def _refusal(bad_files: BadFiles, advice: str) -> InputError:
-    messages = dict.fromkeys(message for _, message in bad_files)
-    return InputError("\n".join([*messages, advice]))
-
-
-def _field(text: str) -> str:
+def _one_line(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def _messages(bad_files: BadFiles) -> Iterator[str]:
+    """Gives an error that many rows of one file share only once."""
+    groups = defaultdict(list)
+    for message in dict.fromkeys(message for _, message in bad_files):
+        position = _POSITION.search(message)
+        groups[_POSITION.sub("\0", message, 1)].append(
+            (int(position[1]) if position else 0, message)
+        )
+    for group in groups.values():
+        (_, message), *others = sorted(group)
+        if others:
+            numbers = ", ".join(str(number) for number, _ in others[:10])
+            more = ", ..." if len(others) > 10 else ""
+            message += f" The same goes for {len(others)} more ({numbers}{more})."
+        yield message
+
+
+def _refusal(bad_files: BadFiles, advice: str = "") -> InputError:
+    advice = advice or (
+        f'Bad files: {len(bad_files)}. Fix or remove them, or pass on_error="skip" '
+        "(--on_error=skip) to leave them out."
+    )
+    return InputError("\n".join([*_messages(bad_files), advice]))
 
 
 def _skipped_list(bad_files: BadFiles, earlier: bytes, listed: Sequence[str]) -> bytes:
     """Has a line for each bad file. Lines of an `earlier` list stay, unless `listed` again."""
-    again = {_field(name) for name in listed if earlier}
+    again = {_one_line(name) for name in listed} if earlier else set()
     lines = earlier.decode(errors="replace").splitlines()
     lines = [line for line in lines if line.partition("\t")[0] not in again]
-    lines += (f"{_field(name)}\t{_field(message)}" for name, message in bad_files)
+    lines += (f"{_one_line(redact(name))}\t{_one_line(message)}" for name, message in bad_files)
     return "".join(f"{line}\n" for line in sorted(set(lines))).encode()
 
 
+def _locations(*arguments: Any) -> list[Location]:
+    """Those of the arguments that are paths."""
+    return [locate(each) for each in arguments if isinstance(each, str | os.PathLike)]
+
+
 class Conversion:
+    """One call of `convert`. Only `plan` and `write` change the output."""
+
     def __init__(
-        self, staging: Staging, input: Any, reading: InputOptions, remote: bool, verbose: bool
+        self, input: Any, options: InputOptions, output: Location, scratch: Path, verbose: bool
     ) -> None:
-        self._staging, self._output, self._reading = staging, staging.output, reading
-        self._verbose = verbose
-        self._listing = listing = read_input(input, reading, staging.scratch, verbose)
+        self._options, self._output, self._verbose = options, output, verbose
+        self._listing = listing = read_input(input, options, scratch, verbose)
         if not listing.examples:
             raise _refusal(listing.bad_files, _NOTHING_LEFT)
-        self._threads = 1 if listing.sizes[:, :2].prod(axis=1).mean() < _FEW_PIXELS else None
-        if remote:
-            self._threads = max(CONNECTIONS, cores())
+        for index, example in enumerate(listing.examples):
+            if (name := redact(example.name)) != example.name:
+                listing.examples[index] = replace(example, name=name)
+        # The archives and the TFRecord files that the images lie in.
+        self._containers = {e.image.file for e in listing.examples if isinstance(e.image, Span)}
+        self._containers -= {
+            each for each in self._containers if isinstance(each, Path) and scratch in each.parents
+        }
+        threads = 1 if listing.sizes[:, :2].prod(axis=1).mean() < _FEW_PIXELS else None
+        if any(isinstance(path, RemotePath) for path in _locations(input, options.masks)):
+            threads = max(CONNECTIONS, cores())
+        self._threads, self._run = threads, Mapper(threads, verbose)
         self._base = Manifest(schema_of(listing), listing.class_names, {}, listing.category_ids)
+        # For an append: each split's next number, the input's names before any were passed over,
+        # and the examples whose pixels the dataset has.
         self._first_numbers: dict[str, int] = {}
         self._listed: list[str] = []
+        self._copies: set[int] = set()
 
     def _say(self, *lines: str) -> None:
         if self._verbose and any(lines):
-            text = "\n".join(filter(None, lines))
-            tqdm.write(text.encode(errors="backslashreplace").decode())
+            tqdm.write(printable("\n".join(filter(None, lines))))
 
     def join_dataset(self) -> None:
         """Keeps only what the dataset in the output lacks, if there is one."""
         if not (self._output / MANIFEST).exists():
             return
-        listing, old = self._listing, read_manifest(self._output)
+        listing, output, old = self._listing, self._output, read_manifest(self._output)
         self._listed = [example.name for example in listing.examples]
         self._base = append.join(old, self._base.schema, listing)
-        self._first_numbers = append.next_numbers(self._output, old)
-        with ThreadPoolExecutor(self._threads) as pool:
-            append.keep_new(listing, self._output, self._base, self._reading.exif, pool)
+        self._first_numbers = append.next_numbers(output, old)
+        self._copies = append.keep_new(listing, output, self._base, self._options.exif, self._run)
+
+    def count_shared_files(self) -> None:
+        listing = self._listing
+        if shared := held_out.shared_files(listing.examples, listing.sizes, self._run):
+            own, other = shared[0]
+            listing.notes.append(
+                f"Kept {len(shared)} held-out images that are identical to files in another split, "
+                f"such as {own.name} in {own.split} and {other.name} in {other.split}"
+            )
 
     def set_validation_aside(self, fraction: float) -> None:
         examples = self._listing.examples
-        if any(example.split.startswith("val") for example in examples):
-            raise InputError("The input has a validation folder already. Leave out val_fraction.")
-        self._listing.examples = with_validation_split(examples, fraction)
-        if not self._base.splits and all(e.split != "val" for e in self._listing.examples):
-            count = sum(example.split == "train" for example in examples)
+        for split in {example.split for example in examples}:
+            if split.startswith(_VALIDATION_WORDS):
+                raise InputError(
+                    f"The input has a validation split already, {split!r}. Leave out val_fraction."
+                )
+        training = [i for i, each in enumerate(examples) if each.split == "train"]
+        training = [index for index in training if index not in self._copies]
+        candidates, names = [examples[index] for index in training], self._base.class_names
+        chosen = held_out.choose_validation(candidates, names, fraction, self._run)
+        if not chosen and not self._base.splits:
             raise InputError(
-                f"val_fraction={fraction} of {count} training images leaves none to validate."
+                f"val_fraction={fraction} of {len(training)} training images leaves none to "
+                "validate. Copies of one file count once, and each class keeps a training image."
             )
+        for position in chosen:
+            examples[training[position]] = replace(candidates[position], split="val")
 
-    def plan(self, mix: MixLike, profile: ProfileLike, disk_budget: int | str | None) -> None:
+    def preview(self, skip: bool) -> None:
+        """Prints what a real run would store, as far as the files' headers tell."""
+        listing, base = self._listing, self._base
+        splits = Counter(example.split for example in listing.examples)
+        by_class: dict[int, Counter[str]] = defaultdict(Counter)
+        for example in listing.examples:
+            if example.label is not None:
+                by_class[example.label][example.split] += 1
+            elif example.boxes is not None:
+                for label in example.boxes[:, 4].tolist():
+                    by_class[int(label)][example.split] += 1
+
+        def counted(counts: Counter[str]) -> str:
+            each = ", ".join(f"{split} {counts[split]}" for split in sorted(splits))
+            return f"{counts.total()} ({each})"
+
+        lines = [
+            f"Dry run: nothing is written to {self._output}",
+            f"examples: {counted(splits)}",
+            f"features: {', '.join(base.schema.features)}",
+            f"classes:  {len(base.class_names)}",
+        ]
+        noun = "examples" if base.schema.labels else "boxes"
+        for label in range(len(base.class_names)):
+            counts = f": {noun} {counted(by_class[label])}" if by_class else ""
+            lines.append(f"  {label} {class_name(base.class_names, label)}{counts}")
+        lines.append(f"unused files: {len(listing.passed_over)}")
+        lines += (f"  {name}" for name in listing.passed_over)
+        lines += listing.notes
+        if listing.bad_files and skip:
+            lines.append(f"bad files: {len(listing.bad_files)}")
+            lines += (f"  {message}" for message in _messages(listing.bad_files))
+        print("\n".join(map(_one_line, lines)))
+        if listing.bad_files and not skip:
+            raise _refusal(listing.bad_files)
+
+    def plan(
+        self, staging: Staging, mix: MixLike, profile: ProfileLike, disk_budget: int | str | None
+    ) -> Plan | None:
         """A resumed run takes the saved plan, as measuring again would give another."""
         examples, sizes, base = self._listing.examples, self._listing.sizes, self._base
 
         def make_plan() -> str:
-            images = of_examples(examples, sizes, base.schema, self._reading.exif)
+            images = of_examples(examples, sizes, base.schema, self._options.exif)
             return plan_for(mix, images, self._output, profile, disk_budget).to_json()
 
+        staging.check_inputs(self._containers)
         self._placement = Placement(examples, sizes, base)
         fingerprint = self._placement.fingerprint(self._listing.stamp)
-        saved = self._staging.begin(fingerprint, make_plan if examples else str)
-        self._plan = Plan.from_json(saved) if examples else None
-        self._say(self._plan.description if self._plan else "", self._staging.note)
+        saved = staging.begin(fingerprint, make_plan if examples else str)
+        plan = Plan.from_json(saved) if examples else None
+        self._say(plan.description if plan else "", staging.note)
+        return plan
 
-    def write(self, pipeline: Any, skip: bool) -> None:
-        staging, listing, base = self._staging, self._listing, self._base
-        if listing.bad_files and not skip and not self._placement.has_one_shard_a_split:
+    def write(self, staging: Staging, plan: Plan | None, pipeline: Any, skip: bool) -> None:
+        listing, base, is_small = self._listing, self._base, self._placement.has_one_shard_a_split
+        if listing.bad_files and not skip and not is_small:
             self._say(listing.bad_files[0].message, "Reading on, to list all bad files.")
-        results = self._write_shards(pipeline)
+        results = self._write_shards(staging, plan, pipeline) if plan else []
         late = [(name, message) for result in results for _, name, message in result.bad_files]
         bad_files = sorted([*listing.bad_files, *late])
         added = sum(len(result.numbers) for result in results)
@@ -119,42 +226,38 @@ class Conversion:
             staging.end()
             raise _refusal(bad_files, _NOTHING_LEFT)
         if bad_files and not skip:
-            advice = (
-                f'Bad files: {len(bad_files)}. Fix or remove them, or pass on_error="skip" '
-                "(--on_error=skip) to leave them out."
-            )
-            if self._placement.has_one_shard_a_split:
+            if is_small:
                 staging.end()
-                raise _refusal(bad_files, advice)
-            raise _refusal(bad_files, f"{advice} That reuses the shards that are written.")
-        earlier = read_or_empty(self._output / SKIPPED) if base.splits else b""
-        manifest = engine.publish(
-            staging, base, results, _skipped_list(bad_files, earlier, self._listed)
-        )
-        self._report(manifest, added, bad_files)
+                raise _refusal(bad_files)
+            raise InputError(f"{_refusal(bad_files)} That reuses the shards that are written.")
+        earlier_list = skipped_list_of(base)
+        earlier = read_or_empty(self._output / earlier_list) if earlier_list else b""
+        manifest = publish(staging, base, results, _skipped_list(bad_files, earlier, self._listed))
+        self._report(manifest, added, len(bad_files))
 
-    def _write_shards(self, pipeline: Any) -> list[ShardResult]:
-        if self._plan is None:
-            return []
-        staging, base, threads = self._staging, self._base, self._threads
-        tasks = self._placement.tasks(self._plan.choose, self._reading.exif, self._first_numbers)
+    def _write_shards(self, staging: Staging, plan: Plan, pipeline: Any) -> list[ShardResult]:
+        base, threads = self._base, self._threads
+        tasks = self._placement.tasks(plan.choose, self._options.exif, self._first_numbers)
         if pipeline is not None:
-            return engine.write_on_beam(pipeline, staging.paths, tasks, base, threads)
-        with engine.progress_bar("converting", len(self._listing.examples), self._verbose) as bar:
-            return engine.write_shards(
-                staging, tasks, base, threads=threads, bar=bar, collect_errors=True
-            )
+            return beam.write_shards(pipeline, staging, tasks, base, threads)
+        with progress_bar("converting", len(self._listing.examples), self._verbose) as bar:
+            return write_shards(staging, tasks, base, threads=threads, bar=bar, collect_errors=True)
 
-    def _report(self, manifest: Manifest, added: int, bad_files: BadFiles) -> None:
+    def _report(self, manifest: Manifest, added: int, skipped: int) -> None:
         notes = list(self._listing.notes)
         if others := self._listing.passed_over:
             notes.append(f"Passed over {len(others)} other files, such as {others[0]}")
-        if bad_files:
-            notes.append(
-                f"Skipped {len(bad_files)} bad files, which {self._output / SKIPPED} lists"
-            )
-        done = f"Added {added} examples to" if self._base.splits else "Wrote"
-        self._say(f"{done} {self._output}", summary(manifest) + "\n" * bool(notes), *notes)
+        if skipped:
+            listed_in = self._output / str(skipped_list_of(manifest))
+            notes.append(f"Skipped {skipped} bad files, which {listed_in} lists")
+        notes = [_one_line(note) for note in notes]
+        if self._verbose:
+            done = f"Added {added} examples to" if self._base.splits else "Wrote"
+            self._say(f"{done} {self._output}", summary(manifest) + ("\n" if notes else ""), *notes)
+            return
+        for note in notes:
+            is_routine = note.startswith("Read as")
+            _logger.log(logging.INFO if is_routine else logging.WARNING, "%s", note)
 
 
 def convert(
@@ -171,10 +274,14 @@ def convert(
     channels: int | None = None,
     dtype: str | None = None,
     exif: bool = True,
+    split: str | None = None,
+    columns: Mapping[str, str | None] | str | None = None,
+    encoding: str | None = None,
     val_fraction: float | None = None,
     on_error: str = "fail",
     overwrite: bool = False,
     append: bool = False,
+    dry_run: bool = False,
     runner: Any = None,
     beam_options: Sequence[str] = (),
     verbose: bool = True,
@@ -186,26 +293,37 @@ def convert(
     Args:
         input: A folder, an archive, an annotation file, TFRecords, or any iterable or
             `tf.data.Dataset` of examples. docs/layouts.md describes them.
-        output: A folder that is new or empty, unless `overwrite` or `append` is set.
-        mix: "auto", one format, or shares such as "source:0.6,packed:0.4".
-        profile: What to plan for: a `liquid_tf.profile` result, or the path of a saved one. By
-            default this machine and whole images.
+        output: The dataset's folder. It must be new or empty, unless `overwrite` or `append` is
+            set.
+        mix: The formats to store. Pass "auto", one format, or shares such as
+            "source:0.6,packed:0.4".
+        profile: What "auto" plans for: a `liquid_tf.profile` result, or the path of a saved one.
+            The default is this machine and whole images.
         disk_budget: The most bytes that the dataset may take, such as 50e9 or "50GB".
-        layout: The input's layout, where it cannot be told from the files.
+        layout: The input's layout, if it cannot be detected from the files.
         masks: A folder that has each image's mask under the same name, with any extension.
         labels: A CSV of labels, or a COCO JSON file.
-        color_map: For masks in colour: each class's (r, g, b) by name, or a file of them.
-        channels: By default images keep the channels that all share, or else become RGB.
+        color_map: For masks in colour, each class's (r, g, b) by name, or a file that lists them.
+        channels: The number of channels to convert every image to. By default images keep the
+            channels that all share, or else become RGB.
         dtype: "uint8" or "uint16", to convert every image. By default all must share one depth.
-        exif: Turns images upright by their EXIF tag.
-        val_fraction: Moves this share of each class from the split "train" to a split "val".
+        exif: Whether to turn images upright by their EXIF tag.
+        split: The split to put every example into. By default the input decides.
+        columns: Which column of a CSV is the image, the label or the split, such as
+            {"image": "file", "label": "kind"} or "image=file,label=kind".
+        encoding: The encoding of the input's text files, such as "gbk".
+        val_fraction: The share of each class to move from the split "train" to a split "val".
+            Copies of one file stay together.
         on_error: "fail" lists all bad files in one error. "skip" leaves them out, and lists them
             in the output's skipped.txt.
-        overwrite: Replaces the dataset in `output`, once the new one is whole.
-        append: Adds the images that the dataset in `output` lacks, and keeps its class numbers.
+        overwrite: Whether to replace the dataset in `output`, once the new one is complete.
+        append: Whether to add the images that the dataset in `output` lacks. Its classes keep
+            their numbers.
+        dry_run: Whether to only print the splits, classes, counts and unused files.
         runner: An Apache Beam runner, or its name, to write the shards.
         beam_options: Beam's own flags, such as ["--direct_num_workers=4"].
-        verbose: Shows the plan, a progress bar and a summary.
+        verbose: Whether to show the plan, a progress bar and a summary. Otherwise the notes on
+            what was left out go to the logger "liquid_tf".
     """
     check_choice("on_error", on_error, ("fail", "skip"))
     if val_fraction is not None and not 0 < val_fraction < 1:
@@ -213,36 +331,37 @@ def convert(
     if overwrite and append:
         raise InputError("overwrite replaces a dataset, and append adds to it. Pass one of them.")
     if beam_options and runner is None:
-        raise InputError(f"{' '.join(beam_options)} would go to Beam, but no runner is given.")
-    target = locate(output)
-    paths = [locate(path) for path in (input, masks) if isinstance(path, str | os.PathLike)]
-    check_apart(target, paths)
-    remote = any(isinstance(path, RemotePath) for path in paths)
-    pipeline = None if runner is None else engine.make_beam_pipeline(runner, beam_options)
-
+        flags = " ".join(str(option).partition("=")[0] for option in beam_options)
+        raise InputError(f"{flags} would go to Beam, but no runner is given.")
+    target, shares = locate(output), parse_mix(mix)
+    check_apart(target, _locations(input, masks))
     files: dict[str, Any] = {"masks": masks, "labels": labels, "color_map": color_map}
     choices: dict[str, Any] = {"layout": layout, "channels": channels, "dtype": dtype, "exif": exif}
-    reading = InputOptions(**files, **choices)
+    choices |= {"split": split, "columns": columns, "encoding": encoding}
+    options, skip = InputOptions(**files, **choices), on_error == "skip"
+
+    def prepare(scratch: Path) -> Conversion:
+        conversion = Conversion(input, options, target, scratch, verbose)
+        if append:
+            conversion.join_dataset()
+        conversion.count_shared_files()
+        if val_fraction is not None:
+            conversion.set_validation_aside(val_fraction)
+        return conversion
+
+    if dry_run:
+        with tempfile.TemporaryDirectory() as scratch:
+            prepare(Path(scratch)).preview(skip)
+        return
+    pipeline = None if runner is None else beam.make_pipeline(runner, beam_options)
     arguments = {
-        **{k: _recorded(v) for k, v in {"input": input, **files, "profile": profile}.items()},
+        **{k: recorded(v) for k, v in {"input": input, **files, "profile": profile}.items()},
         **{k: str(v) for k, v in {**choices, "disk_budget": disk_budget, "append": append}.items()},
-        "mix": parse_mix(mix),
+        "mix": shares,
         "val_fraction": val_fraction and float(val_fraction),
     }
     with Staging(target, overwrite=overwrite, append=append, arguments=arguments) as staging:
-        conversion = Conversion(staging, input, reading, remote, verbose)
-        if append:
-            conversion.join_dataset()
-        if val_fraction is not None:
-            conversion.set_validation_aside(val_fraction)
-        conversion.plan(mix, profile, disk_budget)
-        conversion.write(pipeline, skip=on_error == "skip")
-
-
-def _recorded(value: Any) -> str | None:
-    """An argument that may be a path, in a form that is the same in a later process."""
-    if isinstance(value, str | os.PathLike):
-        return str(locate(value))
-    if isinstance(value, Mapping):
-        return repr(dict(value))
-    return None if value is None else f"a {type(value).__name__}"
+        staging.check_inputs(_locations(input, *files.values(), profile))
+        conversion = prepare(staging.scratch)
+        plan = conversion.plan(staging, mix, profile, disk_budget)
+        conversion.write(staging, plan, pipeline, skip)

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from liquid_tf.base.errors import InputError
+from liquid_tf.base.errors import InputError, printable
 from liquid_tf.base.paths import Location, PathLike, locate
 from liquid_tf.base.units import Amount
 from liquid_tf.images.formats import FALLBACK_FORMAT, FORMATS, SOURCE
@@ -22,7 +23,7 @@ from liquid_tf.writing.encoding import Encoded
 from liquid_tf.writing.engine import progress_bar, publish, write_shards
 from liquid_tf.writing.mix import AUTO, MixLike, assign_format, parse_mix
 from liquid_tf.writing.shards import Task
-from liquid_tf.writing.staging import Staging, check_apart
+from liquid_tf.writing.staging import Staging, check_apart, recorded
 
 _NEEDS_ORIGINALS = (
     "Going back to `source` needs the original files: run `liquid-tf convert` on them."
@@ -95,14 +96,19 @@ def remix(
         images, own = of_dataset(folder, manifest), asked if AUTO in asked else shares[0]
         return plan_for(own, images, target, profile, disk_budget, shares[1]).to_json()
 
+    arguments: dict[str, Any]
     arguments = {"dataset": str(folder), "mix": asked, "disk_budget": str(disk_budget)}
-    arguments["profile"] = str(profile)
+    arguments["profile"] = recorded(profile)
     with Staging(target, overwrite=overwrite, arguments=arguments) as staging:
+        staging.check_inputs(folder / name for name in manifest.files)
         plan = Plan.from_json(staging.begin(manifest.to_json(), make_plan))
         print("\n".join(filter(None, [staging.note, plan.description])))
         if AUTO in asked and files < count:
             print(f"{count - files} images are no longer stored as their files. {_NEEDS_ORIGINALS}")
-        tasks, base = _tasks(folder, manifest, plan, shares), replace(manifest, splits={})
+        tasks, base = (
+            _tasks(folder, manifest, plan, shares),
+            replace(manifest, splits={}, other_files=[]),
+        )
         with progress_bar("converting", count, verbose=True) as bar:
             made = publish(staging, base, write_shards(staging, tasks, base, bar=bar))
-    print(f"Wrote {target}\n{summary(made)}")
+    print(printable(f"Wrote {target}\n{summary(made)}"))

@@ -53,7 +53,7 @@ class Recipe:
         if self.targets.class_weight and not {"label", "mask"} & set(self.features):
             raise InputError('class_weight needs the feature "label" or "mask".')
         if "mask" in self.features:
-            highest = max([self.ignore_value, *(self.targets.class_map or {}).values()])
+            highest = max([self.ignore_value or 0, *(self.targets.class_map or {}).values()])
             if highest >= self.mask_ids:
                 raise InputError(
                     f"The masks are {self.schema.mask_dtype}, which cannot hold {highest}."
@@ -134,9 +134,11 @@ class Recipe:
         return int(np.iinfo(self.schema.mask_dtype or "uint8").max) + 1
 
     @property
-    def ignore_value(self) -> int:
-        given = self.targets.ignore_value
-        return self.mask_ids - 1 if given is None else int(given)
+    def ignore_value(self) -> int | None:
+        """The value that pads masks and weighs 0. Binary masks have none: their padding is 0."""
+        if self.targets.ignore_value is not None:
+            return int(self.targets.ignore_value)
+        return None if self.manifest.binary_masks else self.mask_ids - 1
 
     @property
     def weighs_pixels(self) -> bool:

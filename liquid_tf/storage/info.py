@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from tqdm import tqdm
 
+from liquid_tf.base.errors import printable
 from liquid_tf.base.paths import PathLike, locate
 from liquid_tf.images.formats import FORMATS
 from liquid_tf.storage.manifest import Manifest, read_manifest
+from liquid_tf.storage.splits import is_held_out
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,11 @@ def info(path: PathLike, *, split: str | None = None) -> Info:
 
     Args:
         path: The dataset's folder.
-        split: The split to describe. The default is the one that `dataset(path)` reads.
+        split: The split to describe. The default is "train", or else the first that there is.
     """
     manifest = read_manifest(locate(path))
+    if split is None and "train" not in manifest.splits:
+        split = min(manifest.splits, key=is_held_out)
     chosen = manifest.splits[manifest.choose_split(split)]
     height, width = chosen.image_size or (None, None)
     return Info(
@@ -86,4 +90,4 @@ def summary(manifest: Manifest) -> str:
         ),
         row("total", total, stored.total(), given.total()),
     ]
-    return "\n".join(lines)
+    return printable("\n".join(lines))

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Annotated, Any
 
 import google_crc32c
@@ -20,6 +20,7 @@ from liquid_tf.storage.schema import EXTRA_FEATURES_KEY, Schema, is_feature_name
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+_MOST_BYTES = 256 << 20  # Enough for ten million class names.
 _Counts = dict[str, Annotated[int, Meta(gt=0, le=2**63 - 1)]]
 
 
@@ -60,6 +61,11 @@ class Manifest:
     class_names: list[str]
     splits: Annotated[dict[str, Split], Meta(min_length=1)]
     category_ids: list[int] | None = None  # COCO's id of each label.
+    # The masks have only 0 and their type's largest value, which is the object and not ignored.
+    binary_masks: bool = False
+    # Files of ours that no reader needs: the list of skipped files, and indexes from before the
+    # last append. They are named so that a later conversion may delete them.
+    other_files: list[str] = field(default_factory=list)
 
     @property
     def category_labels(self) -> dict[int, int] | None:
@@ -69,13 +75,16 @@ class Manifest:
 
     @property
     def files(self) -> set[str]:
-        """The names of the indexes and the shards."""
+        """The name of every file that belongs to the dataset, except the manifest itself."""
         shards = {shard.name for split in self.splits.values() for shard in split.shards}
-        return shards | {split.index for split in self.splits.values()}
+        return shards | {split.index for split in self.splits.values()} | set(self.other_files)
 
     def to_json(self) -> str:
         content = {"format_version": FORMAT_VERSION, **asdict(self)}
         content["schema"] = self.schema.to_json()
+        for optional in ("binary_masks", "other_files"):
+            if not content[optional]:
+                del content[optional]
         if labels := self.category_labels:
             content["category_labels"] = {str(id): label for id, label in labels.items()}
         return json.dumps({**content, "checksum": _checksum(content)}, indent=1) + "\n"
@@ -103,8 +112,18 @@ def read_manifest(folder: Location) -> Manifest:
             f"{folder} {cause}, so it is not a finished dataset. Make one with "
             "`liquid-tf convert --input=IMAGES --output=DATASET`, and pass its folder."
         )
+    return parse_manifest(manifest_text(path), path)
+
+
+def manifest_text(path: Location) -> bytes:
+    if (size := path.stat().st_size) > _MOST_BYTES:
+        raise data_loss(f"{path} has {size} bytes, past a manifest's limit of 256 MiB.")
+    return path.read_bytes()
+
+
+def parse_manifest(text: bytes, path: Location) -> Manifest:
     try:
-        content = json.loads(path.read_bytes(), object_hook=lambda own: dict(sorted(own.items())))
+        content = json.loads(text, object_hook=lambda own: dict(sorted(own.items())))
         intact = content.pop("checksum") == _checksum(content)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         intact = False
@@ -157,6 +176,9 @@ def _check_schema(schema: Schema) -> None:
 
 
 def _check_split(split: Split) -> None:
+    _require(_is_file_name(split.index), "index", split.index)
+    for shard in split.shards:
+        _require(_is_file_name(shard.name), "name", shard.name)
     if (size := split.image_size) is not None:
         fits = len(size) == 2 and all(0 < side <= native.MAX_SIDE for side in size)
         _require(fits and math.prod(size) <= native.MAX_PIXELS, "image_size", size)
@@ -171,7 +193,6 @@ def _check_values(manifest: Manifest) -> None:
     _check_schema(manifest.schema)
     ids = manifest.category_ids
     _require(ids is None or len(ids) == len(manifest.class_names), "category_ids", ids)
-    for name in manifest.files:
-        _require(_is_file_name(name), "the name of a shard or an index", name)
+    _require(all(map(_is_file_name, manifest.other_files)), "other_files", manifest.other_files)
     for split in manifest.splits.values():
         _check_split(split)

@@ -199,15 +199,28 @@ def record_damage(
     return None
 
 
+def _damaged(shard: Location, row: np.void, damage: str) -> Exception:
+    return data_loss(
+        f"{shard}: record {row['record']} {damage}.\n"
+        f"Run `liquid-tf verify {shard.parent}` to list all damage."
+    )
+
+
+def read_part(shard: Location, row: np.void, part: str) -> bytes:
+    offset, size, checksum = row[part].tolist()
+    payload = read_range(shard, int(row["offset"]) + offset, size) if size else b""
+    is_whole = len(payload) == size
+    if not is_whole or span_checksum(part, FORMAT_BY_NUMBER[row["format"]], payload) != checksum:
+        raise _damaged(shard, row, "fails its checksum" if is_whole else "is cut off")
+    return payload
+
+
 def read_record(shard: Location, row: np.void, schema: Schema) -> Record:
     spans = {part: row[part].tolist()[:2] for part in schema.parts}
     size = sum(spans[schema.parts[-1]]) + RECORD_TAIL
     record = read_range(shard, int(row["offset"]), size)
     if damage := record_damage(record, size, row, schema.parts):
-        raise data_loss(
-            f"{shard}: record {row['record']} {damage}.\n"
-            f"Run `liquid-tf verify {shard.parent}` to list all damage."
-        )
+        raise _damaged(shard, row, damage)
     return Record(
         stored_number(record, row),
         int(row["height"]),
@@ -218,6 +231,13 @@ def read_record(shard: Location, row: np.void, schema: Schema) -> Record:
         int(row["orientation"]),
         {part: record[start : start + length] for part, (start, length) in spans.items()},
     )
+
+
+def decode_mask(payload: bytes, height: int, width: int, dtype: str, owner: object) -> np.ndarray:
+    mask = MASK_FORMAT.reopen(payload, ImageHeader(1, dtype, height, width))
+    if mask is None:
+        raise data_loss(f"A mask in {owner} is malformed, though its checksum holds.")
+    return mask.decoded.stored
 
 
 def reopened(record: Record, schema: Schema) -> Encodings:

@@ -15,7 +15,7 @@ EXTRA_FEATURES_KEY = "further"
 
 
 class Reference(Protocol):
-    """Bytes that are read on demand, such as an archive's member. Small, and picklable."""
+    """Bytes that are read on demand, such as an archive's member. writing/beam.py lists them."""
 
     def read_bytes(self) -> bytes: ...
 

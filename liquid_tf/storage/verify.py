@@ -7,7 +7,7 @@ from threading import Event
 
 import numpy as np
 
-from liquid_tf.base.errors import DamageError
+from liquid_tf.base.errors import DamageError, printable
 from liquid_tf.base.paths import Location, file_sizes, read_range
 from liquid_tf.storage.index import row_type, scan_index
 from liquid_tf.storage.manifest import Manifest, Shard, Split
@@ -119,9 +119,9 @@ def find_damage(
         leaving.callback(stop.set)  # Or Ctrl-C would wait for the shards that are begun.
         for split in manifest.splits.values():
             rows, messages = _valid_rows(folder, schema, split)
-            yield from messages
+            yield from map(printable, messages)
             rows = rows[np.argsort(rows["shard"])]
             groups = np.split(rows, np.searchsorted(rows["shard"], range(1, len(split.shards))))
             for number, messages in enumerate(pool.map(check, split.shards, groups)):
-                yield from messages
+                yield from map(printable, messages)
                 progress(split.shards[number].size)

@@ -1,10 +1,11 @@
 """Turns one example into the bytes that are stored. It runs on many threads."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from liquid_tf.base.errors import InputError
+from liquid_tf.base.errors import InputError, printable
 from liquid_tf.images.files import read_image, read_mask
 from liquid_tf.images.formats import MASK_FORMAT, Encodings, Format
 from liquid_tf.images.pixels import Decoded, check_limits, narrowed, with_channels
@@ -13,11 +14,15 @@ from liquid_tf.storage.schema import Example, ImageLike, Schema
 
 Content = bytes | np.ndarray
 
+# What a mask holds: only 0; 0 and white, which is its type's largest value; or other class ids.
+BLANK_MASK, BINARY_MASK, CLASS_MASK = "blank", "binary", "classes"
+
 
 @dataclass(frozen=True)
 class Encoded:
     record: Record
     input_bytes: dict[str, int]  # For the image's format, and for "mask".
+    mask_kind: str | None = None
 
     @classmethod
     def from_record(cls, old: Record, new: Record) -> "Encoded":
@@ -38,7 +43,7 @@ def read_content(image: ImageLike) -> Content:
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(f"{image} cannot be read: {error.strerror or 'it is gone'}.") from None
     except OSError as error:  # A failure of the storage is no bad file, and is never skipped.
-        raise OSError(f"{image} cannot be read: {error}") from error
+        raise OSError(printable(f"{image} cannot be read: {error}")) from error
 
 
 def _size(data: Content) -> int:
@@ -49,13 +54,29 @@ def stored_name(example: Example) -> bytes:
     return example.name.encode(errors="backslashreplace")
 
 
-def target_parts(
+def mask_kind(ids: np.ndarray) -> str:
+    highest = ids.max()
+    if highest == 0:
+        return BLANK_MASK
+    is_white = highest == np.iinfo(ids.dtype).max
+    if is_white and np.count_nonzero(ids) == np.count_nonzero(ids == highest):
+        return BINARY_MASK
+    return CLASS_MASK
+
+
+class EncodedTargets(NamedTuple):
+    parts: dict[str, bytes]  # Those that follow the image.
+    input_bytes: dict[str, int]
+    mask_kind: str | None
+
+
+def encode_targets(
     example: Example, size: tuple[int, int], schema: Schema, exif: bool
-) -> tuple[dict[str, bytes], dict[str, int]]:
-    """Returns the parts that follow an image of this size, and the size of the mask's input."""
+) -> EncodedTargets:
+    """Encodes the mask, the boxes and the extra features that go with an image of this size."""
     parts = annotation_parts(example, schema)
     if example.mask is None or not schema.mask_dtype:
-        return parts, {}
+        return EncodedTargets(parts, {}, None)
     name = _describe(example.mask, f"The mask of {_describe(example.image, example.name)}")
     data = read_content(example.mask)
     ids = read_mask(data, name, exif) if isinstance(data, bytes) else data
@@ -64,12 +85,17 @@ def target_parts(
             f"{name} has {ids.shape[0]}x{ids.shape[1]} pixels, "
             f"but its image has {size[0]}x{size[1]}."
         )
-    mask = MASK_FORMAT.encode_pixels(narrowed(ids, schema.mask_dtype, name))
-    return {"mask": mask, **parts}, {"mask": _size(data)}
+    ids = narrowed(ids, schema.mask_dtype, name)
+    parts = {"mask": MASK_FORMAT.encode_pixels(ids), **parts}
+    return EncodedTargets(parts, {"mask": _size(data)}, mask_kind(ids))
 
 
 def open_image(example: Example, schema: Schema, exif: bool) -> Encodings:
-    name, data = _describe(example.image, example.name), read_content(example.image)
+    return decode_image(example, read_content(example.image), schema, exif)
+
+
+def decode_image(example: Example, data: Content, schema: Schema, exif: bool) -> Encodings:
+    name = _describe(example.image, example.name)
     if isinstance(data, bytes):
         decoded = read_image(data, schema.channels, name, exif, schema.dtype)
     else:
@@ -83,9 +109,9 @@ def encode_example(
     example: Example, image: Encodings, number: int, format: Format, schema: Schema, exif: bool
 ) -> Encoded:
     height, width, _ = image.decoded.upright().shape
-    targets, input_bytes = target_parts(example, (height, width), schema, exif)
-    parts = {"name": stored_name(example), "image": b"", **targets}
+    targets = encode_targets(example, (height, width), schema, exif)
+    parts = {"name": stored_name(example), "image": b"", **targets.parts}
     label = -1 if example.label is None else example.label
     record = Record(number, height, width, label, example.weight, format, 1, parts)
-    input_bytes[format.name] = _size(image.original)
-    return Encoded(record.with_image(image, format), input_bytes)
+    input_bytes = {format.name: _size(image.original), **targets.input_bytes}
+    return Encoded(record.with_image(image, format), input_bytes, targets.mask_kind)

@@ -4,12 +4,12 @@ An `Engine` encodes items on a pool of threads, and adds them to shards in the o
 came. `publish` then builds each split's index, and turns the shards into a dataset.
 """
 
-import pickle
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -17,11 +17,13 @@ import numpy as np
 from tqdm import tqdm
 
 from liquid_tf.base.errors import InputError
-from liquid_tf.base.threads import cores
-from liquid_tf.storage.index import row_type, seal_index, stored_rows
+from liquid_tf.base.paths import Location
+from liquid_tf.base.threads import cores, in_order
+from liquid_tf.storage.index import read_index, row_type, seal_index, stored_rows
 from liquid_tf.storage.manifest import Manifest, Shard, Split
+from liquid_tf.storage.records import decode_mask, read_part
 from liquid_tf.storage.schema import Schema
-from liquid_tf.writing.encoding import Encoded
+from liquid_tf.writing.encoding import BINARY_MASK, CLASS_MASK, Encoded, mask_kind
 from liquid_tf.writing.files import write_file
 from liquid_tf.writing.shards import Encode, ShardResult, ShardWriter, Task
 from liquid_tf.writing.staging import SHARD_NAME, Staging, StagingPaths
@@ -30,7 +32,7 @@ from liquid_tf.writing.staging import SHARD_NAME, Staging, StagingPaths
 _CLOSING_SHARDS = 2
 
 
-def attempt_each(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+def _attempt_each(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     """Returns each item's result, or the InputError that it raised."""
     results = []
     for item in items:
@@ -41,10 +43,32 @@ def attempt_each(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     return results
 
 
-def chunks_of(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
+def _chunks_of(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
     """Handing work to a thread costs as much as a small image, so threads take several items."""
     size = min(max(len(items) // 128, 1), 64)  # In a full shard, that is about 4 MiB of pixels.
     return (items[first : first + size] for first in range(0, len(items), size))
+
+
+@dataclass(frozen=True)
+class Mapper:
+    """Runs a pass over the input before it is written, such as a search for copies."""
+
+    threads: int | None
+    verbose: bool
+
+    def __call__(self, action: str, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """Returns each item's result, or the InputError that it raised."""
+        threads, results = self.threads or cores() + 1, []
+        pool = ThreadPoolExecutor(threads)
+        try:
+            with progress_bar(action, len(items), self.verbose, delay=1) as bar:
+                attempt = partial(_attempt_each, work)
+                for chunk in in_order(pool, attempt, _chunks_of(items), 4 * threads):
+                    results += chunk
+                    bar.update(len(chunk))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return results
 
 
 class Engine:
@@ -81,7 +105,7 @@ class Engine:
 
     def add(self, shard: ShardWriter, items: Sequence[Any], encode: Encode) -> None:
         """Starts to encode the items. It may raise the error of an item that was added earlier."""
-        self._pending.append((shard, items, self._encoders.submit(attempt_each, encode, items)))
+        self._pending.append((shard, items, self._encoders.submit(_attempt_each, encode, items)))
         self._write_encoded(leave=self._ahead)
 
     def end_shard(self, shard: ShardWriter) -> None:
@@ -97,7 +121,7 @@ class Engine:
             self._results.append(self._closers.submit(lambda: earlier))
             return
         shard = self.begin_shard(name, task.split, schema)
-        for items in chunks_of(task.items):
+        for items in _chunks_of(task.items):
             self.add(shard, items, task.encode)
         self.end_shard(shard)
 
@@ -107,6 +131,7 @@ class Engine:
 
     def close(self) -> None:
         self._encoders.shutdown(cancel_futures=True)
+        self._pending.clear()
         self._closers.shutdown()
         for shard in self._open:
             shard.draft.discard()
@@ -134,19 +159,19 @@ class Engine:
         """Returns the result of an earlier attempt, if its shard can be reused."""
         try:
             result = ShardResult.from_json(self._paths.result(name).read_bytes())
-            if self._paths.staged(name).stat().st_size != result.size:
+            if (result.name, result.size) != (name, self._paths.staged(name).stat().st_size):
                 return None
         except (FileNotFoundError, ValueError):
             return None
         # A file that could not be read then may be readable now.
         for position, _, _ in result.bad_files:
-            if isinstance(attempt_each(task.encode, [task.items[position]])[0], Encoded):
+            if isinstance(_attempt_each(task.encode, [task.items[position]])[0], Encoded):
                 return None
         return result
 
 
 def with_shard_names(
-    tasks: Iterable[Task], paths: StagingPaths, base: Manifest
+    tasks: Iterable[Task], staging: Staging, base: Manifest
 ) -> Iterator[tuple[Task, str]]:
     """Gives each task the name of its shard, which is numbered after the shards of `base`."""
     numbers = {
@@ -155,7 +180,7 @@ def with_shard_names(
         if (match := SHARD_NAME.fullmatch(split.shards[-1].name))
     }
     for task in tasks:
-        yield task, paths.shard_name(task.split, next(numbers.setdefault(task.split, count())))
+        yield task, staging.shard_name(task.split, next(numbers.setdefault(task.split, count())))
 
 
 def write_shards(
@@ -163,19 +188,17 @@ def write_shards(
 ) -> list[ShardResult]:
     """Writes each task's shard in this process. The options are those of `Engine`."""
     with closing(Engine(staging.paths, **options)) as engine:
-        for task, name in with_shard_names(tasks, staging.paths, base):
+        for task, name in with_shard_names(tasks, staging, base):
             staging.check_ownership()
             engine.write_shard(task, name, base.schema)
         return engine.results()
 
 
-def progress_bar(action: str, total: int, verbose: bool) -> tqdm:
-    return tqdm(desc=action, total=total, unit=" images", disable=not verbose)
+def progress_bar(action: str, total: int, verbose: bool, delay: float = 0) -> tqdm:
+    return tqdm(desc=action, total=total, unit=" images", disable=not verbose, delay=delay)
 
 
-def _write_index(
-    paths: StagingPaths, base: Manifest, name: str, results: list[ShardResult]
-) -> Split:
+def _write_index(staging: Staging, base: Manifest, name: str, results: list[ShardResult]) -> Split:
     """Writes the index of a split's old and new shards, and returns its entry in the manifest."""
     old = base.splits.get(name, Split("", 0, [], None, {}, {}, {}))
     shards = [Shard(each.name, each.size, len(each.numbers)) for each in results]
@@ -184,9 +207,9 @@ def _write_index(
     rows["shard"] = np.repeat(shard_numbers, [shard.records for shard in shards])
     rows = rows[np.argsort(np.concatenate([each.numbers for each in results]))]
     if old.shards:
-        rows = np.concatenate([stored_rows(paths.output, base.schema, old), rows])
-    index, salt = paths.index_name(name, appending=bool(old.shards)), seal_index(rows)
-    write_file(paths.staged(index), rows.view(np.uint8).data)
+        rows = np.concatenate([stored_rows(staging.output, base.schema, old), rows])
+    index, salt = staging.index_name(name, appending=bool(old.shards)), seal_index(rows)
+    write_file(staging.paths.staged(index), rows.view(np.uint8).data)
 
     def total(key: str) -> dict[str, int]:
         counts = sum((Counter(getattr(each, key)) for each in (old, *results)), Counter[str]())
@@ -198,52 +221,42 @@ def _write_index(
     return Split(index, salt, old.shards + shards, size, *totals)
 
 
+def _stored_mask_kinds(output: Location, base: Manifest) -> Iterator[str]:
+    for split in base.splits.values():
+        for _, rows in read_index(output, base.schema, split):
+            for row in rows:
+                shard = output / split.shards[row["shard"]].name
+                size, dtype = (int(row["height"]), int(row["width"])), str(base.schema.mask_dtype)
+                yield mask_kind(decode_mask(read_part(shard, row, "mask"), *size, dtype, shard))
+
+
+def _has_binary_masks(staging: Staging, base: Manifest, results: Sequence[ShardResult]) -> bool:
+    """Whether all old and new masks have only 0 and white, and some have white."""
+    examples = {kind: name for result in results for kind, name in result.mask_kinds.items()}
+    if base.binary_masks and CLASS_MASK in examples:
+        staging.end()
+        raise InputError(
+            f"The masks in {staging.output} are black and white, where white is the object, but "
+            f"the mask of {examples[CLASS_MASK]} has other values. Beside it, white would be "
+            "ignored. Make it black and white, or give all masks class ids and convert them again."
+        )
+    if base.binary_masks or not examples or CLASS_MASK in examples:
+        return base.binary_masks
+    kinds = set(examples)
+    for kind in _stored_mask_kinds(staging.output, base):
+        if kind == CLASS_MASK:
+            return False
+        kinds.add(kind)
+    return BINARY_MASK in kinds
+
+
 def publish(
     staging: Staging, base: Manifest, results: Sequence[ShardResult], skipped: bytes = b""
 ) -> Manifest:
     """Publishes `base` with the new shards. Any splits that it has are already in the output."""
-    splits = dict(base.splits)
+    splits, binary_masks = dict(base.splits), _has_binary_masks(staging, base, results)
     for name in {result.split for result in results if result.numbers}:
         own = [result for result in results if result.split == name and result.numbers]
-        splits[name] = _write_index(staging.paths, base, name, own)
-    manifest = replace(base, splits=dict(sorted(splits.items())))
-    staging.commit(base, manifest, skipped)
-    return manifest
-
-
-def _write_on_worker(name: str, paths: StagingPaths, schema: Schema, threads: int | None) -> None:
-    with closing(Engine(paths, threads, collect_errors=True)) as engine:
-        engine.write_shard(pickle.loads(paths.task(name).read_bytes()), name, schema)
-        engine.results()
-
-
-def make_beam_pipeline(runner: Any, options: Sequence[str]) -> Any:
-    """Refuses a wrong runner or option before any work is done."""
-    try:
-        import apache_beam as beam
-    except ImportError:
-        raise InputError("runner needs Apache Beam: pip install 'liquid_tf[beam]'") from None
-    if isinstance(options, str):
-        raise InputError(f"beam_options must be a list of flags, such as {options.split()}.")
-    try:
-        return beam.Pipeline(runner, beam.options.pipeline_options.PipelineOptions(list(options)))
-    except (ValueError, TypeError, ImportError) as error:
-        raise InputError(f"Beam refuses the runner or its options. {error}") from None
-
-
-def write_on_beam(
-    pipeline: Any, paths: StagingPaths, tasks: Iterable[Task], base: Manifest, threads: int | None
-) -> list[ShardResult]:
-    import apache_beam as beam
-
-    names = []
-    for task, name in with_shard_names(tasks, paths, base):
-        # In the pipeline itself, the examples would pass the runners' limits on its size.
-        write_file(paths.task(name), pickle.dumps(task))
-        names.append(name)
-    pipeline | beam.Create(names) | beam.Map(_write_on_worker, paths, base.schema, threads)
-    try:
-        pipeline.run().wait_until_finish()
-    except Exception as error:  # Each runner has its own exception types.
-        raise OSError(f"The Beam pipeline failed: {error}") from error
-    return [ShardResult.from_json(paths.result(name).read_bytes()) for name in names]
+        splits[name] = _write_index(staging, base, name, own)
+    manifest = replace(base, splits=dict(sorted(splits.items())), binary_masks=binary_masks)
+    return staging.commit(base, manifest, skipped)

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -46,6 +46,7 @@ class ShardResult:
     examples: dict[str, int] = field(default_factory=Counter)
     stored_bytes: dict[str, int] = field(default_factory=Counter)
     input_bytes: dict[str, int] = field(default_factory=Counter)
+    mask_kinds: dict[str, str] = field(default_factory=dict)  # An example of each, by name.
     # For each item that was left out: its position among the items, its name, and the error.
     bad_files: list[tuple[int, str, str]] = field(default_factory=list)
 
@@ -80,6 +81,8 @@ class ShardWriter:
         result.stored_bytes[record.format.name] += len(record.parts["image"])
         if "mask" in record.parts:
             result.stored_bytes["mask"] += len(record.parts["mask"])
+        if encoded.mask_kind:
+            result.mask_kinds.setdefault(encoded.mask_kind, record.parts["name"].decode())
         for name, size in encoded.input_bytes.items():
             result.input_bytes[name] += size
 
@@ -95,21 +98,6 @@ class Task:
     split: str
     items: Sequence[Any]
     encode: Encode
-
-
-def with_validation_split(examples: Sequence[Example], fraction: float) -> list[Example]:
-    by_class = defaultdict(list)
-    for i in np.random.RandomState(_SEED).permutation(len(examples)):
-        if examples[i].split == "train":
-            by_class[examples[i].label].append(i)
-    chosen: set[int] = set()
-    seen = 0
-    for members in by_class.values():
-        # Rounding carries from class to class, and every class keeps an example to train on.
-        seen += len(members)
-        wanted = min(round(seen * fraction) - len(chosen), int(np.ceil(len(members) * fraction)))
-        chosen.update(members[: max(0, min(wanted, len(members) - 1))])
-    return [replace(e, split="val") if i in chosen else e for i, e in enumerate(examples)]
 
 
 @dataclass(frozen=True, slots=True)

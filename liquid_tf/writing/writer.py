@@ -15,13 +15,25 @@ from liquid_tf.base.errors import InputError, check_integer
 from liquid_tf.base.native import MAX_CHANNELS
 from liquid_tf.base.paths import PathLike, locate
 from liquid_tf.base.urls import redact
+from liquid_tf.images.files import read_mask
+from liquid_tf.images.formats import MASK_FORMAT
 from liquid_tf.sources import arguments
 from liquid_tf.sources.names import check_split
+from liquid_tf.storage.index import row_type
 from liquid_tf.storage.manifest import Manifest
-from liquid_tf.storage.schema import Example, Schema, as_arrays, fit_schema, join_features
+from liquid_tf.storage.records import decode_mask, read_record
+from liquid_tf.storage.schema import (
+    Example,
+    ImageLike,
+    Schema,
+    as_arrays,
+    fit_schema,
+    join_features,
+)
+from liquid_tf.writing.encoding import Encoded, mask_kind, read_content
 from liquid_tf.writing.engine import Engine, publish
 from liquid_tf.writing.mix import MixLike, choose_by_shares, parse_mix
-from liquid_tf.writing.shards import Item, ShardWriter, encode_item, shard_pixels
+from liquid_tf.writing.shards import Item, ShardResult, ShardWriter, encode_item, shard_pixels
 from liquid_tf.writing.staging import Staging
 
 # Without class_names, the classes are named by their numbers. Labels past this are not classes.
@@ -68,8 +80,14 @@ class Writer:
         self._shards: dict[str, ShardWriter] = {}  # The open shard of each split.
         self._shard_counts, self._shard_pixels = Counter[str](), Counter[str]()
         self._closed = self._failed = False
+        self._narrow_masks = Counter[str]()  # How many of each split must be widened to 16 bits.
+        self._process = os.getpid()
         self._staging = Staging(locate(output), overwrite=overwrite)
-        self._staging.begin()
+        try:
+            self._staging.begin()
+        except BaseException:
+            self._staging.end()
+            raise
         self._engine = Engine(self._staging.paths)
 
     def write(
@@ -110,13 +128,13 @@ class Writer:
         if name is None:
             is_path = isinstance(image, str | os.PathLike)
             name = redact(os.fspath(image)) if is_path else str(self._counts[split])
-        name = os.fsdecode(name) if isinstance(name, bytes) else str(name)
+        name = redact(os.fsdecode(name) if isinstance(name, bytes) else str(name))
         if not isinstance(weight, Real) or not 0 <= float(weight) <= 3e38:
             raise InputError(
                 f"The weight of {name} must be a finite number from 0, not {weight!r}."
             )
         image, header = arguments.as_image(image, name)
-        mask, mask_dtype = (None, None) if mask is None else arguments.as_mask(mask, name)
+        mask, mask_dtype = (None, None) if mask is None else self._checked_mask(mask, name)
         corners = iscrowd = None
         if boxes is not None:
             corners, iscrowd = arguments.as_boxes(boxes, self._class_names, name)
@@ -129,17 +147,59 @@ class Writer:
         own = Schema(header.channels, header.dtype, *targets)
         known = self._schema or replace(own, channels=self._channels or own.channels)
         highest = self._highest_label_with(example)
-        self._schema = fit_schema(known, own, name, converts_channels=bool(self._channels))
-        self._highest_label = highest
+        schema = fit_schema(known, own, name, converts_channels=bool(self._channels))
+        if (schema.mask_dtype, mask_dtype) == ("uint8", "uint16"):
+            schema, self._narrow_masks = replace(schema, mask_dtype="uint16"), self._counts.copy()
+        self._schema, self._highest_label = schema, highest
         height, width = image.shape[:2] if isinstance(image, np.ndarray) else header.size(False)
         with self._discarding_on_error():
-            self._add(example, height * width, self._schema)
+            self._add(example, height * width, schema)
+
+    def _checked_mask(self, given: Any, name: str) -> tuple[ImageLike, str]:
+        """Returns the mask and the type that it needs.
+
+        That depends on its ids, and not on the width of the integers that they come in. Only a
+        first mask of uint16 asks for that type whatever its ids.
+        """
+        mask, dtype = arguments.as_mask(given, name)
+        known = self._schema.mask_dtype if self._schema else None
+        if dtype == "uint8" or known == "uint16":
+            return mask, dtype
+        is_array = isinstance(mask, np.ndarray)
+        if known is None and (not is_array or np.asarray(given).dtype.name == "uint16"):
+            return mask, dtype
+        data = read_content(mask)
+        ids = read_mask(data, f"The mask of {name}") if isinstance(data, bytes) else data
+        if ids.max() > 255:
+            return mask, "uint16"
+        return ids.astype(np.uint8) if is_array else mask, "uint8"
+
+    def _widen_masks(self, results: list[ShardResult], schema: Schema) -> list[ShardResult]:
+        """Rewrites the shards that got 8-bit masks before a later mask needed 16 bits."""
+
+        def widen(result: ShardResult, row: np.void) -> Encoded:
+            shard = self._staging.paths.staged(result.name)
+            record = read_record(shard, row, schema)
+            dtype = "uint8" if record.number < self._narrow_masks[result.split] else "uint16"
+            ids = decode_mask(record.parts["mask"], record.height, record.width, dtype, shard)
+            ids = ids.astype(np.uint16)
+            parts = {**record.parts, "mask": MASK_FORMAT.encode_pixels(ids)}
+            return Encoded(replace(record, parts=parts), {}, mask_kind(ids))
+
+        for result in results:
+            if result.numbers[0] < self._narrow_masks[result.split]:
+                shard = self._engine.begin_shard(result.name, result.split, schema)
+                shard.result.input_bytes = result.input_bytes
+                for row in np.frombuffer(result.rows, row_type(schema)):
+                    self._engine.add(shard, [row], partial(widen, result))
+                self._engine.end_shard(shard)
+        return list({result.name: result for result in self._engine.results()}.values())
 
     def _add(self, example: Example, pixels: int, schema: Schema) -> None:
         split, number = example.split, self._counts[example.split]
         if split not in self._shards:
             self._staging.check_ownership()
-            name = self._staging.paths.shard_name(split, self._shard_counts[split])
+            name = self._staging.shard_name(split, self._shard_counts[split])
             self._shards[split] = self._engine.begin_shard(name, split, schema)
             self._shard_counts[split] += 1
         encode = partial(encode_item, self._chooser, schema, True)
@@ -174,10 +234,12 @@ class Writer:
                 self._engine.end_shard(shard)
             numbers = [str(label) for label in range(self._highest_label + 1)]
             base = Manifest(self._schema, self._class_names or numbers, {})
-            publish(self._staging, base, self._engine.results())
+            publish(self._staging, base, self._widen_masks(self._engine.results(), self._schema))
         self._release(failed=False)
 
     def _check_open(self) -> None:
+        if os.getpid() != self._process:
+            raise InputError("A Writer works only in the process that made it, and not in a fork.")
         if self._closed:
             state = "failed earlier, and wrote no dataset" if self._failed else "is closed"
             raise InputError(f"This Writer {state}.")
@@ -185,8 +247,10 @@ class Writer:
     def _release(self, failed: bool) -> None:
         if not self._closed:
             self._closed, self._failed = True, failed
-            self._engine.close()
-            self._staging.end()
+            try:
+                self._engine.close()
+            finally:
+                self._staging.end()
 
     @contextmanager
     def _discarding_on_error(self) -> Iterator[None]:
@@ -200,6 +264,8 @@ class Writer:
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
+        if os.getpid() != self._process:
+            return  # A forked child leaves the block too, but the dataset is its parent's.
         if error_type is None:
             self.close()
         else:

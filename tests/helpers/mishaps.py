@@ -1,6 +1,8 @@
 """Runs `convert` in real processes that meet with a mishap. They fork from one that has imported
 TensorFlow, so each starts at once."""
 
+import gc
+import io
 import multiprocessing
 import os
 import resource
@@ -10,6 +12,7 @@ from itertools import count
 from pathlib import Path
 
 import forked  # noqa: F401 (it shares the one fork server, and must set its preload first)
+import numpy as np
 
 import liquid_tf
 from liquid_tf.writing import shards
@@ -73,3 +76,28 @@ def start(mishap, *paths, **arguments):
         return "killed" if status else ours.recv() if ours.poll() else None
 
     return outcome
+
+
+def write_beside_children(output):
+    """One child leaves the `with` block and flushes all files. Another outlives the Writer."""
+    reading, writing = os.pipe()
+    parent = os.getpid()
+    try:
+        with liquid_tf.Writer(output, mix="raw") as writer:
+            for number in range(40):
+                writer.write(np.full((4, 4), number, np.uint8))
+            if os.fork() == 0:
+                os.close(writing)
+                os._exit(len(os.read(reading, 1)))
+            if (child := os.fork()) == 0:
+                sys.exit()
+            os.waitpid(child, 0)
+    finally:
+        if os.getpid() != parent:
+            for file in gc.get_objects():
+                if type(file) is io.BufferedWriter and not file.closed:
+                    file.flush()
+            os._exit(0)
+    liquid_tf.convert(
+        [np.full((4, 4), 99, np.uint8)], output, mix="raw", append=True, verbose=False
+    )

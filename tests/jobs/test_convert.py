@@ -9,6 +9,7 @@ from PIL import Image
 from support import MIX, batches, by_name, photo, pillow_pixels, save
 
 import liquid_tf
+from liquid_tf.cli import main
 from liquid_tf.writing import shards
 from liquid_tf.writing.mix import parse_mix
 
@@ -287,3 +288,57 @@ def test_a_wrong_mask_is_named(tmp_path, masks, message):
         save(tmp_path / "masks" / name, ids)
     with pytest.raises(ValueError, match=message):
         convert(make(tmp_path / "in", "a.png"), tmp_path / "out", masks=tmp_path / "masks")
+
+
+def command(*words):
+    arguments = vars(main.make_parser().parse_args(["convert", *map(str, words)]))
+    arguments.pop("run")(**arguments)
+
+
+def test_the_command_takes_its_paths_bare_or_as_flags(tmp_path):
+    folder = make(tmp_path / "in", "a.png")
+    command(folder, "--mix=raw", tmp_path / "bare", "--split=val")
+    command(f"--input={folder}", tmp_path / "half", "--mix=raw", "--split=val")
+    assert contents(tmp_path / "bare") == contents(tmp_path / "half")
+    assert liquid_tf.info(tmp_path / "bare").splits == {"val": 1}
+    with pytest.raises(ValueError, match="The output is missing"):
+        command(folder)
+    with pytest.raises(ValueError, match="but also got third"):
+        command(folder, tmp_path / "out", "third")
+
+
+def test_a_dry_run_prints_what_it_found_and_writes_nothing(tmp_path, capsys):
+    folder = make(tmp_path / "in", "train/cat/1.png", "train/dog/1.png", "val/dog/1.png")
+    (folder / "notes.doc").write_text("unused")
+    convert(folder, tmp_path / "out", dry_run=True)
+    assert capsys.readouterr().out.splitlines()[1:7] == [
+        "examples: 3 (train 2, val 1)",
+        "features: image, label, name",
+        "classes:  2",
+        "  0 cat: examples 1 (train 1, val 0)",
+        "  1 dog: examples 2 (train 1, val 1)",
+        "unused files: 1",
+    ]
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("arguments", [{}, {"verbose": True}, {"dry_run": True}])
+def test_notes_are_shown_or_logged_without_control_characters(tmp_path, capsys, caplog, arguments):
+    folder = make(tmp_path / "in", "\x1b[2Jcat/1.png")
+    (folder / "\x1b[31m\n\x9b.doc").write_text("unused")
+    convert(folder, tmp_path / "out", **arguments)
+    printed, logged = capsys.readouterr().out, "".join(caplog.messages)
+    assert r"\x1b[31m\n\x9b.doc" in (printed if arguments else logged)
+    assert not {"\x1b", "\x9b"} & set(printed + logged)
+
+
+def test_an_error_that_many_rows_share_is_given_once(tmp_path):
+    rows = [{"image": photo(9, 11), "weight": -1}] * 20
+    with pytest.raises(ValueError, match=r"Element 0 .* 19 more \(1, 2, 3,") as error:
+        convert(rows, tmp_path)
+    assert len(str(error.value).splitlines()) == 2
+
+
+def test_info_describes_a_dataset_without_a_training_split(tmp_path):
+    out = convert(make(tmp_path / "in", "test/1.png", "valid/1.png", "valid/2.png"), tmp_path / "o")
+    assert (liquid_tf.info(out).length, liquid_tf.info(out).splits) == (1, {"test": 1, "valid": 2})

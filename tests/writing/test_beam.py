@@ -1,16 +1,22 @@
 import importlib.util
+import json
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import numpy as np
 import pytest
-from converting import contents, convert, cut_off, note_encoded, pets
+from converting import contents, convert, cut_off, draw, note_encoded, pets
 from converting import five_to_a_shard as five_to_a_shard
-from support import MIX
+from support import MIX, photo, save
 
+from liquid_tf.base.remote import RemotePath
 from liquid_tf.cli import main
+from liquid_tf.storage.schema import Example
+from liquid_tf.writing import beam
 from liquid_tf.writing.engine import Engine
-from liquid_tf.writing.shards import Task
+from liquid_tf.writing.shards import Item, Task
 
 needs_beam = pytest.mark.skipif(not importlib.util.find_spec("apache_beam"), reason="needs Beam")
 
@@ -67,3 +73,31 @@ def test_a_missing_beam_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "apache_beam", None)
     with pytest.raises(ValueError, match=r"liquid_tf\[beam\]"):
         convert(tmp_path / "none", tmp_path / "out", runner="FnApiRunner")
+
+
+def test_tasks_are_plain_data_that_give_the_same_shards(tmp_path, monkeypatch):
+    folder = draw(tmp_path / "in", ["images/a.png", "images/b.jpg"])
+    for name in "ab":
+        save(folder / f"masks/{name}.png", np.full((20, 24, 3), (9, 8, 7), np.uint8))
+    archive = shutil.make_archive(tmp_path / "in", "zip", folder)
+    rows = [{"image": photo(8, 8), "tags": ["a", "é"], "pose": np.float32([1, 2]), "id": 2**60}]
+    inputs = [(archive, {"color_map": {"road": (9, 8, 7)}}), (rows, {})]
+    expected = [contents(convert(i, tmp_path / str(n), **k)) for n, (i, k) in enumerate(inputs)]
+    write_shard = Engine.write_shard
+
+    def through_json(engine, task, *arguments):
+        codec = beam.TaskCodec()
+        items = codec.load(json.dumps(json.loads(codec.dump(task.items))))
+        write_shard(engine, Task(task.split, items, task.encode), *arguments)
+
+    monkeypatch.setattr(Engine, "write_shard", through_json)
+    for (input, keywords), files in zip(inputs, expected, strict=True):
+        assert contents(convert(input, tmp_path / "out", overwrite=True, **keywords)) == files
+
+
+def test_a_task_holds_no_secret_and_builds_only_listed_classes():
+    codec, url = beam.TaskCodec(), "https://me:MADEUP@example.com/a.png?signature=MADEUP"
+    text = codec.dump([Item(Example("a", RemotePath(url)), 0, 0)])
+    assert b"MADEUP" not in text and codec.load(text)[0].example.image.url == url
+    with pytest.raises(ValueError, match="'Popen', which is not allowed"):
+        codec.load(b'[["Popen", "true"]]')
