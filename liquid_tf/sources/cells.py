@@ -1,6 +1,7 @@
 """Says what the cells of a table's column are: classes, splits, numbers or text."""
 
 import difflib
+import functools
 import re
 import statistics
 import unicodedata
@@ -33,6 +34,15 @@ def _plain(cell: str) -> str:
 def number(cell: str) -> float:
     """Raises ValueError for a cell that holds none."""
     return float(_plain(cell).replace(",", "."))
+
+
+@functools.lru_cache(maxsize=16)
+def flag(cell: str) -> bool | None:
+    """None for a cell that says neither yes nor no. An empty one says no."""
+    try:
+        return {0.0: False, 1.0: True}.get(number(cell or "0"))
+    except ValueError:
+        return {"false": False, "true": True}.get(cell.lower())
 
 
 def are_images(cells: Iterable[str]) -> bool:

@@ -34,7 +34,7 @@ def as_read(name: str) -> str:
 
 def tidy(text: str) -> str:
     """A class's name as it looks, whatever spaces and form of accents it was typed with."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    return " ".join(unicodedata.normalize("NFC", text).rstrip("\0").split())
 
 
 def parts(path: str) -> list[str]:

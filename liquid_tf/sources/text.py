@@ -1,6 +1,7 @@
 """Reads annotation files within limits, and decodes them as editors and spreadsheets save them."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,10 @@ MOST_DEPTH = 32  # Of nested values in YAML, XML and features.
 _MOST_EXPANSION, _EXEMPT_BYTES = 100, 256 << 10
 # With more candidates, a short file would often be decoded in the wrong one.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# Other scripts, read as Windows-1252, give words with no plain letter, or Shift JIS's lead bytes.
+_GARBLED = re.compile(
+    r"(?<![A-Za-z\x80-\uffff])[^\0-\x7f]{2}(?![A-Za-z])|[^\0-\x7f]{4}|[\u0192\u201a]"
+)
 ENCODING_HINT = 'Save it as UTF-8, or name its encoding, as in encoding="gbk" or encoding="cp1251".'
 
 
@@ -47,10 +52,13 @@ def read_text(file: File, encoding: str | None, limit: int = SMALL_FILE) -> str:
             text = data.decode(encoding).removeprefix("\ufeff")
         except UnicodeError as error:
             raise InputError(f"{file} does not fit encoding={encoding!r}: {error}") from None
-    elif found := charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS):
-        text = str(found.best())
     else:
-        raise InputError(f"{file} is not in UTF-8, UTF-16 or Windows-1252. {ENCODING_HINT}")
+        # At its default threshold, the library takes Chinese labels in UTF-8 for Windows-1252.
+        matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100)
+        found = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
+        if found is None or (found.encoding == "cp1252" and _GARBLED.search(str(found))):
+            raise InputError(f"{file} is not in UTF-8, UTF-16 or Windows-1252. {ENCODING_HINT}")
+        text = str(found)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

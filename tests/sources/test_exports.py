@@ -94,7 +94,7 @@ def test_boxes_in_an_unclear_form_are_refused(tmp_path, files, message):
     [
         {
             "train/_classes.csv": "filename, cat, dog\na.png, 1, 0",
-            "valid/_classes.csv": "filename, dog\na.png, 1",
+            "valid/_classes.csv": "filename, dog\na.png, 1.0",
         },
         {
             "train/metadata.jsonl": '{"file_name": "a.png", "label": "cat"}\n',
@@ -194,6 +194,25 @@ def test_names_in_another_encoding_need_the_option(tmp_path, encoding, names):
         saved = {k: v.encode(encoding) if isinstance(v, str) else v for k, v in files.items()}
         assert "encoding=" in complaints(write(tmp_path / layout, saved)), layout
         assert sorted(listed(tmp_path / layout, encoding=encoding).class_names) == sorted(names)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name", "is_read"),
+    [
+        ("utf-8", "猫", True),
+        ("cp1252", "hääyö", True),
+        ("gbk", "狗", False),
+        ("cp1251", "кот", False),
+        ("shift_jis", "カラス", False),
+    ],
+)
+def test_a_short_name_among_plain_text_is_never_garbled(tmp_path, encoding, name, is_read):
+    text = "file,label\n" + f"images/img_00001.png,{name}\n" * 300
+    write(tmp_path, {"images/img_00001.png": 1, "l.csv": text.encode(encoding)})
+    if is_read:
+        assert listed(tmp_path).class_names == [name]
+    else:
+        assert "encoding=" in complaints(tmp_path)
 
 
 def stripes(*values):

@@ -32,7 +32,6 @@ _ONE_HOT_FILE = "_classes.csv"  # Roboflow's, with a column for each class.
 _RESULTS_FILE = re.compile("(?i)submission|results?|predictions?")
 _SPLIT_HEADINGS = ("split", "set", "subset", "dataset", "partition", "phase", "usage")
 _SPLIT_FLAG = re.compile(rf"is({names.SPLIT_PATTERN})")  # As fastai's is_valid.
-_FLAGS = {"0": False, "1": True, "false": False, "true": True}
 _TEXT_HEADING = re.compile("caption|text|description|prompt|sentence|transcript|comment")
 _CORNERS, _SIZE, _CENTRE = "two corners", "a corner and a size", "a centre and a size"
 _BOX_HEADINGS = {
@@ -135,7 +134,7 @@ class _Sheet:
         own, values = heading(name), set(self._column(name)) - {""}
         words = [names.split_name(value) for value in values if cells.is_split_word(value)]
         if _SPLIT_FLAG.fullmatch(own):
-            return {value.lower() for value in values} <= _FLAGS.keys()
+            return None not in map(cells.flag, values)
         if own in _SPLIT_HEADINGS:
             if values and not words and own in ("split", "partition"):
                 raise InputError(
@@ -158,10 +157,10 @@ class _Sheet:
             return None, {}
         values = set(self._column(name))
         flag = _SPLIT_FLAG.fullmatch(heading(name))
-        if flag and {value.lower() for value in values} <= {"", *_FLAGS}:
+        if flag and None not in map(cells.flag, values):
             marked = names.split_name(flag[1])
             other = "test" if marked == "train" else "train"
-            return name, {v: marked if _FLAGS[v.lower()] else other for v in values if v}
+            return name, {v: marked if cells.flag(v) else other for v in values if v}
         return name, cells.splits_of(values, self.where, "split" in self._roles)
 
     def _has_masks(self, name: str) -> bool:
@@ -185,14 +184,13 @@ class _Sheet:
 
     def _find_one_hot(self) -> list[str]:
         """Where a row marks several classes or none, each column is a feature instead."""
-        marks = (
-            [row.cell(name) for name in self.others if row.cell(name) not in ("", "0")]
-            for row in self.rows
-        )
-        if not all(marked == ["1"] for marked in marks):
-            self._roles["label"] = None
-            return []
-        classes, self.others = self.others, []
+        classes = [name for name in self.others if None not in map(cells.flag, self._column(name))]
+        if not all(
+            sum(bool(cells.flag(row.cell(name))) for name in classes) == 1 for row in self.rows
+        ):
+            classes = []
+        self._roles["label"] = None
+        self.others = [name for name in self.others if name not in classes]
         return classes
 
     def _find_labels(self) -> tuple[str | None, dict[str, int | str]]:
@@ -256,7 +254,7 @@ class _Sheet:
     def label(self, row: _Row) -> int | str | None:
         """None if the row lacks one."""
         if self.one_hot:
-            return next(name for name in self.one_hot if row.cell(name) == "1")
+            return next(name for name in self.one_hot if cells.flag(row.cell(name)))
         return self._labels.get(row.cell(self.label_column))
 
 

@@ -210,6 +210,8 @@ def read(input: Input) -> Iterator[Entry]:
     labels = {name: label for label, name in enumerate(listing.class_names)}
     if len(labels) == 1:
         listing.notes.append(f"There is only one class, {listing.class_names[0]}.")
+    if not labels and (tables := tree.ending(".csv", ".tsv")):
+        listing.notes.append(f"If {tables[0]} has the labels, name it with the option labels.")
     known = {folder: levels.split(folder) for folder in rests}
     for name, split in with_splits(input, tree.images, by_folder=known):
         file, folder = tree.use(name), names.folder_of(name)
