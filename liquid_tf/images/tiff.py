@@ -63,15 +63,15 @@ def _header(image: Any, name: str) -> ImageHeader | None:
         raise InputError(f"{name} is a 16-bit TIFF in {page.photometric.name}. Save it as RGB.")
     colours = 3 if page.photometric == _RGB else 1
     # Other samples than alpha are data, such as a satellite's infrared.
-    further = channels > colours + (tuple(page.extrasamples) in ((1,), (2,)))
-    if not deep and not (bare and (further or image.dtype.kind == "i")):
+    extra = channels > colours + (tuple(page.extrasamples) in ((1,), (2,)))
+    if not deep and not (bare and (extra or image.dtype.kind == "i")):
         return None
     orientation = as_orientation(page.tags.valueof(_ORIENTATION))
     return ImageHeader(channels, "uint16" if deep else "uint8", height, width, orientation)
 
 
 def read_header(file: BinaryIO, name: str) -> ImageHeader | None:
-    """None for a picture of 8 bits or fewer that Pillow reads in full."""
+    """None for an image of 8 bits or fewer that Pillow reads in full."""
     with _only_image(file, name) as image:
         return _header(image, name)
 

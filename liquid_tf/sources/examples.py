@@ -32,7 +32,40 @@ def distinct_names(by_id: dict[int, str]) -> list[str]:
     return [name if counts[name] == 1 else f"{name} ({id})" for id, name in sorted(by_id.items())]
 
 
+class LabelNames:
+    """The names that annotations give their class numbers, which must agree in all of them."""
+
+    _FIX = "Export them with one label map, or convert the files apart."
+
+    def __init__(self, noun: str) -> None:
+        self.by_label: dict[int, str] = {}
+        self._noun, self._where = noun, dict[int, object]()
+        self._labels: dict[str, dict[str | None, set[int]]] = {}  # By name, and then by split.
+
+    def add(self, label: int, name: str, where: object, split: str | None) -> None:
+        other = self._where.setdefault(label, where)
+        if (known := self.by_label.setdefault(label, name)) != name:
+            raise InputError(
+                f"The {self._noun} {label} is {name} in {where}, but {known} in {other}. "
+                f"{self._FIX}"
+            )
+        self._labels.setdefault(name, {}).setdefault(split, set()).add(label)
+
+    def check_splits(self) -> None:
+        """Two classes may share a name, but then some split has both."""
+        for name, by_split in self._labels.items():
+            labels = sorted(set().union(*by_split.values()))
+            if all(len(own) < len(labels) for own in by_split.values()):
+                first, second = labels[:2]
+                raise InputError(
+                    f"{name} is the {self._noun} {first} in {self._where[first]}, but {second} in "
+                    f"{self._where[second]}. {self._FIX}"
+                )
+
+
 class Classes:
+    """Numbers the classes. A layout may have listed them, or they follow from the labels."""
+
     def __init__(self, listing: Listing) -> None:
         self._listing = listing
         self._numbers: dict[str, int] = {}  # In the order seen, until `finish` sorts them.

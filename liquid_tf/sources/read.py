@@ -30,6 +30,8 @@ from liquid_tf.storage.splits import is_held_out
 _MANY_IMAGES = 100
 _RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
 _SIDECARS = (".json", ".txt", ".csv", ".xml", ".md", ".parquet")
+# Files that hold images in a form that we do not read.
+_OTHER_DATA = (".7z", ".rar", ".parquet", ".arrow", ".h5", ".hdf5", ".npz", ".mdb", ".dcm", ".exr")
 _RECORDS_NAME = re.compile(r"(?i)\.(tfrec\w*|records?)\b|-\d+-of-\d+")
 
 
@@ -75,9 +77,10 @@ def _with_containers(folder: Location, loose: Input) -> Input:
     return replace(loose, tree=members, archives=list(packed))
 
 
-def _check_loose_images(folder: Location, input: Input, shards: list[str]) -> None:
+def _check_loose_images(folder: Location, input: Input) -> None:
     """Refuses to store a preview or two, and pass over the archive that has the dataset."""
     tree, loose = input.tree, len(input.tree.images)
+    shards = _shards(tree) + [n for n in tree.ending(*_OTHER_DATA) if not input.is_sidecar(n)]
     if not shards or input.options.layout or input.options.labels:
         return
     sample = tree.images[:: max(1, loose // _MANY_IMAGES)]
@@ -94,7 +97,7 @@ def _check_loose_images(folder: Location, input: Input, shards: list[str]) -> No
     if is_most:
         raise InputError(
             f"{tree} has {loose} loose images, but more of its data is in {tree.files[largest]}. "
-            "Give that as the input, or unpack it. For the loose images alone, pass "
+            "Give that as the input, or extract it. For the loose images alone, pass "
             'layout="folders".'
         )
 
@@ -121,7 +124,7 @@ def open_input(path: Location, options: InputOptions, spool: Spool, listing: Lis
     if sharded or not tree.images or len(shards) > max(1, len(tree.images)):
         opened = _with_containers(folder, opened)
     if opened.tree.images and not opened.records:
-        _check_loose_images(folder, opened, _shards(opened.tree))
+        _check_loose_images(folder, opened)
     if not (opened.records or opened.tree.images):
         raise InputError(
             "\n".join([*(bad.message for bad in listing.bad_files[:20]), ""])

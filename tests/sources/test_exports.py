@@ -321,6 +321,12 @@ def test_records_with_two_label_maps_are_refused(tmp_path, label, text):
     assert re.search(r"train\.record.*one label map", complaints(tmp_path))
 
 
+def test_coco_files_that_number_a_class_differently_are_refused(tmp_path):
+    text = coco({1: "a.png"}, [])
+    write(tmp_path, {"a.png": 1, "train.json": text, "val.json": text.replace("90", "91")})
+    assert re.search(r"brush is the category 90 in .*train\.json, but 91", complaints(tmp_path))
+
+
 def test_a_detection_record_may_have_no_objects(tmp_path):
     first = detection(grey(1), **{"image/object/difficult": 0})
     listing = listed(recorded(tmp_path / "a.record", {"image/encoded": grey(2)}, first))

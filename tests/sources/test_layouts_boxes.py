@@ -32,7 +32,7 @@ def test_coco_keeps_ids_crowds_and_empty_images(tmp_path):
     assert by_name(output, "image_id") == {"train2017/a.jpg": 7, "train2017/b.jpg": 8}
 
 
-def test_every_fault_of_a_coco_file_is_named(tmp_path):
+def test_every_error_in_a_coco_file_is_named(tmp_path):
     images = {number: f"{number}.png" for number in range(7)}
     annotations = [
         (1, 3, [10, 10, -5, 5], {}),

@@ -114,7 +114,7 @@ def test_a_tars_links_are_followed_only_within_it(tmp_path):
 
 
 @pytest.mark.parametrize(("packing", "keep"), [("tar", 1024), ("tar", 1100), ("tar", 1560)])
-def test_a_cut_off_tar_is_a_fault(tmp_path, packing, keep):
+def test_a_cut_off_tar_is_an_error(tmp_path, packing, keep):
     data = PACKINGS[packing]({"a.png": 1, "b.png": 2})[:keep]
     listing = listed(write(tmp_path, {"in.tar": data}) / "in.tar")
     assert level_of(listing.examples[0].image) == 1
@@ -238,7 +238,7 @@ def test_tfds_and_detection_records_give_boxes(tmp_path):
     )
 
 
-def test_every_fault_of_a_tfrecord_file_is_named(tmp_path):
+def test_every_error_in_a_tfrecord_file_is_named(tmp_path):
     good = {"image": grey(1), "label": 0}
     records = [good, good, {"pixels": 1}, {**good, "label": -1}, {**good, "image": b"raw"}, good]
     data = bytearray(recorded(tmp_path / "a", *records).read_bytes())

@@ -45,7 +45,7 @@ def test_row_numbers_and_labels_do_not_pass_for_numbered_images(tmp_path, text):
     assert classes(listing) == {2: "0", 0: "1", 1: "2"}
 
 
-def test_further_columns_travel_with_their_images(tmp_path):
+def test_extra_columns_travel_with_their_images(tmp_path):
     text = (
         "file;Split;label;age;weight;zip;note\n"
         "b.png;Train;dog;3;1,5;01234;a, b\na.png;train;cat;-4;;99999;\nc.png;val;cat;5;2;1;x\n"

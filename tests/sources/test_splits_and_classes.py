@@ -95,6 +95,7 @@ def test_a_class_may_be_called_as_a_split_is(tmp_path, folders):
         ),
         ({"cover.png": 1, "all.zip": zipped(numbered("x/a.png", "y/b.png"))}, "all.zip"),
         ({"cover.png": 1, "all.tgz": tarred(numbered("x/a.png", "y/b.png"), "w:gz")}, "all.tgz"),
+        ({"cover.png": 1, "all.parquet": "x" * 9999}, "all.parquet"),
     ],
 )
 def test_folders_that_may_not_be_classes_are_refused_until_the_user_says(tmp_path, files, message):
@@ -155,6 +156,7 @@ LISTS = {"train.txt": "x/images/a.png", "valid.txt": "x/images/b.png"}
             "valid",
         ),
         ({**YOLO, **LISTS}, "valid"),
+        ({**YOLO, **LISTS, "data.yaml": "train: train.txt\nval_b: valid.txt\nnc: 1"}, "val_b"),
         (
             {**numbered("images/a.png", "images/b.png"), **LISTS, "l.csv": "id,label\na,x\nb,y"},
             "valid",

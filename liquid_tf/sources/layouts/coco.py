@@ -8,7 +8,7 @@ from typing import Any
 
 from liquid_tf.base.errors import InputError
 from liquid_tf.sources import names
-from liquid_tf.sources.examples import distinct_names
+from liquid_tf.sources.examples import LabelNames, distinct_names
 from liquid_tf.sources.files import File, head
 from liquid_tf.sources.layouts.layout import Input, Layout
 from liquid_tf.sources.layouts.split_lists import split_finder
@@ -70,13 +70,12 @@ def _id(value: Any) -> Any:
     return int(value) if number or (isinstance(value, float) and value.is_integer()) else value
 
 
-def _add_categories(known: dict[int, str], file: File, content: dict[str, Any]) -> None:
+def _categories(file: File, content: dict[str, Any]) -> Iterator[tuple[int, str]]:
     for category in content["categories"]:
         id, name = _id(category["id"]), names.tidy(str(category["name"]))
         if not isinstance(id, int):
             raise InputError(f"{file}: the id of the category {name} is not an integer.")
-        if known.setdefault(id, name) != name:
-            raise InputError(f"{file}: category {id} is {name} here, but {known[id]} before.")
+        yield id, name
 
 
 def _boxes(file: File, annotations: list[Any], labels: dict[int, int]) -> Boxes:
@@ -164,14 +163,16 @@ class _Reader:
 def read(input: Input) -> Iterator[Entry]:
     files = input.annotation_files([] if input.labels else detect(input), "COCO JSON")
     contents = {name: _load(file, input.options.encoding) for name, file, _ in files}
-    categories: dict[int, str] = {}
-    integer_ids = True
-    for name, file, _ in files:
+    label_names, integer_ids = LabelNames("category"), True
+    for name, file, split in files:
         with _as_coco(file):
-            _add_categories(categories, file, contents[name])
+            for id, class_name in _categories(file, contents[name]):
+                label_names.add(id, class_name, file, split)
             integer_ids &= all(
                 isinstance(_id(each["id"]), int) for each in contents[name]["images"]
             )
+    label_names.check_splits()
+    categories = label_names.by_label
     input.listing.category_ids = sorted(categories)
     input.listing.class_names = distinct_names(categories)
     reader = _Reader(input, sorted(categories), integer_ids)

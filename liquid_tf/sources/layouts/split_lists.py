@@ -43,9 +43,9 @@ def _split_of_list(name: str) -> str | None:
     return "train" if _BOTH.fullmatch(stem(name)) else names.split_in(stem(name))
 
 
-def _voc_lists(input: Input, task: str) -> dict[str, str]:
-    """Each list in ImageSets/`task`, and its split. CVAT lets users choose any name for one."""
-    pattern = re.compile(rf"(?i)(?:.*/)?imagesets/{task}/[^/]+")
+def _voc_lists(input: Input, folder: str) -> dict[str, str]:
+    """Each list in ImageSets/`folder`, and its split. CVAT lets users choose any name for one."""
+    pattern = re.compile(rf"(?i)(?:.*/)?imagesets/{folder}[^/]+")
     lists = {}
     for name in filter(pattern.fullmatch, input.tree.ending(".txt")):
         # A list such as cat_train.txt marks each image with 1, 0 or -1 for one class.
@@ -87,7 +87,8 @@ def with_splits(
         (name, by_folder[names.folder_of(name)] if by_folder else input.folder_splits.of(name))
         for name in images
     ]
-    lists = _voc_lists(input, task)
+    folders = dict.fromkeys((f"{task}/", "main/", "segmentation/", ""))
+    lists = next(filter(None, (_voc_lists(input, folder) for folder in folders)), {})
     keeps_unlisted = False
     if not lists and not input.options.split and all(s in (None, "train") for _, s in own):
         lists = _other_lists(input)

@@ -16,6 +16,7 @@ from liquid_tf.base.paths import Location, read_range
 from liquid_tf.images.files import is_image, probe
 from liquid_tf.sources import fields, names
 from liquid_tf.sources.archives import uncompressed
+from liquid_tf.sources.examples import LabelNames
 from liquid_tf.sources.files import MOST_FILE_BYTES, File, Span
 from liquid_tf.sources.layouts.layout import Input, Layout
 from liquid_tf.sources.listing import Boxes, Entry
@@ -111,36 +112,6 @@ def _take_names(found: dict[str, Any]) -> list[tuple[int, str]]:
     return pairs
 
 
-class _LabelNames:
-    """The names that records give their labels, which must be the same in all records."""
-
-    def __init__(self) -> None:
-        self.by_label: dict[int, str] = {}
-        self._where: dict[int, str] = {}
-        self._labels: dict[str, dict[str | None, set[int]]] = {}  # By name, and then by split.
-
-    def add(self, label: int, name: str, where: str, split: str | None) -> None:
-        other = self._where.setdefault(label, where)
-        if (known := self.by_label.setdefault(label, name)) != name:
-            raise InputError(
-                f"The label {label} is {name} in {where}, but {known} in {other}. Write the "
-                "records with one label map, or convert the files apart."
-            )
-        self._labels.setdefault(name, {}).setdefault(split, set()).add(label)
-
-    def check_splits(self) -> None:
-        """Two classes may share a name, but then some split has both."""
-        for name, by_split in self._labels.items():
-            labels = sorted(set().union(*by_split.values()))
-            if all(len(own) < len(labels) for own in by_split.values()):
-                first, second = labels[:2]
-                raise InputError(
-                    f"{name} has the label {first} in {self._where[first]}, but {second} in "
-                    f"{self._where[second]}. Write the records with one label map, or convert "
-                    "the files apart."
-                )
-
-
 def _fill_backgrounds(entries: list[Entry]) -> None:
     """A detection record for an image with no objects may lack all the keys of objects."""
     model = next((entry for entry in entries if entry.boxes is not None), None)
@@ -226,15 +197,15 @@ def read(input: Input) -> list[Entry]:
             list(manifest.class_names),
             manifest.category_ids,
         )
-    elif len(lists) == 1:
-        listing.class_names = read_text(tree.use(lists[0]), input.options.encoding).splitlines()
+    elif len(texts := {read_text(tree.use(name), input.options.encoding) for name in lists}) == 1:
+        listing.class_names = texts.pop().splitlines()
     own = (
         {shard.name: name for name, split in manifest.splits.items() for shard in split.shards}
         if manifest
         else {}
     )
     splits = input.splits_of_files(paths, lambda name: own.get(names.base(name)) or _split(name))
-    entries, label_names = [], _LabelNames()
+    entries, label_names = [], LabelNames("label")
     for name, path in paths.items():
         for record, data in _records_of(input, name, path):
             try:

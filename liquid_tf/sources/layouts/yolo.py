@@ -163,11 +163,23 @@ class _Settings:
             raise InputError(f"{self._file}: nc is {count:.20}, but there are {len(given)} names.")
         return list(map(names.tidy, given))
 
+    def split_keys(self) -> list[str]:
+        """The usual words, and keys such as val_night whose value is a path that exists."""
+        others = [key for key in self.values if key not in SPLIT_WORDS and names.split_in(key)]
+        paths = [key for key in others if isinstance(self.values[key], str) and len(key) <= 64]
+        usual = [key for key in SPLIT_WORDS if self.values.get(key)]
+        return usual + [
+            key for key in paths if self._has_images(self._resolve(self.values[key])[0])
+        ]
+
+    def _has_images(self, name: str | None) -> bool:
+        return name in self._input.folder_splits.with_images or names.suffix(name or "") == ".txt"
+
     def splits(self) -> matching.ImageSplits:
         images: dict[tuple[str, str | None], None] = {}
         first_paths: dict[str, str] = {}  # The path that each image was first found under.
-        for key in filter(self.values.get, SPLIT_WORDS):
-            split, given = names.split_name(key), self.values[key]
+        for key in self.split_keys():
+            split, given = re.sub(r"\W+", "_", names.split_name(key)), self.values[key]
             paths = given if isinstance(given, list) else [given]
             if not all(isinstance(path, str) for path in paths):
                 raise InputError(f"{self._file}: {key} must be a path, or a list of paths.")
@@ -186,7 +198,7 @@ class _Settings:
                             f"{self._file}: {key} is {path}, which is not in {self._input.tree}."
                         )
                     self._input.listing.notes.append(
-                        f"Left out the split test, as {path} does not exist."
+                        f"Left out the split {split}, as {path} does not exist."
                     )
                     continue
                 for image in found:
@@ -299,8 +311,9 @@ def read(input: Input) -> Iterator[Entry]:
     settings = _Settings(input, *next(iter(files.items()))) if files else None
     values = settings.values if settings else {}
     listing.class_names = settings.class_names() if settings else _listed_classes(input)
-    has_splits = settings and values.keys() & SPLIT_WORDS.keys()
-    images = settings.splits() if settings and has_splits else with_splits(input, tree.images)
+    images = (
+        settings.splits() if settings and settings.split_keys() else with_splits(input, tree.images)
+    )
     reader = _LabelReader(values, len(listing.class_names) or MOST_UNNAMED_CLASSES)
     yield from matching.read_label_files(tree, images, ".txt", reader.annotate, listing)
     reader.check_outlines()
