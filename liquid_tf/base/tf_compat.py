@@ -10,11 +10,12 @@ import inspect
 import logging
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from liquid_tf.base import imports, native
+from liquid_tf.base import imports
 
-OPS_LIBRARY = native.LIBRARY.with_name("_ops.so")
+OPS_LIBRARY = Path(__file__).parents[1] / "_ops.so"
 
 # Each is an attribute of this module, and comes from that module under `tensorflow.python`.
 PRIVATE_NAMES = {

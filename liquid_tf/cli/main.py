@@ -15,8 +15,15 @@ from absl.flags import argparse_flags
 from liquid_tf.base.errors import DamageError, InputError, printable
 from liquid_tf.base.imports import when_imported
 from liquid_tf.base.tf_compat import imported_tensorflow
-from liquid_tf.cli import checking, planning, writing
 
+# The module and the summary of each. Importing all the modules would double the time to start.
+_COMMANDS = {
+    "convert": ("writing", "store images as a dataset"),
+    "profile": ("planning", "find this machine's bottleneck, and the best mix for it"),
+    "remix": ("planning", "store a dataset again under another mix"),
+    "inspect": ("checking", "show a dataset's features, mix and class counts"),
+    "verify": ("checking", "read every byte of a dataset, and list any damage"),
+}
 _CLOSED_OUTPUT = 128 + signal.SIGPIPE  # The status that a shell gives other programs then.
 
 
@@ -27,7 +34,8 @@ def _version() -> str:
         return "(not installed)"
 
 
-def make_parser() -> argparse.ArgumentParser:
+def make_parser(first_word: str | None = None) -> argparse.ArgumentParser:
+    """It has only the commands that a line which starts with `first_word` can need."""
     parser = argparse_flags.ArgumentParser(
         prog="liquid-tf",
         description="Stores images as a dataset in a mix of formats, which liquid_tf loads fast.",
@@ -38,13 +46,18 @@ def make_parser() -> argparse.ArgumentParser:
     # An abbreviation that works today would break when a flag is added.
     exact: Any = partial(argparse.ArgumentParser, allow_abbrev=False)
     commands = parser.add_subparsers(required=True, metavar="COMMAND", parser_class=exact)
-    for module in (writing, planning, checking):
-        module.add_commands(commands)
+    if first_word in ("-h", "--help", "--version"):
+        for name, (_, summary) in _COMMANDS.items():
+            commands.add_parser(name, help=summary)
+        return parser
+    needed = [first_word] if first_word in _COMMANDS else _COMMANDS
+    for module in dict.fromkeys(_COMMANDS[name][0] for name in needed):
+        importlib.import_module(f"liquid_tf.cli.{module}").add_commands(commands)
     return parser
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
-    parser = make_parser()
+    parser = make_parser(*argv[1:2])
     parsed, others = parser.parse_known_args(argv[1:])
     if others and not getattr(parsed, "runner", None):
         parser.error(printable(f"unrecognized arguments: {' '.join(others)}"))
