@@ -1,7 +1,8 @@
 """All that needs a real GPU: racecheck, the checks of the kernels and the queue, and their speed.
 
 It needs no TensorFlow: only NumPy, Pillow, NVRTC, compute-sanitizer, and the program that
-`make build/gpu/driver` builds on any machine.
+`make build/gpu/driver` builds on any machine. To time `Loader`, it also needs liquid_tf itself, and
+for ResNet-50, PyTorch and torchvision.
 """
 
 import argparse
@@ -141,12 +142,21 @@ def benchmark(driver: Command, frames: np.ndarray, batch: int, repeats: int) -> 
     print(verdict(share >= LINK_SHARE_TARGET, text), flush=True)
 
 
+def time_loader(photos: Path | None) -> None:
+    given = [f"--imagenet={photos.resolve()}"] if photos else []
+    for part in ("resnet", "cores"):
+        command = [sys.executable, str(ROOT / "benchmarks/frameworks.py"), part, *given]
+        print(f"\n{run(f'Timing {part}', command)}", end="", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, help="images to time; default: made up")
     parser.add_argument("--batch", type=int, default=32, help="default: too large for the L2 cache")
     parser.add_argument("--repeats", type=int, default=51)
     parser.add_argument("--no-sanitizer", action="store_true", help="leave out compute-sanitizer")
+    parser.add_argument("--imagenet", type=Path, help="class folders of JPEGs; default: made up")
+    parser.add_argument("--no-loader", action="store_true", help="leave out the timing of Loader")
     options = parser.parse_args()
     if options.batch < 1 or options.repeats < 1:
         parser.error("--batch and --repeats must be at least 1")
@@ -164,6 +174,8 @@ def main() -> None:
             sanitize(driver, "racecheck", "race")
         print(run("The check against the reference", [*driver, "check"]), end="", flush=True)
         benchmark(driver, frames, options.batch, options.repeats)
+        if not options.no_loader:
+            time_loader(options.imagenet)
         if not options.no_sanitizer:  # Last, since they take minutes.
             sanitize(driver, "synccheck", "race")
             sanitize(driver, "memcheck", "check")
