@@ -1,4 +1,4 @@
-// The GPU memory of batches that go to a framework by DLPack. docs/cuda.md lists its waits.
+// The GPU memory of batches that go to a framework by DLPack. docs/loader.md lists its waits.
 //
 // A framework gives a block back as soon as it has queued its last use, on streams that it does not
 // name. So the block is filled again only after all the work that the GPU had by then.

@@ -176,6 +176,8 @@ class Loader:
         DamageError: A shard is missing or, in a loop, a record is damaged.
     """
 
+    batch_sampler = None  # Lightning reads it from whatever has a `sampler`.
+
     def __init__(
         self,
         path: PathLike,

@@ -23,7 +23,8 @@ class Rank(NamedTuple):
         """Its share of the cores. A launcher may have pinned it to that share already."""
         shared = cores()
         with suppress(OSError):
-            shared = max(shared, len(os.sched_getaffinity(os.getppid())))
+            if len(launchers := os.sched_getaffinity(os.getppid())) > len(os.sched_getaffinity(0)):
+                shared = len(launchers)
         return max(1, min(cores(), shared // self.local_total))
 
 
