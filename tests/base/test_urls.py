@@ -4,6 +4,7 @@ import base64
 import functools
 import http.server
 import threading
+import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,7 +12,7 @@ import fsspec
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 from inputs import grey
-from support import labels
+from support import labels, run
 
 import liquid_tf
 from liquid_tf.base import remote, retries
@@ -182,3 +183,34 @@ def test_a_folder_that_cannot_be_listed_is_an_error(tmp_path, monkeypatch, pause
     monkeypatch.setattr(MemoryFileSystem, "ls", failing)
     with pytest.raises(OSError, match="train/dog"):
         liquid_tf.convert(str(root), tmp_path, verbose=False)
+
+
+def test_fsspec_needs_no_tensorflow_and_ctrl_c_ends_its_retries():
+    script = """
+import os, signal, sys, threading, time
+from concurrent.futures import ThreadPoolExecutor
+import fsspec, pytest
+from liquid_tf.base.paths import locate
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+path = locate("memory://folder/a")
+path.write_bytes(b"bytes")
+assert path.read_range(1, 2) == b"yt" and "tensorflow" not in sys.modules
+sys.modules["tensorflow"] = None
+with pytest.raises(ValueError, match="Neither TensorFlow nor fsspec"):
+    locate("ram://a").exists()
+
+def down(*_):
+    raise ConnectionRefusedError
+
+fsspec.get_filesystem_class("memory").cat_file = down
+threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+with pytest.raises(KeyboardInterrupt), ThreadPoolExecutor() as pool:
+    pool.submit(path.read_bytes)
+    path.read_bytes()
+with pytest.raises(OSError, match="cannot be reached"):  # A job's clean-up does not wait either.
+    path.read_bytes()
+"""
+    start = time.monotonic()
+    run("-c", script)
+    assert time.monotonic() - start < 60  # The retries would take 150 seconds.
