@@ -25,16 +25,31 @@ def locate(path: PathLike | Location) -> Location:
     return RemotePath(url._replace(path=url.path.rstrip("/")).whole)
 
 
-def _open_if_regular(path: str, flags: int) -> int:
-    mode = os.stat(path).st_mode  # noqa: PTH116 (making a Path takes longer than the call)
-    if not stat.S_ISREG(mode) and not stat.S_ISDIR(mode):  # `open` has an error for a folder.
+def _refuse_special(path: PathLike) -> None:
+    try:
+        mode = os.stat(path).st_mode  # noqa: PTH116 (making a Path takes longer than the call)
+    except OSError:  # Opening it gives the error.
+        return
+    if not stat.S_ISREG(mode) and not stat.S_ISDIR(mode):
         raise InputError(f"{path} is a pipe, a socket or a device. Copy its data to a file.")
+
+
+def locate_input(path: PathLike | Location) -> Location:
+    """`locate`, for a path that will be read. It refuses pipes and devices, which may never end."""
+    location = locate(path)
+    if isinstance(location, Path):
+        _refuse_special(location)
+    return location
+
+
+def _open_without_waiting(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NONBLOCK)
 
 
 def open_local(path: PathLike) -> BinaryIO:
-    """Opens a file for reading. It refuses pipes and devices, which may never end."""
-    return open(os.fspath(path), "rb", opener=_open_if_regular)
+    """Opens a file for reading. It refuses pipes and devices."""
+    _refuse_special(path)
+    return open(os.fspath(path), "rb", opener=_open_without_waiting)
 
 
 def read_range(file: Location, offset: int, size: int) -> bytes:

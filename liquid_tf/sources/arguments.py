@@ -9,7 +9,7 @@ from PIL import Image
 
 from liquid_tf.base.errors import InputError, check_integer
 from liquid_tf.base.native import MAX_CHANNELS
-from liquid_tf.base.paths import locate
+from liquid_tf.base.paths import locate_input
 from liquid_tf.base.tf_compat import untensored
 from liquid_tf.images.files import probe, probe_mask
 from liquid_tf.images.pixels import ImageHeader, check_limits, narrowed
@@ -33,7 +33,7 @@ def _called(name: str) -> str:
 def _image_like(value: Any, name: str) -> ImageLike:
     value = plain(value)
     if isinstance(value, str | os.PathLike):
-        return locate(os.fspath(value))
+        return locate_input(os.fspath(value))
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
     pixels = np.array(value, order="C")
