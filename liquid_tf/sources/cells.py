@@ -24,6 +24,7 @@ _ABSENT = ("", "nan", "na", "n/a", "#n/a", "null", "?")
 # Among names, only these spellings are absent: "na" is a class of Japanese syllables.
 _ABSENT_NAMES = ("", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "?")
 _FILE_NAME = re.compile(r"(?i).\.(?:npy|npz|xml|json|txt|mat|nii|gz)$")
+_NUMBERS = re.compile(r"[\d\s,;|\[\]]+")
 _LIST_MARKS = re.compile(r"""[\s,;|/+\[\]'"]+""")
 
 
@@ -102,10 +103,8 @@ def _several_classes(cells: set[str]) -> str | None:
     for cell, own in parts.items():
         marked = re.search(r"[;|]|^\[.*,|\w,\w", cell) and any(uses[part] > 1 for part in own)
         listed = [part.strip() for part in re.split("[,;|]", cell)]
-        made_of_cells = all(part in cells or part.isdigit() for part in own) or (
-            len(listed) > 1 and cells.issuperset(listed)
-        )
-        if len(own) > 1 and (marked or made_of_cells or sets[own] > 1):
+        made_of_cells = cells.issuperset(own) or (len(listed) > 1 and cells.issuperset(listed))
+        if len(own) > 1 and (marked or made_of_cells or _NUMBERS.fullmatch(cell) or sets[own] > 1):
             return cell
     return None
 

@@ -36,6 +36,7 @@ def test_held_out_splits_are_known_by_their_names():
         ("{split}/{cls}", "Training", "Hold-out", "holdout"),
         ("{split}/{cls}", "seg_train", "seg_test", "test"),
         ("{split}/{cls}", "Training Data", "test1", "test"),
+        ("{split}/{split}/{cls}", "seg_train", "seg_test", "test"),
         ("pets/{split}/{cls}", "train", "val", "val"),
         ("{split}/images/{cls}", "train", "val", "val"),
         ("{cls}/{split}", "train", "val", "val"),
@@ -79,6 +80,7 @@ def test_a_class_may_be_called_as_a_split_is(tmp_path, folders):
         (numbered("train/cat/a.png", "other/a.png"), "could be splits or classes"),
         (numbered("x/cat/a.png", "x/dog/a.png", "y/cat/a.png", "y/dog/a.png"), "both have"),
         (numbered("pets/cat/a.png", "pets/dog/a.png"), "the only class"),
+        (numbered("images_001/a.png", "images_002/b.png"), "named as parts"),
         ({"images/a.png": 1, "labelTxt/a.txt": "1 1 9 1 9 9 1 9 ship 0"}, "labelTxt has no images"),
         ({"image_2/a.png": 1, "label_2/a.txt": "Car 0 0 1 2 3 4"}, "label_2 has no images"),
         ({"images/a.png": 1, "annotations/all.mat": "x"}, "annotations has no images"),
@@ -102,6 +104,11 @@ def test_folders_that_may_not_be_classes_are_refused_until_the_user_says(tmp_pat
     said = complaints(write(tmp_path, files))
     assert re.search(message, said) and 'layout="folders"' in said
     assert listed(tmp_path, layout="folders").examples
+
+
+def test_a_table_of_splits_leaves_the_labels_to_the_folders(tmp_path):
+    write(tmp_path, {**numbered("cat/a.png", "dog/b.png"), "m.csv": "id,mode\na,val\nb,test"})
+    assert found(listed(tmp_path, labels="m.csv")) == {1: ("val", "cat"), 2: ("test", "dog")}
 
 
 def test_an_archive_beside_its_own_files_is_passed_over(tmp_path):
@@ -156,6 +163,16 @@ LISTS = {"train.txt": "x/images/a.png", "valid.txt": "x/images/b.png"}
             "valid",
         ),
         ({**YOLO, **LISTS}, "valid"),
+        ({**numbered("cat/a.png", "dog/b.png"), "val.csv": "file\ndog/b.png"}, "val"),
+        (
+            {
+                **numbered("a.png", "val/b.png"),
+                "a.txt": BOX,
+                "val/b.txt": BOX,
+                "data.yaml": "train: .\nval: val\nnc: 1",
+            },
+            "val",
+        ),
         ({**YOLO, **LISTS, "data.yaml": "train: train.txt\nval_b: valid.txt\nnc: 1"}, "val_b"),
         (
             {**numbered("images/a.png", "images/b.png"), **LISTS, "l.csv": "id,label\na,x\nb,y"},

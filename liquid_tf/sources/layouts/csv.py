@@ -145,7 +145,7 @@ class _Sheet:
             return bool(words)
         if own in LABEL_HEADINGS:
             return False
-        return "train" in words and any(map(is_held_out, words))
+        return any(map(is_held_out, words)) and ("train" in words or len(words) == len(values))
 
     def _find_splits(self) -> tuple[str | None, dict[str, str]]:
         if self._input.options.split and "split" not in self._roles:
@@ -275,6 +275,8 @@ def _entry(input: Input, sheet: _Sheet, row: _Row, image: str, parsers: dict[str
         if entry.label is None and not names.may_lack_labels(entry.split):
             raise InputError(f"{image} has no label.")
         entry.label = HIDDEN_LABEL if entry.label is None else entry.label
+    elif sheet.split_column and not (parsers or sheet.mask_column) and input.has_class_folders:
+        entry.label = input.folder_splits.class_folder(image)
     features = {
         feature_name(" ".join(name.split())): parse(row.cell(name))
         for name, parse in parsers.items()
@@ -329,7 +331,7 @@ def read(input: Input) -> Iterator[Entry]:
     sheet = _Sheet(input, [(name, _read_table(input, file), split) for name, file, split in files])
     if sheet.one_hot:
         listing.class_names = sorted(map(names.tidy, sheet.one_hot))
-    elif not (sheet.label_column or sheet.mask_column or sheet.box_columns):
+    elif sheet.others and not (sheet.label_column or sheet.mask_column or sheet.box_columns):
         listing.notes.append(
             f'{sheet.where} gave no labels. Name a column of classes, as in columns="label=kind".'
         )

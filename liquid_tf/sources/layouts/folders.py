@@ -20,6 +20,7 @@ from liquid_tf.sources.tree import Tree
 from liquid_tf.storage.splits import is_held_out
 
 _IF_CLASSES = 'If they are classes, pass layout="folders".'
+_PART = re.compile(r"(?i)(?:^|[_ -])(?:part|batch|fold|chunk|shard|images?)[_ -]?\d+$")
 _NO_CLASS = re.compile(r"(?i)unknown|unlabell?ed")
 # Masks come beside one folder of images, or a few, and a few pairs show what they are.
 _MOST_PAIRED_FOLDERS, _SAMPLED_PAIRS = 4, 8
@@ -31,6 +32,8 @@ class _Levels:
     def __init__(self, input: Input) -> None:
         self._named, self._with_images = input.folder_splits.named, input.folder_splits.with_images
         self.split_level = self._split_level(input.tree)
+        # Unpacking train.zip into a folder of its name gives train/train.
+        self._doubled = {f for f in self._named if input.tree.subfolders(f) == [names.base(f)]}
         self._shared: list[str] = []  # Folders that hold all images and are no class.
         paths = [self.rest(folder) for folder in set(map(names.folder_of, input.tree.images))]
         for level, parts in enumerate(zip(*filter(None, paths), strict=False)):
@@ -64,7 +67,8 @@ class _Levels:
         if self.split_level is not None and len(parts) > self.split_level:
             if not self.split(folder):
                 return []
-            del parts[self.split_level]
+            is_doubled = "/".join(parts[: self.split_level + 1]) in self._doubled
+            del parts[self.split_level : self.split_level + (2 if is_doubled else 1)]
         return parts[len(self._shared) :] if parts[: len(self._shared)] == self._shared else []
 
 
@@ -98,10 +102,19 @@ def _check_splits(input: Input, levels: _Levels, classes: list[str]) -> None:
         if names.folder_of(folder) in inside and not matching.is_image_folder(names.base(folder)):
             inside[names.folder_of(folder)].add(names.base(folder))
     nested = all(inside.values()) and not inside.keys() & map(names.folder_of, tree.images)
-    if nested and len(set(map(names.base, filled))) == 1 and len(inside[filled[0]]) > 1:
+    if (
+        nested
+        and len(set(map(names.folder_of, filled))) == len(filled) > 0
+        and len(inside[filled[0]]) > 1
+    ):
         raise InputError(
-            f"All images are under {tree}/{filled[0]}, which would be the only class. If its "
+            f"{tree}/{filled[0]} has nothing beside it, and would be the only class. If its "
             'folders are the classes, convert it and not its parent. Else pass layout="folders".'
+        )
+    if len(filled) > 1 and all(_PART.search(names.base(folder)) for folder in filled):
+        raise InputError(
+            f"In {tree}, {filled[0]} and {filled[1]} are named as parts of a dataset. If a table "
+            f"has the labels, name it with the option labels. {_IF_CLASSES}"
         )
     if levels.split_level is not None:
         return

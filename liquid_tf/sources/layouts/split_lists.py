@@ -15,6 +15,10 @@ from liquid_tf.storage.splits import is_held_out
 _BOTH = re.compile(r"train(?:ing)?[_ -]?(?:val|aug)\w*")  # Training images, and perhaps others.
 
 
+def _is_csv(name: str) -> bool:
+    return names.suffix(name) == ".csv"
+
+
 def _image_in(line: str, finder: Finder) -> str:
     """A line is an image's name, which a label or a mask's name may follow."""
     first, *rest = line.split()
@@ -27,7 +31,8 @@ def listed_images(input: Input, name: str, finder: Finder, split: str | None) ->
     for number, line in enumerate(
         read_text(file, input.options.encoding, LARGE_FILE).splitlines(), 1
     ):
-        if line := line.strip():
+        is_heading = number == 1 and _is_csv(name) and not finder.candidates(line)
+        if (line := line.strip()) and not is_heading:
             try:
                 yield finder.find(_image_in(line, finder), names.folder_of(name), split)
             except InputError as error:
@@ -58,10 +63,12 @@ def _voc_lists(input: Input, folder: str) -> dict[str, str]:
 def _other_lists(input: Input) -> dict[str, str]:
     """Lists that are named for splits, wherever they are, if one of them is held out."""
     lists = {}
-    for name in input.dataset_files(".txt"):
+    for name in input.dataset_files(".txt", ".csv"):
         if split := _split_of_list(name):
-            given = (_image_in(line, input.finder) for line in _sample(input, name))
-            if any(map(input.finder.candidates, given)):
+            lines = _sample(input, name)
+            given = (_image_in(line, input.finder) for line in lines)
+            is_table = _is_csv(name) and any(re.search(r"[,;\t|]", line) for line in lines)
+            if not is_table and any(map(input.finder.candidates, given)):
                 lists[name] = split
     if not any(map(is_held_out, lists.values())):
         return {}

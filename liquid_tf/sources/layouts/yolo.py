@@ -19,7 +19,7 @@ from liquid_tf.sources.layouts.layout import Input, Layout
 from liquid_tf.sources.layouts.split_lists import listed_images, with_splits
 from liquid_tf.sources.listing import Boxes, Entry
 from liquid_tf.sources.text import MOST_DEPTH, SMALL_FILE, first_lines, read_limited, read_text
-from liquid_tf.storage.splits import SPLIT_WORDS
+from liquid_tf.storage.splits import SPLIT_WORDS, is_held_out
 
 _SETTINGS = (".yaml", ".yml", ".data")
 _NAME_LISTS = ("classes.txt", "classes.names", "obj.names", "_darknet.labels")
@@ -148,8 +148,12 @@ class _Settings:
 
     def class_names(self) -> list[str]:
         given, count = self.values.get("names"), str(self.values.get("nc", ""))
-        if isinstance(given, str) and (name := self._resolve(given)[0]) in self._input.tree.files:
-            given = _read_class_list(self._input, str(name))
+        if isinstance(given, str):
+            name = self._resolve(given)[0] or ""
+            if name in self._input.tree.files:
+                given = _read_class_list(self._input, name)
+            else:
+                given = _listed_classes(self._input) or given
         if given is None and re.fullmatch(r"\d{1,6}", count):
             return list(map(str, range(int(count))))
         if isinstance(given, dict):
@@ -175,38 +179,52 @@ class _Settings:
     def _has_images(self, name: str | None) -> bool:
         return name in self._input.folder_splits.with_images or names.suffix(name or "") == ".txt"
 
-    def splits(self) -> matching.ImageSplits:
-        images: dict[tuple[str, str | None], None] = {}
-        first_paths: dict[str, str] = {}  # The path that each image was first found under.
-        for key in self.split_keys():
-            split, given = re.sub(r"\W+", "_", names.split_name(key)), self.values[key]
-            paths = given if isinstance(given, list) else [given]
-            if not all(isinstance(path, str) for path in paths):
-                raise InputError(f"{self._file}: {key} must be a path, or a list of paths.")
-            seen = set()
-            for path in paths:
-                name, shortened = self._resolve(path, split)
-                found = [] if name is None or name in seen else self._images_in(name, split)
-                seen.add(name)
-                if name is None or (
-                    shortened and any(first_paths.get(n, path) != path for n in found)
-                ):
-                    if (
-                        names.split_kind(split) != "test"
-                    ):  # Exports name a test split that they lack.
-                        raise InputError(
-                            f"{self._file}: {key} is {path}, which is not in {self._input.tree}."
-                        )
-                    self._input.listing.notes.append(
-                        f"Left out the split {split}, as {path} does not exist."
-                    )
-                    continue
+    def _paths(
+        self, key: str, split: str, earlier: dict[str, list[str]]
+    ) -> Iterator[tuple[str, list[str]]]:
+        """Each file or folder of a split, and its images. `earlier` has other splits' paths."""
+        given = self.values[key]
+        paths = given if isinstance(given, list) else [given]
+        if not all(isinstance(path, str) for path in paths):
+            raise InputError(f"{self._file}: {key} must be a path, or a list of paths.")
+        seen = set()
+        for path in paths:
+            name, shortened = self._resolve(path, split)
+            found = [] if name is None or name in seen else self._images_in(name, split)
+            seen.add(name)
+            parts = names.parts(path)
+            is_anothers = shortened and any(earlier.get(image, parts) != parts for image in found)
+            if name is not None and not is_anothers:
                 for image in found:
-                    images[image, split] = None
-                    first_paths.setdefault(image, path)
-        if shared := len(images) - len(first_paths):
+                    earlier.setdefault(image, parts)
+                yield name, found
+            elif names.split_kind(split) == "test":  # Exports name a test split that they lack.
+                self._input.listing.notes.append(
+                    f"Left out the split {split}, as {path} does not exist."
+                )
+            else:
+                raise InputError(
+                    f"{self._file}: {key} is {path}, which is not in {self._input.tree}."
+                )
+
+    def splits(self) -> matching.ImageSplits:
+        origins: dict[tuple[str, str], str] = {}  # Where each image of each split was found.
+        earlier: dict[str, list[str]] = {}
+        for key in self.split_keys():
+            split = re.sub(r"\W+", "_", names.split_name(key))
+            for name, found in self._paths(key, split, earlier):
+                origins |= {(image, split): name for image in found}
+        # A held-out folder inside the training folder is not a part of it.
+        for (image, split), name in list(origins.items()):
+            is_nested = name in self._input.tree.folders and origins.get((image, "train")) in {
+                "",
+                *matching.ancestors(names.folder_of(name)),
+            }
+            if is_nested and is_held_out(split):
+                del origins[image, "train"]
+        if shared := len(origins) - len(earlier):
             self._input.listing.notes.append(f"{shared} images are in more than one split.")
-        return list(images)
+        return [*origins]
 
 
 def _read_class_list(input: Input, name: str) -> list[str]:
