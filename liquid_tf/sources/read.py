@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from liquid_tf.base.errors import InputError, check_choice, check_integer
-from liquid_tf.base.paths import Location, PathLike, file_sizes, locate
+from liquid_tf.base.paths import Location, PathLike, file_sizes, locate, locate_input
 from liquid_tf.base.remote import RemotePath
 from liquid_tf.images.files import FORMAT_NAMES
 from liquid_tf.sources import archives, matching, names
@@ -301,7 +301,7 @@ def read_input(input: Any, options: InputOptions, scratch: Path, verbose: bool =
     options = _checked(options)
     listing, spool, tree = Listing(), Spool(scratch), None
     if isinstance(input, str | os.PathLike | RemotePath):
-        opened = open_input(path := locate(input), options, spool, listing)
+        opened = open_input(path := locate_input(input), options, spool, listing)
         tree, entries = opened.tree, _entries(opened, path)
     elif options.layout or options.masks or options.labels or options.columns:
         raise InputError(

@@ -273,7 +273,7 @@ def test_pipes_and_devices_are_never_read(tmp_path):
             with pytest.raises(ValueError, match=f"{name} is a pipe, a socket or a device"):
                 whole(folder / name).read_bytes()
             assert "is a pipe" in listed([{"image": folder / name}]).bad_files[0].message
-            with pytest.raises(ValueError, match=name):
+            with pytest.raises(ValueError, match=f"{name} is a pipe"):
                 liquid_tf.convert(folder / name, tmp_path / "out", verbose=False)
             writer = liquid_tf.Writer(tmp_path / "written")
             with pytest.raises(ValueError, match=f"{name} is a pipe"), writer:
