@@ -16,8 +16,8 @@ def add_reading_flags(command: Any) -> None:
     flag("--columns", help="which CSV column has which role, such as image=file,label=kind")
     flag("--encoding", help="the encoding of text files, such as gbk or cp1251")
     flag("--color_map", help="a file that gives each class's colour, for masks in colour")
-    flag("--channels", type=int, help="by default those that all images share, or RGB")
-    flag("--dtype", choices=("uint8", "uint16"), help="by default all images must share one")
+    flag("--channels", type=int, help="convert images to this many (default: theirs, or 3)")
+    flag("--dtype", choices=("uint8", "uint16"), help="convert images to this depth")
     flag("--noexif", dest="exif", action="store_false", help="do not turn images upright")
 
 

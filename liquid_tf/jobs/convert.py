@@ -42,7 +42,9 @@ _logger = logging.getLogger("liquid_tf")
 _NOTHING_LEFT = "No image is left to store."
 # An image with fewer pixels decodes in less time than threads take to trade the interpreter's lock.
 _FEW_PIXELS = 100 * 100
+# Where a message says that its error is. Past a few repeats, only these numbers are listed.
 _POSITION = re.compile(r"(?i)\b(?:line|row|record|element) (\d+)\b")
+_MOST_REPEATS, _MOST_POSITIONS = 5, 30
 _VALIDATION_WORDS = tuple(word for word, kind in SPLIT_WORDS.items() if kind == "val")
 
 
@@ -51,20 +53,22 @@ def _one_line(text: str) -> str:
 
 
 def _messages(bad_files: BadFiles) -> Iterator[str]:
-    """Gives an error that many rows of one file share only once."""
+    """Yields each bad file's message, but only once an error that many rows of a table share."""
     groups = defaultdict(list)
-    for message in dict.fromkeys(message for _, message in bad_files):
-        position = _POSITION.search(message)
-        groups[_POSITION.sub("\0", message, 1)].append(
-            (int(position[1]) if position else 0, message)
-        )
+    for message, name in {message: name for name, message in bad_files}.items():
+        if position := _POSITION.search(message):
+            wording = _POSITION.sub("", message, count=1).replace(f" {name} ", " ")
+            groups[wording].append((int(position[1]), message))
+        else:
+            groups[message].append((0, message))
     for group in groups.values():
-        (_, message), *others = sorted(group)
-        if others:
-            numbers = ", ".join(str(number) for number, _ in others[:10])
-            more = ", ..." if len(others) > 10 else ""
-            message += f" The same goes for {len(others)} more ({numbers}{more})."
-        yield message
+        (_, first), *others = sorted(group)
+        if len(group) <= _MOST_REPEATS:
+            yield from (first, *(message for _, message in others))
+            continue
+        numbers = ", ".join(str(number) for number, _ in others[:_MOST_POSITIONS])
+        more = ", ..." if len(others) > _MOST_POSITIONS else ""
+        yield f"{first} The same goes for {len(others)} more ({numbers}{more})."
 
 
 def _refusal(bad_files: BadFiles, advice: str = "") -> InputError:

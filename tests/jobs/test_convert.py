@@ -337,6 +337,11 @@ def test_an_error_that_many_rows_share_is_given_once(tmp_path):
     with pytest.raises(ValueError, match=r"Element 0 .* 19 more \(1, 2, 3,") as error:
         convert(rows, tmp_path)
     assert len(str(error.value).splitlines()) == 2
+    names = [f"{number}.png" for number in range(21)]
+    table = make(tmp_path / "in", *names) / "labels.csv"
+    table.write_text("image,label\n" + ",\n".join(names) + ",cat\n")
+    with pytest.raises(ValueError, match=r"line 2: 0\.png has no .* 19 more \(3, .*21\)\.\nBad"):
+        convert(table, tmp_path / "out")
 
 
 def test_info_describes_a_dataset_without_a_training_split(tmp_path):

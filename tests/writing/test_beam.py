@@ -4,6 +4,7 @@ import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import is_dataclass
 
 import numpy as np
 import pytest
@@ -93,6 +94,13 @@ def test_tasks_are_plain_data_that_give_the_same_shards(tmp_path, monkeypatch):
     monkeypatch.setattr(Engine, "write_shard", through_json)
     for (input, keywords), files in zip(inputs, expected, strict=True):
         assert contents(convert(input, tmp_path / "out", overwrite=True, **keywords)) == files
+
+
+def test_every_kind_of_file_reference_can_reach_the_workers():
+    modules = [m for name, m in sys.modules.items() if name.startswith("liquid_tf.sources")]
+    classes = {each for m in modules for each in vars(m).values() if isinstance(each, type)}
+    references = {each for each in classes if is_dataclass(each) and hasattr(each, "read_bytes")}
+    assert len(references) >= 4 and references - {RemotePath} <= set(beam._ALLOWED.values())
 
 
 def test_a_task_holds_no_secret_and_builds_only_listed_classes():
