@@ -78,7 +78,9 @@ class Jax(Framework):
 
     def _devices(self) -> dict[int, Any]:
         devices = self.module.local_devices()
-        return {each.local_hardware_id: each for each in devices if each.platform == "gpu"}
+        return {
+            each.local_hardware_id: each for each in devices if each.platform in ("gpu", "cuda")
+        }
 
     def gpus(self) -> list[int]:
         return list(self._devices())

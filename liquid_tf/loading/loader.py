@@ -82,7 +82,7 @@ class _Share:
         self.outputs, self.steps = outputs_of(self.opened.recipe), self.opened.order.steps_per_epoch
         self.epochs = arguments.epochs and int(arguments.epochs)
         self.position = self.opened.engine.next_pass(rank.number)
-        self.moves, self.begun = 0, False
+        self.first_seed, self.moves, self.begun = self.position.seed, 0, False
         self.gpus: set[int] = set()  # That it has decoded on.
         weakref.finalize(self, _trim, self.gpus).atexit = False
 
@@ -220,11 +220,18 @@ class Loader:
 
     def _current_share(self) -> _Share:
         """Lightning, for one, starts the other ranks only after the loader has been made."""
-        if (old := self._share).rank != self._rank():
+        old, rank = self._share, self._rank()
+        if old.rank[:2] != rank[:2] or (old.rank != rank and not old.begun):
             self._open()
-            if not old.begun and old.position[1:] != (0, 0, 0):  # It was told where to start.
-                self._share.move(old.position._replace(seed=self._share.position.seed, retry=0))
+            if old.moves and not old.begun:  # It has been told where to start.
+                restored = old.position.seed != old.first_seed
+                seed = old.position.seed if restored else self._share.first_seed
+                self._share.move(old.position._replace(seed=seed))
         return self._share
+
+    def _used_share(self) -> _Share:
+        """What a pass has done still counts once the process group is destroyed."""
+        return self._share if self._share.begun else self._current_share()
 
     @property
     def opened(self) -> Opened:
@@ -234,7 +241,7 @@ class Loader:
     @property
     def skipped(self) -> int:
         """How many damaged records `on_error="skip"` has passed over."""
-        return self.opened.engine.totals().skipped
+        return self._used_share().opened.engine.totals().skipped
 
     @property
     def sampler(self) -> "Loader":
@@ -279,7 +286,7 @@ class Loader:
         Example:
             torch.save({"model": model.state_dict(), "input": train.state_dict()}, "saved.pt")
         """
-        share = self._current_share()
+        share = self._used_share()
         order, position = share.opened.order, share.position
         return {
             "seed": position.seed,
@@ -296,7 +303,7 @@ class Loader:
         Example:
             train.load_state_dict(torch.load("saved.pt")["input"])
         """
-        own, share = self.state_dict(), self._share
+        share, own = self._current_share(), self.state_dict()
         if not isinstance(state, Mapping) or not own.keys() <= state.keys():
             raise InputError(f"load_state_dict takes the result of state_dict, but got {state!r}.")
         given = {name: int(state[name]) for name in own}  # A checkpoint may have made them arrays.

@@ -53,7 +53,8 @@ def cases() -> Iterator[dict[str, Any]]:
                 yield {"path": folder, "batch_size": 8, "seed": 1, **recipe}
 
 
-def _compare(framework: str, device: str, case: dict[str, Any]) -> None:
+def compare(framework: str, device: str, case: dict[str, Any]) -> int:
+    """Exits if the batches differ. Returns how many images the GPU has decoded."""
     shared = {**case, "shard": (0, 1), "epochs": 2}
     actual = Loader(framework=framework, device=device, **shared)
     # Each copy is only queued when its batch is dropped, as a training step would be.
@@ -64,13 +65,13 @@ def _compare(framework: str, device: str, case: dict[str, Any]) -> None:
                 b = b.cpu().movedim(1, -1) if b.ndim == 4 else b.cpu()
             if not np.array_equal(a, b):
                 sys.exit(f"The batches of {device} differ from the CPU's, with {case}.")
-    if actual.opened.engine.totals().images_on_gpu == 0:
-        sys.exit(f"{device} decoded nothing. It may be out of memory.")
+    return actual.opened.engine.totals().images_on_gpu
 
 
 def main(framework: str, device: str) -> None:
     for case in cases():
-        _compare(framework, device, case)
+        if compare(framework, device, case) == 0:
+            sys.exit(f"{device} decoded nothing. It may be out of memory.")
     own = framework_of(framework)
     if (gpu := choose_gpu(own, device).decodes) is not None:
         selftest.remember(selftest.proof_for_loader(own, gpu), None)

@@ -10,6 +10,7 @@ import numpy as np
 from resumable_fit import BATCH, Preempted, Recorder
 
 import liquid_tf
+from liquid_tf.loading import proof
 
 ORDER = {"batch_size": BATCH, "remainder": "drop", "seed": 7}
 
@@ -58,6 +59,8 @@ def check_arrays(data, framework):
         assert address % 4096 == 0  # The engine's pool maps whole pages, and allocators do not.
         for own, other in zip((images, labels, names), wanted, strict=True):
             np.testing.assert_array_equal(np.asarray(own), other, strict=True)
+    for case in proof.cases():  # The self-test must not fail a GPU for an error of its own.
+        assert proof.compare(framework, "cpu", case) == 0
     empty = liquid_tf.Loader(data, framework=framework, batch_size=26, shard=(1, 2))
     assert [len(images) for images, _ in empty] == [26, 0]
     single = liquid_tf.Loader(data, framework=framework, batch_size=None, shuffle=False)

@@ -159,6 +159,16 @@ def test_a_loader_follows_a_launcher_that_starts_after_it(numbered, launch):
     seen(loader, 1)
     launch(1, 2)
     assert seen(loader) == labels(liquid_tf.dataset(numbered, batch_size=5, shard=(1, 2), seed=0))
+    launch(0, 1)
+    assert loader.state_dict()["epoch"] == 1
+
+
+def test_a_state_that_is_loaded_before_the_launcher_starts_is_kept(numbered, launch):
+    loader = Loader(numbered, batch_size=5)
+    loader.load_state_dict(loader.state_dict() | {"seed": 7, "epoch": 2})
+    launch(1, 2)
+    share = liquid_tf.dataset(numbered, batch_size=5, shard=(1, 2), seed=7)
+    assert seen(loader) == labels(share.epoch(2))
 
 
 @pytest.mark.parametrize(("own", "threads", "expected"), [(16, None, 4), (4, None, 4), (16, 3, 3)])
