@@ -18,7 +18,10 @@ def command(tmp_path):
     def run(sanitizer, **environment):
         (tmp_path / "compute-sanitizer").write_text(f"#!/bin/sh\n{sanitizer}\n")
         (tmp_path / "compute-sanitizer").chmod(0o755)
-        environment |= {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTHONPATH": str(tmp_path)}
+        environment |= {
+            "PATH": f"{tmp_path}:{os.environ['PATH']}",
+            "PYTHONPATH": f"{tmp_path}:{ROOT}",
+        }
         arguments = [ROOT / "benchmarks/gpu.py", tmp_path, "--batch=2", "--repeats=3"]
         return subprocess.run(
             [sys.executable, *arguments],
@@ -35,6 +38,7 @@ def test_it_runs_racecheck_first_and_times_the_engine(command):
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines()[1] == "ok compute-sanitizer racecheck"
     assert "of the link's rate, target 70%" in done.stdout
+    assert "ResNet-50" in done.stdout and "Loader on the CPU" in done.stdout
     assert done.stdout.endswith("ok compute-sanitizer memcheck\n")
 
 

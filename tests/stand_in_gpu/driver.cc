@@ -25,6 +25,7 @@ constexpr int kOk = 0, kInvalidValue = 1, kInvalidContext = 201, kNotFound = 500
 constexpr int kNotSupported = 801;
 constexpr int kHighestPriority = -5;
 constexpr size_t kMemoryBytes = size_t{6} << 30;
+constexpr double kMemoryBytesASecond = 1e12;
 
 // A context is its device. The two are the largest and the smallest that we support.
 struct Device {
@@ -134,7 +135,7 @@ int Free(void* address) {
 void QueueCopy(Stream& stream, size_t size, bool crosses_link, std::function<void()> copy) {
   stream.work.push_back([&stream, size, crosses_link, copy] {
     copy();
-    if (crosses_link) stream.seconds += size / state.bytes_a_second;
+    stream.seconds += size / (crosses_link ? state.bytes_a_second : kMemoryBytesASecond);
   });
 }
 
