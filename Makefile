@@ -49,6 +49,7 @@ wheel: dist/.wheel
 test-wheel: dist/.wheel stand-in-gpu
 	tests/wheel/check dist/*.whl tensorflow==$(OLDEST_TENSORFLOW)
 	tests/wheel/check dist/*.whl
+	tests/wheel/check-bare dist/*.whl
 
 # Then the golden datasets are read through Bazel's libraries, in a copy of the package.
 test-bazel: $(INSTALLED) $(TOOLS)

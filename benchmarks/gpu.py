@@ -131,7 +131,8 @@ def benchmark(driver: Command, frames: np.ndarray, batch: int, repeats: int) -> 
     )
     print(f"{'':36}{'MB in':>10}{'MB out':>10}{'ms':>10}{'GB/s out':>10}{'images/s':>10}")
     for row in rows:
-        written, seconds = row["written"], row["seconds"]
+        # CUDA's events resolve half a microsecond, so a time may be 0.
+        written, seconds = row["written"], max(row["seconds"], 5e-7)
         print(
             f"{row['name']:36}{row['read'] / 1e6:10.1f}{written / 1e6:10.1f}{seconds * 1e3:10.3f}"
             f"{written / seconds / 1e9:10.1f}{batch / seconds:10.0f}"

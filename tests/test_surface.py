@@ -52,7 +52,8 @@ def flags():
 def surface():
     for name in liquid_tf.__all__:
         exported = getattr(liquid_tf, name)
-        yield from arguments(name, exported)
+        is_error = inspect.isclass(exported) and issubclass(exported, Exception)
+        yield from [name] if is_error else arguments(name, exported)
         yield from members(exported) if inspect.isclass(exported) else ()
     for returned in (Batches, Info, Prediction, Profile):
         yield from members(returned)

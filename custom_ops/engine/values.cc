@@ -76,7 +76,7 @@ class Maker {
   Tensor Labels() const {
     Tensor tensor = Dense();
     int32_t* out = Fill<int32_t>(tensor, 0);
-    for (const Example& example : examples_) *out++ = ClassId(example, example.label);
+    for (const Example& example : examples_) *out++ = LabelId(example);
     return tensor;
   }
 
@@ -84,7 +84,7 @@ class Maker {
     Tensor tensor = Dense();
     float* row = Fill<float>(tensor, 0);
     for (const Example& example : examples_) {
-      const size_t id = ClassId(example, example.label);
+      const size_t id = LabelId(example);  // A hidden label is past every row.
       if (id < output_.row_items()) row[id] = 1;
       row += output_.row_items();
     }
@@ -96,7 +96,8 @@ class Maker {
     Tensor tensor = Dense();
     float* out = Fill<float>(tensor, 0);
     for (const Example& example : examples_) {
-      const float weight = by_class.empty() ? 1 : by_class.at(ClassId(example, example.label));
+      const bool unweighted = by_class.empty() || example.label == -1;
+      const float weight = unweighted ? 1 : by_class.at(LabelId(example));
       *out++ = example.draw.real ? weight : 0;
     }
     return tensor;
@@ -162,6 +163,11 @@ class Maker {
   }
   size_t RowBytes() const { return output_.row_items() * output_.item_bytes; }
   Tensor Dense() const { return NewTensor(Shape({count_}), count_ * RowBytes()); }
+
+  // -1 stands for a hidden label, as in a test split.
+  int32_t LabelId(const Example& example) const {
+    return example.label == -1 ? -1 : ClassId(example, example.label);
+  }
 
   int32_t ClassId(const Example& example, double label) const {
     Check(label >= 0 && label < request_.class_ids.size(), example, "A label has no class");

@@ -7,6 +7,8 @@ from collections.abc import Collection
 from numbers import Integral
 from typing import Any
 
+from liquid_tf.base.urls import redact_urls_in
+
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -19,7 +21,7 @@ class InputError(ValueError):
     """A wrong argument or input file. The message gives the cause and the fix."""
 
     def __init__(self, message: str = "") -> None:
-        super().__init__(printable(message))
+        super().__init__(printable(redact_urls_in(message)))
 
 
 class DamageError(Exception):
@@ -46,7 +48,7 @@ def _also(data_loss_error: type) -> type:
 
 
 def data_loss(message: str) -> DamageError:
-    message = printable(message)
+    message = printable(redact_urls_in(message))
     if tf := sys.modules.get("tensorflow"):
         return _also(tf.errors.DataLossError)(None, None, message)
     error = DamageError(message)

@@ -33,7 +33,9 @@ def _profile(save: str | None, plot: str | None, **arguments: Any) -> None:
         result.plot(plot)
     if save:
         result.save(save)
-        print(f"To store that mix, give --profile={save} to `liquid-tf convert` or `remix`.")
+        print(
+            f"To store that mix, give --profile={locate(save)} to `liquid-tf convert` or `remix`."
+        )
     else:
         print("To store that mix, add --save=FILE, and give `convert` or `remix` --profile=FILE.")
 

@@ -13,7 +13,10 @@ def add_reading_flags(command: Any) -> None:
     flag("--masks", help="a folder with each image's mask under the same name")
     flag("--labels", help="a CSV of labels, or a COCO JSON file")
     flag("--split", help="put every example into this split, such as val")
-    flag("--columns", help="which CSV column has which role, such as image=file,label=kind")
+    flag(
+        "--columns",
+        help="which CSV column has which role, such as image=file,label=kind,split=fold",
+    )
     flag("--encoding", help="the encoding of text files, such as gbk or cp1251")
     flag("--color_map", help="a file that gives each class's colour, for masks in colour")
     flag("--channels", type=int, help="convert images to this many (default: theirs, or 3)")

@@ -35,7 +35,8 @@ def _load(folder: Location, split: str, **arguments: Any) -> Loader:
 
 
 def _label_ids(folder: Location, manifest: Manifest, split: str) -> Iterator[np.ndarray]:
-    yield read_column(folder, manifest.schema, manifest.splits[split], "label")
+    labels = read_column(folder, manifest.schema, manifest.splits[split], "label")
+    yield labels[labels >= 0]
 
 
 def _box_ids(folder: Location, manifest: Manifest, split: str) -> Iterator[np.ndarray]:
@@ -144,7 +145,13 @@ def save_sheet(folder: Location, manifest: Manifest, split: str, file: Location)
     )
     batch = dict(zip(features, next(iter(batches)), strict=True))
     names = manifest.class_names
-    drawings = draw(batch["image"], batch.get("mask"), batch.get("boxes"), class_names=names)
+    drawings = draw(
+        batch["image"],
+        batch.get("mask"),
+        batch.get("boxes"),
+        class_names=names,
+        binary_masks=manifest.binary_masks,
+    )
     captions = [" ".join(name.decode().split()) for name in batch["name"]]
     for number, label in enumerate(batch.get("label", ())):
         captions[number] += f"\n{class_name(names, label)}"

@@ -80,6 +80,7 @@ class Targets:
         class_weight: A weight for each id, after `class_map`. Ids that it omits weigh 1. Batches
             then end with a sample weight: for each label, or for each pixel of a mask.
         ignore_value: The id that pads masks and weighs 0. The default is 255, or 65535 in 16 bits.
+            Masks of only 0 and 255 have none by default, and are padded with 0.
     """
 
     label_mode: str = "int"

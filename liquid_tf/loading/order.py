@@ -113,6 +113,10 @@ def read_cumulative_weights(
         labels = read_column(folder, recipe.schema, split, "label")
         if labels.max() >= len(recipe.class_ids):
             raise data_loss(f"{folder} has the label {labels.max()}, but no such class.")
+        if labels.min() < 0:
+            raise InputError(
+                f'sampling="balanced" needs labels, and this split of {folder} has none.'
+            )
         labels = recipe.class_ids[labels]
         weights = 1 / np.bincount(labels)[labels]
     else:

@@ -190,31 +190,24 @@ def _keep(listing: Listing, kept: list[bool]) -> None:
     listing.sizes = listing.sizes[np.array(kept, bool)]
 
 
-def _drop_hidden_splits(listing: Listing, hidden: Counter[str]) -> None:
-    """Leaves out a test split whose labels are all hidden, as a dataset's examples all have one."""
+def _drop_incomplete(listing: Listing, hidden: Counter[str]) -> None:
+    """All examples have the same targets, but all labels of a test split may be hidden."""
     totals = Counter(example.split for example in listing.examples)
-    if all(example.label is None for example in listing.examples):
-        return
-    splits = [
+    unlabelled = {
         split
         for split, count in hidden.items()
         if count == totals[split] and names.split_kind(split) not in ("train", "val")
-    ]
-    for split in splits:
-        listing.notes.append(
-            f"Left out the {totals[split]} images of the split {split}, which has no labels. To "
-            "predict on them, convert that split alone."
-        )
-    if splits:
-        _keep(listing, [example.split not in splits for example in listing.examples])
-
-
-def _drop_incomplete(listing: Listing) -> None:
-    """All examples have the same targets, so one that lacks what another has is invalid."""
+    }
+    if any(example.label is not None for example in listing.examples):
+        listing.notes += [f"The split {s} has no labels, and loads -1." for s in sorted(unlabelled)]
     for target in ("label", "mask", "boxes"):
-        has = [getattr(example, target) is not None for example in listing.examples]
-        if any(has) and not all(has):
-            model = listing.examples[has.index(True)].name
+        present = [getattr(example, target) is not None for example in listing.examples]
+        has = [
+            own or (target == "label" and example.split in unlabelled)
+            for own, example in zip(present, listing.examples, strict=True)
+        ]
+        if any(present) and not all(has):
+            model = listing.examples[present.index(True)].name
             for example in compress(listing.examples, (not each for each in has)):
                 listing.reject(
                     example.name, f"{example.image!s} has no {target}, though {model} has."
@@ -360,8 +353,7 @@ def add_examples(
     listing.sizes = np.array(tally.sizes, np.int64).reshape(-1, 3)
     listing.total = listing.total or len(listing.examples)
     classes.finish()
-    _drop_hidden_splits(listing, tally.hidden_labels)
-    _drop_incomplete(listing)
+    _drop_incomplete(listing, tally.hidden_labels)
     _choose_pixel_type(listing, options, tally.channels, tally.first)
     if not options.channels and len(tally.channels) > 1:
         _drop_drawings(listing, tally.with_alpha, remote)

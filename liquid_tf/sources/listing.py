@@ -81,7 +81,7 @@ class Listing:
 
 
 def schema_of(listing: Listing) -> Schema:
-    labels = listing.examples[0].label is not None
+    labels = any(example.label is not None for example in listing.examples)
     own = Schema(int(listing.channels), listing.dtype, listing.mask_dtype, labels)
     return with_annotations(own, listing.examples)
 

@@ -74,7 +74,7 @@ def _possible(rows: np.ndarray, schema: Schema, split: Split) -> np.ndarray:
     ranges = {
         "height": (1, MAX_SIDE),
         "width": (1, MAX_SIDE),
-        "label": (0, 2**24 - 1) if schema.labels else (-1, -1),
+        "label": (-1, 2**24 - 1) if schema.labels else (-1, -1),
         "weight": (0, np.finfo(np.float32).max),
         "orientation": (1, 8),
     }

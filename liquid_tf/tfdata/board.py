@@ -123,6 +123,7 @@ def sample_sheet(arguments: Arguments) -> np.ndarray | None:
                 "rel_xyxy",
                 names,
                 targets.ignore_value,
+                binary_masks=manifest.binary_masks,
             )
             drawings.append(drawing[0])
             captions.append(class_name(names, int(example["label"])) if "label" in example else "")

@@ -341,10 +341,10 @@ def test_a_test_split_with_hidden_labels_does_not_stop_the_rest(tmp_path):
         recorded(
             tmp_path / f"x-{split}.tfrecord-00000-of-00001", {"image": grey(3), "label": label}
         )
-    listing = listed(tmp_path)
-    assert (
-        found(listing) == {3: ("train", "1")} and "1 images of the split test" in listing.notes[1]
-    )
+    output = tmp_path.with_name(f"{tmp_path.name}-out")
+    liquid_tf.convert(tmp_path, output, mix="source", verbose=False)
+    for split, label in (("train", 1), ("test", -1)):
+        assert [own.tolist() for _, own in liquid_tf.Loader(output, split=split)] == [[label]]
     assert found(listed(tmp_path / "x-test*")) == {3: ("test", None)}
 
 

@@ -125,7 +125,7 @@ def test_billions_of_records_that_are_not_there_cost_nothing(whole):
 @pytest.mark.parametrize(
     ("field", "value"),
     [
-        *(("shard", 3), ("record", 9), ("offset", 2**64 - 1), ("height", 0), ("label", -1)),
+        *(("shard", 3), ("record", 9), ("offset", 2**64 - 1), ("height", 0), ("label", -2)),
         *(("weight", np.nan), ("format", 4), ("orientation", 9), ("mask", (0, 1, 0))),
     ],
 )
