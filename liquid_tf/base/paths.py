@@ -16,6 +16,8 @@ Location = Path | RemotePath
 def locate(path: PathLike | Location) -> Location:
     if isinstance(path, RemotePath):
         return path
+    if isinstance(path, list | tuple | set):
+        raise InputError(f"Pass one path here, and not a {type(path).__name__} of them.")
     scheme, separator, rest = str(path).partition("://")
     if not separator:
         return Path(str(path)).expanduser().absolute()

@@ -46,7 +46,7 @@ __getattr__ = _private
 
 
 def imported_tensorflow() -> Any:
-    """The module, if the program has imported it. Otherwise no value can be one of its own."""
+    """Returns TensorFlow if the program has imported it, and otherwise None. It imports nothing."""
     return sys.modules.get("tensorflow")
 
 
@@ -164,7 +164,7 @@ def map_inline(elements: Any, step: Callable[..., Any]) -> Any:
     import tensorflow as tf
 
     def inline(*element: Any) -> Any:
-        # This keeps loops in the only form that the executor runs.
+        # Without this, tracing would lower loops to ops that this executor cannot run.
         with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
             return step(*element)
 

@@ -114,7 +114,7 @@ def decode(data: bytes, header: ImageHeader, channels: int) -> np.ndarray | None
     try:
         if data.startswith(PNG):
             return np.atleast_3d(imagecodecs.png_decode(data)) if png_is_bare(data) else None
-        # Pillow makes grey of colour faster than we would.
+        # Pillow converts colour to greyscale faster than we would, so it gets those files.
         return _decode_jpeg(data, header) if channels >= header.channels else None
     except (RuntimeError, ValueError):
         return None

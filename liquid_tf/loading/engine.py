@@ -41,7 +41,7 @@ class Totals(NamedTuple):
     read_wait_nanoseconds: int  # For batches that were still being read.
     skipped: int
     images_for_gpus: int
-    # Of those, the ones in our formats that each side decoded, and its time on them and on masks.
+    # How many of those the GPU and the CPU decoded from our formats, and how long each took.
     images_on_gpu: int
     gpu_nanoseconds: int
     images_on_cpu: int
@@ -82,7 +82,7 @@ class Engine:
         functions.liquid_finish_epochs(self.handle, *map(ctypes.c_int64, (worker, epochs)))
 
     def close_pass(self, worker: int) -> None:
-        """From now on, no branch joins a pass that has begun."""
+        """Makes the next branch that is pulled start a new epoch, and not join the open one."""
         functions.liquid_close_pass(self.handle, ctypes.c_int64(worker))
 
 

@@ -201,7 +201,24 @@ class Loader:
         device: str = "auto",
         options: Options = Options(),
     ) -> None:
-        self._arguments = Arguments.among(locals())
+        self._arguments = Arguments(
+            path=path,
+            split=split,
+            batch_size=batch_size,
+            remainder=remainder,
+            features=features,
+            image_size=image_size,
+            crop=crop,
+            flip=flip,
+            antialias=antialias,
+            targets=targets,
+            shuffle=shuffle,
+            sampling=sampling,
+            seed=seed,
+            epochs=epochs,
+            start_step=start_step,
+            options=options,
+        )
         self._framework, self._device = framework_of(framework), device
         self._shard = None if shard is None else worker_of(shard)
         self._open()

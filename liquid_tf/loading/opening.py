@@ -5,11 +5,10 @@ import random
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from liquid_tf.base import interrupts
 from liquid_tf.base.errors import DamageError, InputError, check_choice, check_integer, data_loss
@@ -51,11 +50,6 @@ class Arguments:
     epochs: int | None = 1
     start_step: int = 0
     options: Options = Options()
-
-    @classmethod
-    def among(cls, given: Mapping[str, Any]) -> "Arguments":
-        """Picks them from a function's `locals()`."""
-        return cls(**{name: given[name] for name in cls.__annotations__ if name in given})
 
 
 @dataclass(frozen=True)
@@ -117,6 +111,7 @@ def _copy_index(folder: Location, schema: Schema, split: Split, target: Path) ->
         # Under another name first, since other processes may share the folder.
         with tempfile.TemporaryDirectory(dir=target) as scratch:
             partial = Path(scratch, split.index)
+            partial.touch(0o600)
             with partial.open("wb") as file:
                 for _, rows in read_index(folder, schema, split):
                     file.write(rows.tobytes())

@@ -18,7 +18,7 @@ from liquid_tf.storage.schema import Schema
 SHUFFLES = (False, True, "blocks")
 # A block is measured in pixels, so that the order does not depend on the mix. This makes requests
 # of about 1.5 MB of JPEGs or 4 MB of packed photos. Users' seeds depend on it.
-_BLOCK_PIXEL_BYTES = 8 << 20
+BLOCK_PIXEL_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def read_blocks(folder: Location, schema: Schema, split: Split) -> Blocks:
         pixels += int(rows["height"].astype(np.int64) @ rows["width"])
     if examples.min() < 0:  # Two rows name one record.
         raise damaged_index(folder, split)
-    size = max(1, _BLOCK_PIXEL_BYTES * split.length // (pixels * schema.pixel_bytes))
+    size = max(1, BLOCK_PIXEL_BYTES * split.length // (pixels * schema.pixel_bytes))
     return Blocks(size, edges, examples, starts)
 
 

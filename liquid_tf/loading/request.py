@@ -76,7 +76,7 @@ def outputs_of(recipe: Recipe) -> tuple[Output, ...]:
     if recipe.weighs_pixels and recipe.targets.class_weight:
         outputs.append(Output("weight", Kind.PIXEL_WEIGHTS, "float32", recipe.size, "mask"))
     elif recipe.remainder == "pad" or recipe.targets.class_weight:
-        # Keras needs the rank of a loss for each pixel to broadcast them.
+        # Beside a mask, weights are [batch, 1, 1], so that Keras broadcasts them over the pixels.
         shape = (1, 1) if recipe.weighs_pixels else ()
         outputs.append(Output("weight", Kind.WEIGHTS, "float32", shape))
     return tuple(outputs)

@@ -19,7 +19,7 @@ from liquid_tf.base.remote import CONNECTIONS
 from liquid_tf.base.threads import cores
 from liquid_tf.loading import gpus
 from liquid_tf.loading.geometry import Geometry
-from liquid_tf.loading.order import _BLOCK_PIXEL_BYTES
+from liquid_tf.loading.order import BLOCK_PIXEL_BYTES
 from liquid_tf.planning import trials
 from liquid_tf.planning.conditions import Conditions
 from liquid_tf.planning.sample import Images
@@ -208,7 +208,7 @@ def with_decoders(
     timings, helper = trials.time_decoders(images, geometry, device, cached, seconds)
     read_share, requests = trials.read_costs(images, geometry, remote)
     if blocks:  # Whole records are read, a block to a request.
-        read_share, requests = 1, min(images.pixels.mean() / _BLOCK_PIXEL_BYTES, 1)
+        read_share, requests = 1, min(images.pixels.mean() / BLOCK_PIXEL_BYTES, 1)
     timings = replace(
         timings, workload=_workload(geometry), read_share=read_share, requests=requests
     )

@@ -160,7 +160,7 @@ class Batches(tf.data.Dataset):
 
 
 def traced_once(value: Any) -> Any:
-    """Each branch makes a call again, when the variables that a function sees may have changed."""
+    """Freezes a user's function now. Branches apply it later, when its closure may differ."""
     return tf.function(value) if callable(value) else value
 
 

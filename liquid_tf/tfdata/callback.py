@@ -12,14 +12,8 @@ from liquid_tf.base.paths import PathLike
 from liquid_tf.loading.loader import Loader
 from liquid_tf.loading.opening import Arguments
 from liquid_tf.tfdata import resume
+from liquid_tf.tfdata.figures import Figures, Job, StepClock, advise, has_cache, read_figures
 from liquid_tf.tfdata.resume import Part
-
-try:
-    from liquid_tf.tfdata.figures import Figures, Job, StepClock, advise, has_cache, read_figures
-except ModuleNotFoundError:  # The figures need TensorFlow, and resuming does not.
-    _HAS_FIGURES = False
-else:
-    _HAS_FIGURES = True
 
 # In seconds of training: for a point on the board, for advice, and for advice at the end of a fit.
 _POINT, _VERDICT, _LAST_VERDICT = 5.0, 15.0, 1.0
@@ -94,7 +88,7 @@ class Monitor:
     def _step(self) -> int:
         return self._first_step + self._clock.steps
 
-    def _fills_cache(self, total: "Figures") -> bool:
+    def _fills_cache(self, total: Figures) -> bool:
         """Whether this is a cache's first pass, whose waits may never come again."""
         opened = self._opened
         return has_cache(opened.arguments.options) and total.examples < opened.order.length
@@ -185,9 +179,7 @@ class Callback(keras.callbacks.Callback):
             resume.after_all_have_begun(self._tracker.begin_fit)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        if (
-            self._monitor is None and _HAS_FIGURES
-        ):  # Only now is a backup sure to have been restored.
+        if self._monitor is None:  # Only now is a backup sure to have been restored.
             if self._problem and tf_compat.restored_epoch(self.model) is not None:
                 logging.getLogger("liquid_tf").warning(
                     f"liquid_tf starts this epoch from its first batch. {self._problem}"

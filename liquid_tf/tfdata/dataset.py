@@ -100,7 +100,24 @@ def dataset(
         Batches whose images are uint8 or uint16, as [batch, height, width, channels].
     """
     check_eager("dataset")
-    arguments = Arguments.among(locals())
+    arguments = Arguments(
+        path=path,
+        split=split,
+        batch_size=batch_size,
+        remainder=remainder,
+        features=features,
+        image_size=image_size,
+        crop=crop,
+        flip=flip,
+        antialias=antialias,
+        targets=targets,
+        shuffle=shuffle,
+        sampling=sampling,
+        seed=seed,
+        epochs=epochs,
+        start_step=start_step,
+        options=options,
+    )
     worker, workers = worker_of(shard)
     opened = open_split(arguments, workers)
     check_seed(opened)
@@ -147,7 +164,19 @@ def interleave(
         batches = records.apply(liquid_tf.interleave("data", batch_size=64))
     """
     check_eager("interleave")
-    arguments = Arguments.among(locals())
+    arguments = Arguments(
+        path=path,
+        batch_size=batch_size,
+        remainder=remainder,
+        features=features,
+        image_size=image_size,
+        crop=crop,
+        flip=flip,
+        antialias=antialias,
+        targets=targets,
+        seed=seed,
+        options=options,
+    )
     manifest = open_records(arguments).recipe.manifest
     if options.on_error != "fail":
         raise InputError(

@@ -14,15 +14,15 @@ from typing import Any, NamedTuple
 
 import keras
 import psutil
-import tensorflow as tf
 
 from liquid_tf.base.paths import locate
+from liquid_tf.base.tf_compat import imported_tensorflow
 from liquid_tf.base.threads import cores
 from liquid_tf.base.units import show_bytes
 from liquid_tf.loading.geometry import CROPS, Geometry
 from liquid_tf.loading.opening import Arguments
 from liquid_tf.loading.options import Options
-from liquid_tf.tfdata.batches import Batches
+from liquid_tf.tfdata.resume import Part
 
 # Taking a batch that is ready costs a fraction of this, in seconds.
 NOTICEABLE_WAIT = 1e-3
@@ -40,8 +40,9 @@ class _Taken(NamedTuple):
 
 
 def _examples_in(batch: Any) -> int:
-    first = tf.nest.flatten(batch)[0]
-    replicas = first.values if isinstance(first, tf.distribute.DistributedValues) else [first]
+    tf, first = imported_tensorflow(), keras.tree.flatten(batch)[0]
+    is_distributed = tf and isinstance(first, tf.distribute.DistributedValues)
+    replicas = first.values if is_distributed else [first]
     return sum(each.shape[0] if len(each.shape) else 1 for each in replicas)
 
 
@@ -81,7 +82,8 @@ class StepClock:
         if (self._on_tensorflow and not single) or not hasattr(batches, "__next__"):
             return train(*state, batches), None
         first = self._take(batches)
-        if isinstance(train, tf.types.experimental.PolymorphicFunction):
+        tf = imported_tensorflow()
+        if tf and isinstance(train, tf.types.experimental.PolymorphicFunction):
             batches = _Taken(first)
         else:
             batches = itertools.chain([first], map(self._take, itertools.repeat(batches)))
@@ -91,7 +93,7 @@ class StepClock:
         # A device works on after its step has returned, and is not waiting in that time. To let it
         # finish first costs nothing while input is late, so that is the only time we do.
         if self.waits < self._in_step_until:
-            for value in tf.nest.flatten(self._last_logs)[:1]:
+            for value in keras.tree.flatten(self._last_logs)[:1]:
                 keras.ops.convert_to_numpy(value)
         start = time.perf_counter()
         batch = next(batches)
@@ -158,7 +160,7 @@ def _machine_cpu_seconds() -> float:
     return sum(each.user + each.nice + each.system + each.softirq + each.steal for each in times)
 
 
-def read_figures(clock: StepClock, parts: list[Batches]) -> Figures:
+def read_figures(clock: StepClock, parts: list[Part]) -> Figures:
     engines = {part.opened.engine for part in parts}  # Replicas share one.
     totals = [engine.totals() for engine in engines]
     return Figures(

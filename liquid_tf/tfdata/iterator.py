@@ -10,7 +10,7 @@ from liquid_tf.base import tf_compat
 
 
 class HostIterator(tf_compat.OwnedIterator):
-    """TensorFlow's own spends a tenth of a fast batch on unpacking a plain tuple. Made eagerly."""
+    """An eager iterator with a fast path for tuples, on which TensorFlow's own is 10% slower."""
 
     def __init__(self, dataset: tf.data.Dataset) -> None:
         super().__init__(dataset)

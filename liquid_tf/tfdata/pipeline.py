@@ -85,8 +85,8 @@ class Holdouts:
         cuts = self._cuts[tuple(units)]
         for cut in cuts:
             (first_begin, first_end), (second_begin, _) = sorted([cut, (begin, end)])
-            is_a_look = first_end - first_begin == 1 and second_begin > first_end
-            if first_begin < first_end <= second_begin and not is_a_look:
+            is_a_peek = first_end - first_begin == 1 and second_begin > first_end
+            if first_begin < first_end <= second_begin and not is_a_peek:
                 raise InputError(
                     "take and skip cannot split this dataset: each pass has a new order, so both "
                     "parts would get the same examples. Store a split with convert(val_fraction=) "
@@ -123,7 +123,7 @@ class Pipeline:
         gpu: The number of the GPU that iterators deliver to.
         fixed_epoch: The one that every pass gets, if any.
         calls: All so far, in their order.
-        base: If not None, the result of the calls up to `later`, which cannot be made again.
+        base: If not None, the dataset that the calls before `later` made. It is reused as it is.
     """
 
     ops: EngineOps
@@ -267,7 +267,7 @@ class Pipeline:
         options.experimental_distribute.auto_shard_policy = (
             policies.OFF if has_share else policies.DATA
         )
-        if self.shared:  # A look at one batch must not reach the end of a short pass.
+        if self.shared:  # Or prefetching could end a short pass when only one batch was asked for.
             options.experimental_optimization.inject_prefetch = False
         return options
 

@@ -74,7 +74,7 @@ def by_class(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def blocks_of_six(monkeypatch):
-    monkeypatch.setattr(order, "_BLOCK_PIXEL_BYTES", 6 * 8 * 8 * 3)
+    monkeypatch.setattr(order, "BLOCK_PIXEL_BYTES", 6 * 8 * 8 * 3)
 
 
 def test_the_order_is_a_permutation_under_any_mix_start_and_sharding(by_class):

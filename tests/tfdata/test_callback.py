@@ -189,6 +189,7 @@ def test_starting_an_epoch_counts_as_waiting(numbered, tmp_path, clock):
 @pytest.mark.usefixtures("no_samples")
 def test_slow_storage_is_named_once(mixed, tmp_path, warnings, monkeypatch):
     monkeypatch.setattr(callback, "_VERDICT", 0.1)
+    monkeypatch.setattr(measuring, "_machine_cpu_seconds", float)  # Other tests are running too.
     options = liquid_tf.Options(max_read_rate=liquid_tf.info(mixed).bytes)
     dataset = liquid_tf.dataset(mixed, image_size=8, batch_size=4, options=options)
     figures = fit(dataset, tmp_path, epochs=3)
