@@ -134,6 +134,16 @@ def read_column(folder: Location, schema: Schema, split: Split, name: str) -> np
     return column
 
 
+def read_row(folder: Location, schema: Schema, split: Split, number: int) -> np.void:
+    dtype = row_type(schema)
+    data = read_range(folder / split.index, number * dtype.itemsize, dtype.itemsize)
+    rows = np.frombuffer(data, dtype, len(data) // dtype.itemsize)
+    intact = rows["checksum"] == _checksums(rows, number, split.salt)
+    if not (intact & _possible(rows, schema, split)).any():
+        raise damaged_index(folder, split)
+    return rows[0]
+
+
 def stored_rows(folder: Location, schema: Schema, split: Split) -> np.ndarray:
     rows, valid = map(np.concatenate, zip(*scan_index(folder, schema, split), strict=True))
     if not valid.all():
