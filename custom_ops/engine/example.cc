@@ -35,23 +35,6 @@ bool ReadStored(Dataset& dataset, Row row, int column, size_t offset, size_t siz
   return dataset.storage.Read(row.head().shard, row.begin(column) + offset, size, out) == size;
 }
 
-std::string NameOf(Dataset& dataset, const Example& example) {
-  if (!dataset.stored) {
-    const Feature name = FindFeature(example.record, "name");
-    return Text("Example ", example.number, " (", name.strings.empty() ? "" : name.strings[0], ")");
-  }
-  const Row row = example.row;
-  const Row::Span span = row.span(kNameColumn);
-  std::string name(span.size, '\0');
-  auto* bytes = reinterpret_cast<uint8_t*>(name.data());
-  if (!ReadStored(dataset, row, kNameColumn, 0, span.size, bytes) ||
-      Crc32c(bytes, span.size) != span.checksum) {
-    name = "its name is lost";
-  }
-  return Text(dataset.storage.path(row.head().shard), ": record ", row.head().record, " (", name,
-              ")");
-}
-
 Error Damaged(Dataset& dataset, const Example& example, Status status) {
   std::string message = Text(NameOf(dataset, example), " ", Describe(status), ".");
   if (dataset.stored && !dataset.request.skips_damage) {
@@ -253,6 +236,23 @@ void Fetch(Dataset& dataset, Example& example, size_t part, const Allocate& allo
       example.is_encoded(part, dataset.request) ? fetcher.UnderWindow() : fetcher.Whole();
   if (status != Status::kOk) throw Damaged(dataset, example, status);
   example.payloads[part].fetched = true;
+}
+
+std::string NameOf(Dataset& dataset, const Example& example) {
+  if (!dataset.stored) {
+    const Feature name = FindFeature(example.record, "name");
+    return Text("Example ", example.number, " (", name.strings.empty() ? "" : name.strings[0], ")");
+  }
+  const Row row = example.row;
+  const Row::Span span = row.span(kNameColumn);
+  std::string name(span.size, '\0');
+  auto* bytes = reinterpret_cast<uint8_t*>(name.data());
+  if (!ReadStored(dataset, row, kNameColumn, 0, span.size, bytes) ||
+      Crc32c(bytes, span.size) != span.checksum) {
+    name = "its name is lost";
+  }
+  return Text(dataset.storage.path(row.head().shard), ": record ", row.head().record, " (", name,
+              ")");
 }
 
 Error Malformed(Dataset& dataset, const Example& example, const std::string& reason) {

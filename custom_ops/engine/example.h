@@ -56,6 +56,9 @@ using Allocate = std::function<uint8_t*(size_t)>;
 // kDataLoss error. An excerpt that it reads lies in one piece, as ParseExcerpt takes it.
 void Fetch(Dataset& dataset, Example& example, size_t part, const Allocate& allocate);
 
+// Its shard, its record and its name, for messages.
+std::string NameOf(Dataset& dataset, const Example& example);
+
 // For bytes that pass their checksums, but make no sense.
 Error Malformed(Dataset& dataset, const Example& example, const std::string& reason = "");
 

@@ -76,7 +76,10 @@ Request::Request(const Fields& fields)
       skips_damage(fields.Integer("skips_damage")),
       class_ids(fields.Array<int32_t>("class_ids")),
       class_weights(fields.Array<float>("class_weights")),
-      box_format(BoxFormatOf(fields.Group("box_format"))) {
+      label_smoothing(fields.Real("label_smoothing")),
+      box_format(BoxFormatOf(fields.Group("box_format"))),
+      max_boxes(fields.Integer("max_boxes")),
+      min_visibility(fields.Real("min_visibility")) {
   for (const Part& part : parts) {
     Require(!part.column.pixels || part.geometry < geometries.size(), "A part has no geometry.");
   }

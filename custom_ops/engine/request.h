@@ -76,7 +76,10 @@ struct Request {
   bool skips_damage;                 // Another example replaces a damaged one.
   std::vector<int32_t> class_ids;    // By stored label.
   std::vector<float> class_weights;  // By class id, or empty.
+  double label_smoothing;
   BoxFormat box_format;
+  size_t max_boxes;       // The rows that every example gets, or 0 for as few as its batch needs.
+  double min_visibility;  // A box is dropped if less than this share of it is left in view.
 };
 
 }  // namespace liquid

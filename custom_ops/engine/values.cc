@@ -1,6 +1,7 @@
 #include "custom_ops/engine/values.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "custom_ops/engine/record.h"
 
@@ -62,6 +63,15 @@ bool MoveBox(const float* stored, const Placement& placement, Size slot, BoxForm
   return true;
 }
 
+// The area of the part of a stored box that lies inside `window`.
+double AreaInside(const float* stored, const Window& window) {
+  const auto length = [](double a, double b, double low, double high) {
+    return std::abs(std::clamp(b, low, high) - std::clamp(a, low, high));
+  };
+  return length(stored[0], stored[2], window.left, window.right()) *
+         length(stored[1], stored[3], window.top, window.bottom());
+}
+
 class Maker {
  public:
   Maker(Dataset& dataset, const Output& output, const std::vector<Example>& examples,
@@ -83,10 +93,14 @@ class Maker {
   Tensor OneHot() const {
     Tensor tensor = Dense();
     float* row = Fill<float>(tensor, 0);
+    const size_t classes = output_.row_items();
+    const double smoothing = request_.label_smoothing;
     for (const Example& example : examples_) {
-      const size_t id = LabelId(example);  // A hidden label is past every row.
-      if (id < output_.row_items()) row[id] = 1;
-      row += output_.row_items();
+      if (const size_t id = LabelId(example); id < classes) {  // A hidden label is past every row.
+        std::fill_n(row, classes, smoothing / classes);
+        row[id] = 1 - smoothing + smoothing / classes;
+      }
+      row += classes;
     }
     return tensor;
   }
@@ -106,7 +120,7 @@ class Maker {
   // Each example's rows are padded with -1. A batch has at least one, since detectors fail on none.
   Tensor ByBox() const {
     std::vector<std::vector<Box>> boxes;
-    size_t rows = request_.unbatched ? 0 : 1;
+    size_t rows = std::max<size_t>(request_.max_boxes, request_.unbatched ? 0 : 1);
     for (const Example& example : examples_) {
       rows = std::max(rows, boxes.emplace_back(BoxesOf(example)).size());
     }
@@ -213,12 +227,21 @@ class Maker {
       bytes.copy(reinterpret_cast<char*>(stored.data()), bytes.size());
     }
     Check(stored.size() % kBoxColumns == 0, example, "Its boxes are cut off");
+    // All stored boxes count, so that the error does not wait for a crop that keeps them all.
+    const size_t count = stored.size() / kBoxColumns;
+    if (request_.max_boxes > 0 && count > request_.max_boxes) {
+      throw Error{Code::kInvalidArgument,
+                  Text(NameOf(dataset_, example), " has ", count, " boxes, but max_boxes is ",
+                       request_.max_boxes, ". Pass a larger max_boxes.")};
+    }
+    const Placement& placement = example.placements[part.geometry];
+    const Window image{0, 0, example.size.height, example.size.width};
     std::vector<Box> boxes;
-    for (size_t number = 0; number < stored.size() / kBoxColumns; ++number) {
+    for (size_t number = 0; number < count; ++number) {
       const float* own = &stored[number * kBoxColumns];
       Box box{number, {}, own[4]};
-      if (MoveBox(own, example.placements[part.geometry], sizes_.at(part.geometry),
-                  request_.box_format, box.coordinates)) {
+      if (AreaInside(own, placement.from) >= request_.min_visibility * AreaInside(own, image) &&
+          MoveBox(own, placement, sizes_.at(part.geometry), request_.box_format, box.coordinates)) {
         boxes.push_back(box);
       }
     }

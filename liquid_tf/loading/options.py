@@ -20,6 +20,11 @@ def _check_bytes(name: str, value: object, least: int) -> None:
         )
 
 
+def _check_share(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise InputError(f"{name} must be a number from 0 to 1, but is {value!r}.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """Says how a dataset is read. No option changes the batches of an undamaged dataset.
@@ -81,6 +86,11 @@ class Targets:
             then end with a sample weight: for each label, or for each pixel of a mask.
         ignore_value: The id that pads masks and weighs 0. The default is 255, or 65535 in 16 bits.
             Masks of only 0 and 255 have none by default, and are padded with 0.
+        label_smoothing: The share of each label that is spread evenly over all classes. Above 0,
+            labels are rows of floats, as with "categorical".
+        max_boxes: The number of rows that every example's boxes are padded to, for fixed shapes.
+            An example that is stored with more is an error.
+        min_visibility: A box is dropped if less than this share of its area is left in view.
     """
 
     label_mode: str = "int"
@@ -88,6 +98,9 @@ class Targets:
     class_map: Mapping[int, int] | None = None
     class_weight: Mapping[int, float] | None = None
     ignore_value: int | None = None
+    label_smoothing: float = 0.0
+    max_boxes: int | None = None
+    min_visibility: float = 0.0
 
     def __post_init__(self) -> None:
         check_choice("label_mode", self.label_mode, ("int", "categorical"))
@@ -104,6 +117,10 @@ class Targets:
                 raise InputError(f"A class weight must be a finite number from 0, not {weight!r}.")
         if self.ignore_value is not None:
             check_integer("ignore_value", self.ignore_value, 0, 65535)
+        if self.max_boxes is not None:
+            check_integer("max_boxes", self.max_boxes, 1, 2**20)
+        _check_share("label_smoothing", self.label_smoothing)
+        _check_share("min_visibility", self.min_visibility)
 
 
 def box_format_fields(format: str) -> Fields:

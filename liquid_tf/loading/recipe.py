@@ -16,6 +16,13 @@ from liquid_tf.storage.schema import Schema
 # A name, or tuples, lists and dicts of names, to any depth.
 FeaturesLike = Sequence[Any] | Mapping[Any, Any] | str | None
 REMAINDERS = ("keep", "drop", "pad")
+# The fields of `Targets` that have no effect unless one of these features is loaded.
+_NEEDED_FEATURES = {
+    "label_mode": ("label",),
+    "label_smoothing": ("label",),
+    "max_boxes": ("boxes", "iscrowd"),
+    "min_visibility": ("boxes", "iscrowd"),
+}
 
 
 def map_names(function: Callable[[Any], Any], nest: Any) -> Any:
@@ -48,8 +55,12 @@ class Recipe:
             raise InputError('features is empty. Pass names, such as ("image", "name").')
         if not isinstance(self.targets, Targets):
             raise InputError(f"targets must be a liquid_tf.Targets, but is {self.targets!r}.")
-        if self.targets.label_mode != "int" and "label" not in self.features:
-            raise InputError('label_mode applies to the feature "label", which is not loaded.')
+        for name, loaded in _NEEDED_FEATURES.items():
+            is_set = getattr(self.targets, name) != getattr(Targets, name)
+            if is_set and not set(loaded) & set(self.features):
+                raise InputError(
+                    f'{name} applies to the feature "{loaded[0]}", which is not loaded.'
+                )
         if self.targets.class_weight and not {"label", "mask"} & set(self.features):
             raise InputError('class_weight needs the feature "label" or "mask".')
         if "mask" in self.features:
@@ -128,6 +139,11 @@ class Recipe:
     @property
     def classes(self) -> int:
         return int(self.class_ids.max(initial=-1)) + 1
+
+    @property
+    def has_soft_labels(self) -> bool:
+        """Whether a label is a row with a share for each class."""
+        return self.targets.label_mode == "categorical" or self.targets.label_smoothing > 0
 
     @property
     def mask_ids(self) -> int:

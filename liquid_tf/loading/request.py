@@ -48,20 +48,20 @@ class Output:
 
 
 def _feature_outputs(recipe: Recipe, name: str) -> Iterator[Output]:
-    schema = recipe.schema
+    schema, boxes = recipe.schema, recipe.targets.max_boxes
     if name == "image":
         yield Output(name, Kind.PIXELS, schema.dtype, (*recipe.size, schema.channels), name)
     elif name == "mask":
         yield Output(name, Kind.PIXELS, str(schema.mask_dtype), (*recipe.size, 1), name)
-    elif name == "label" and recipe.targets.label_mode == "int":
+    elif name == "label" and not recipe.has_soft_labels:
         yield Output(name, Kind.LABELS, "int32", ())
     elif name == "label":
         yield Output(name, Kind.ONE_HOT, "float32", (recipe.classes,))
     elif name == "boxes":
-        yield Output(name, Kind.BOXES, "float32", (None, 4), name)
-        yield Output(name, Kind.BOX_LABELS, "int32", (None,), name)
+        yield Output(name, Kind.BOXES, "float32", (boxes, 4), name)
+        yield Output(name, Kind.BOX_LABELS, "int32", (boxes,), name)
     elif name == "iscrowd":
-        yield Output(name, Kind.BOX_FLAGS, "int32", (None,), name)
+        yield Output(name, Kind.BOX_FLAGS, "int32", (boxes,), name)
     elif name == "name":
         yield Output(name, Kind.BYTES, "string", (), name)
     else:
@@ -138,15 +138,17 @@ def _output_fields(recipe: Recipe, output: Output, int32_on_host: bool) -> Field
             "kind": output.kind,
             "on_host": True,
         }
-    is_pixels = output.kind in (Kind.PIXELS, Kind.PIXEL_WEIGHTS)
+    shape = output.shape
+    if output.kind in (Kind.PIXELS, Kind.PIXEL_WEIGHTS):
+        shape = ()
+    elif output.kind in (Kind.BOXES, Kind.BOX_LABELS, Kind.BOX_FLAGS):
+        shape = shape[1:]  # Of one box.
     return {
         "kind": output.kind,
         "part": parts.index(output.part) if output.part else None,
         "boxes": parts.index("boxes") if "boxes" in parts else None,
         "item_bytes": item_bytes,
-        "shape": np.array(
-            [] if is_pixels else [n for n in output.shape if n is not None], np.int64
-        ),
+        "shape": np.array([n for n in shape if n is not None], np.int64),
         "ragged": output.ragged,
         "on_host": output.on_host if int32_on_host else output.always_on_host,
     }
@@ -163,5 +165,8 @@ def request_fields(recipe: Recipe, from_records: bool, int32_on_host: bool) -> F
         "unbatched": recipe.batch_size is None,
         "class_ids": recipe.class_ids,
         "class_weights": weight_table(targets, recipe.classes) if weighs_labels else None,
+        "label_smoothing": float(targets.label_smoothing),
         "box_format": box_format_fields(targets.box_format),
+        "max_boxes": targets.max_boxes,
+        "min_visibility": float(targets.min_visibility),
     }

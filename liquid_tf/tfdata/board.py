@@ -2,7 +2,6 @@
 
 import importlib.util
 import textwrap
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from liquid_tf.base.paths import PathLike, locate
 from liquid_tf.base.threads import cores
 from liquid_tf.images.drawing import class_name, contact_sheet, draw
 from liquid_tf.loading.opening import Arguments
-from liquid_tf.loading.options import Options
+from liquid_tf.loading.options import Options, Targets
 from liquid_tf.loading.recipe import map_names
 from liquid_tf.storage.manifest import read_manifest
 from liquid_tf.tfdata.dataset import dataset
@@ -104,7 +103,12 @@ def sample_sheet(arguments: Arguments) -> np.ndarray | None:
         **{name: getattr(arguments, name) for name in kept},
         batch_size=None,
         features=features,
-        targets=replace(targets, label_mode="int", box_format="rel_xyxy", class_weight=None),
+        targets=Targets(
+            box_format="rel_xyxy",
+            class_map=targets.class_map,
+            ignore_value=targets.ignore_value,
+            min_visibility=targets.min_visibility if "boxes" in features else 0,
+        ),
         shuffle=True,
         seed=0,
         device="cpu",

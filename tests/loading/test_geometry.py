@@ -165,6 +165,48 @@ def test_boxes_are_clipped_dropped_and_padded(boxed):
     assert (empty["boxes"].shape, empty["labels"].shape) == ((0, 4), (0,))
 
 
+def test_max_boxes_gives_a_fixed_shape_and_names_an_example_with_more(boxed):
+    dataset = liquid_tf.dataset(boxed, shuffle=False, targets=liquid_tf.Targets(max_boxes=5))
+    assert dataset.element_spec[1]["boxes"].shape[1:] == (5, 4)
+    ((_, found),) = dataset.as_numpy_iterator()
+    assert found["labels"].tolist() == [[0, 1, 2, -1, -1], [-1] * 5]
+    assert (found["boxes"][0, 2:] == [[50, 30, 80, 40], [-1] * 4, [-1] * 4]).all()
+    # This crop leaves two boxes, but the next might leave all three.
+    few = {"image_size": 80, "crop": "center", "targets": liquid_tf.Targets(max_boxes=2)}
+    with pytest.raises(ValueError, match=r"record 0 \(0\) has 3 boxes, but max_boxes is 2"):
+        list(liquid_tf.Loader(boxed, **few))
+
+
+# The central 40 columns hold half of box 1, and a third of what the image holds of box 2.
+@pytest.mark.parametrize(
+    ("crop", "share", "kept"),
+    [("center", 0.33, [1, 2]), ("center", 0.5, [1]), ("center", 0.51, [-1]), (None, 1, [0, 1, 2])],
+)
+def test_min_visibility_drops_boxes_of_which_little_is_left(boxed, crop, share, kept):
+    targets = liquid_tf.Targets(min_visibility=share)
+    ((_, found),) = liquid_tf.Loader(
+        boxed, image_size=80, crop=crop, shuffle=False, targets=targets
+    )
+    assert found["labels"][0].tolist() == kept
+
+
+def test_smoothed_labels_give_the_loss_that_keras_gives_with_its_own_smoothing(annotated):
+    targets = liquid_tf.Targets(label_smoothing=0.1)
+    (smoothed,) = liquid_tf.Loader(annotated, features="label", shuffle=False, targets=targets)
+    guesses = np.random.RandomState(0).dirichlet([1, 1, 1], 18)
+    loss, one_hot = keras.losses.categorical_crossentropy, np.eye(3)[np.arange(18) % 3]
+    expected = loss(one_hot, guesses, label_smoothing=0.1)
+    np.testing.assert_allclose(loss(smoothed, guesses), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("field", ["label_smoothing", "max_boxes", "min_visibility"])
+def test_a_target_setting_is_refused_if_it_is_out_of_range_or_has_no_effect(annotated, field):
+    with pytest.raises(ValueError, match=f"{field} must be"):
+        liquid_tf.Targets(**{field: 1.5})
+    with pytest.raises(ValueError, match=f"{field} applies to the feature"):
+        liquid_tf.Loader(annotated, image_size=8, targets=liquid_tf.Targets(**{field: 1}))
+
+
 @pytest.mark.parametrize("format", BOX_FORMATS)
 def test_box_formats_mean_what_they_mean_in_keras(boxed, format):
     found = by_name(boxed, "boxes", targets=liquid_tf.Targets(box_format=format))["0"]["boxes"]
