@@ -138,6 +138,8 @@ def outage(proxy, monkeypatch, caplog):
     if HAS_TENSORFLOW_IO:
         pytest.skip("tensorflow-io retries by itself for minutes")
     monkeypatch.setattr(retries, "FIRST_PAUSE_SECONDS", 0.02)
+    monkeypatch.setattr(retries, "RETRY_SECONDS", 10)
+    remote._server.cache_clear()  # An earlier test's reads may still be waiting out its outage.
     ending = logging.Handler()
     ending.emit = lambda _: threading.Timer(0.3, setattr, [proxy, "outage", None]).start()
     logging.getLogger("liquid_tf").addHandler(ending)

@@ -191,7 +191,7 @@ def test_a_job_keeps_its_cache_folder_when_another_opens_the_appended_dataset(tm
     url, options = f"memory://{tmp_path.name}", Options(cache_folder=tmp_path)
 
     def append(numbers):
-        examples = [{"image": photo(8, 8), "name": str(number)} for number in numbers]
+        examples = [{"image": photo(8, 8, seed=number), "name": str(number)} for number in numbers]
         liquid_tf.convert(examples, url, mix="packed", append=numbers[0] > 0, verbose=False)
 
     append(range(20))
