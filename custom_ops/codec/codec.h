@@ -14,12 +14,12 @@ size_t Encode(Format format, const Shape& shape, const uint8_t* pixels, uint8_t*
               Scratch* scratch, Target target = BestTarget());
 
 struct DecodeOptions {
-  bool verify = true;   // Off only for bytes whose checksums were checked already.
   bool stream = false;  // Write past the cache: for output that is too large to stay in it.
   Target target = BestTarget();
 };
 
-// Writes the excerpt's window to `out`. After an error, the window holds nothing of use.
+// Writes the excerpt's window to `out`, and verifies its chunks unless that has been done. After an
+// error, the window holds nothing of use.
 Status Decode(const Excerpt& excerpt, Pixels<uint8_t> out, Scratch* scratch,
               const DecodeOptions& options = {});
 

@@ -19,9 +19,11 @@
 namespace liquid {
 namespace {
 
-constexpr size_t kStretch = 1024;
+// A tile has a few KB, so much of it is left over from the long stretches.
+constexpr size_t kLongStretch = 1024, kShortStretch = 128;
 
 // What kStretch zero bytes do to a CRC's state. The map is linear, so it splits by byte.
+template <size_t kStretch>
 struct Skip {
   uint32_t by_byte[4][256];
 
@@ -39,16 +41,16 @@ struct Skip {
   }
 };
 
-}  // namespace
-
-LIQUID_CRC_TARGET uint32_t Crc32c(const uint8_t* data, size_t size, uint32_t before) {
-  static const Skip skip;
-  uint64_t state = ~before;
-  for (; size >= 3 * kStretch; data += 3 * kStretch, size -= 3 * kStretch) {
+// Takes three stretches at a time, for as long as there are three.
+template <size_t kStretch>
+LIQUID_CRC_TARGET uint64_t TakeStretches(const uint8_t*& from, size_t& size, uint64_t state) {
+  static const Skip<kStretch> skip;
+  for (; size >= 3 * kStretch; from += 3 * kStretch, size -= 3 * kStretch) {
+    const uint8_t* const data = from;
     uint64_t second = 0, third = 0;
     for (size_t line = 0; line < kStretch; line += 64) {
       // The CPU's own prefetcher does not follow three short streams.
-      for (size_t i = 0; i < 3; ++i) __builtin_prefetch(data + 3 * (kStretch + line) + 64 * i);
+      for (size_t i = 0; i < 3; ++i) __builtin_prefetch(data + 3 * (kLongStretch + line) + 64 * i);
 #pragma GCC unroll 8
       for (size_t i = 0; i < 64; i += 8) {
         state = LIQUID_CRC_WORD(state, Get<uint64_t>(data + line + i));
@@ -58,6 +60,15 @@ LIQUID_CRC_TARGET uint32_t Crc32c(const uint8_t* data, size_t size, uint32_t bef
     }
     state = skip(skip(state) ^ second) ^ third;
   }
+  return state;
+}
+
+}  // namespace
+
+LIQUID_CRC_TARGET uint32_t Crc32c(const uint8_t* data, size_t size, uint32_t before) {
+  uint64_t state = ~before;
+  state = TakeStretches<kLongStretch>(data, size, state);
+  state = TakeStretches<kShortStretch>(data, size, state);
   for (; size >= 8; data += 8, size -= 8) state = LIQUID_CRC_WORD(state, Get<uint64_t>(data));
   for (; size > 0; ++data, --size) state = LIQUID_CRC_BYTE(state, *data);
   return ~static_cast<uint32_t>(state);

@@ -11,8 +11,10 @@ namespace liquid {
 enum class Format : uint8_t { kSource = 0, kDense = 1, kPacked = 2, kRaw = 3 };
 
 constexpr uint8_t kMagic[4] = {'L', 'Q', 'T', 'F'};
-constexpr uint8_t kVersion = 1;
-constexpr uint32_t kFixedHeaderBytes = 16;
+constexpr uint8_t kVersion = 2;  // That we write. We read all up to it.
+// What every header of that version starts with. Any image is longer than the second.
+constexpr uint32_t kVersion1FixedBytes = 16, kFixedHeaderBytes = 22;
+constexpr uint32_t kChunkEntryBytes = 8;  // A chunk's end and its checksum.
 
 constexpr uint32_t kMaxChannels = 16;
 constexpr uint32_t kMaxSide = 1u << 20;
@@ -42,7 +44,6 @@ struct Shape {
   constexpr size_t bytes() const { return height * row_bytes(); }
   constexpr uint32_t bands() const { return DivideUp(height, kTile); }
   constexpr uint32_t tiles_across() const { return DivideUp(width, kTile); }
-  constexpr uint32_t header_bytes() const { return kFixedHeaderBytes + 8 * bands() + 4; }
 
   constexpr bool well_formed() const {
     return height >= 1 && width >= 1 && channels >= 1 && channels <= kMaxChannels &&
@@ -68,6 +69,67 @@ struct Window {
            uint64_t{left} + width <= columns;
   }
 };
+
+// A chunk is what has an offset and a checksum of its own. The chunks lie in rows over the image as
+// it is stored, which is before any EXIF turn.
+struct Grid {
+  uint32_t height, width;            // In pixels, as stored.
+  uint32_t row_shift, column_shift;  // A chunk's height and width are 2 to these powers.
+  uint32_t orientation;              // EXIF's, 1 to 8.
+  uint32_t margin;                   // How many pixels around a window its decoding needs.
+
+  constexpr uint32_t rows() const { return ((height - 1) >> row_shift) + 1; }
+  constexpr uint32_t columns() const { return ((width - 1) >> column_shift) + 1; }
+  constexpr uint32_t count() const { return rows() * columns(); }
+  // The size of the header's table, and of the checksum after it.
+  constexpr uint32_t table_bytes() const { return kChunkEntryBytes * count() + 4; }
+
+  // Where a window of the upright image lies before the turn.
+  constexpr Window Stored(const Window& window) const {
+    const uint32_t n = orientation;
+    Window turned = n >= 5 ? Window{window.left, window.top, window.width, window.height} : window;
+    if (n == 3 || n == 4 || n == 6 || n == 7) turned.top = height - turned.bottom();
+    if (n == 2 || n == 3 || n == 7 || n == 8) turned.left = width - turned.right();
+    return turned;
+  }
+
+  // The rows and columns of chunks that a window of the upright image needs.
+  constexpr Window Under(const Window& window) const {
+    const Window stored = Stored(window);
+    const uint32_t top = (stored.top > margin ? stored.top - margin : 0) >> row_shift;
+    const uint32_t left = (stored.left > margin ? stored.left - margin : 0) >> column_shift;
+    const uint32_t bottom = stored.bottom() + margin < height ? stored.bottom() + margin : height;
+    const uint32_t right = stored.right() + margin < width ? stored.right() + margin : width;
+    return {top, left, ((bottom - 1) >> row_shift) + 1 - top,
+            ((right - 1) >> column_shift) + 1 - left};
+  }
+};
+
+// A chunk is a tile. In `raw`, whose rows are unbroken, and in version 1, it is a whole band.
+constexpr Grid GridOf(Format format, const Shape& upright, uint32_t orientation = 1,
+                      uint32_t margin = 0, uint32_t version = kVersion) {
+  constexpr uint32_t kTileShift = 6, kBandShift = 20;
+  static_assert(1u << kTileShift == kTile && 1u << kBandShift == kMaxSide);
+  const bool transposed = orientation >= 5, bands = format == Format::kRaw || version == 1;
+  return {transposed ? upright.width : upright.height,
+          transposed ? upright.height : upright.width,
+          kTileShift,
+          bands ? kBandShift : kTileShift,
+          orientation,
+          margin};
+}
+
+// No header of an image of that size is larger, whatever its format and version.
+constexpr uint32_t MostHeaderBytes(const Shape& shape) {
+  constexpr uint32_t kMostOwnBytes = 512;
+  return kFixedHeaderBytes + kMostOwnBytes + GridOf(Format::kPacked, shape).table_bytes();
+}
+
+// Whether a header of version 2 and that format may have that turn, that margin and that size.
+constexpr bool SuitsFormat(Format, const Grid& grid, uint32_t header_bytes) {
+  return grid.orientation == 1 && grid.margin == 0 &&
+         header_bytes == kFixedHeaderBytes + grid.table_bytes();
+}
 
 // The flags that plane `plane` of a tile may carry.
 constexpr uint8_t AllowedFlags(Format format, const Shape& shape, uint32_t plane) {

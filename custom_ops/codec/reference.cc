@@ -157,23 +157,28 @@ class TileReader {
 
 Status DecodeReference(const Header& header, uint8_t* out) {
   const Shape& shape = header.shape;
-  const Excerpt whole = Excerpt::OfImage(header, {0, 0, shape.height, shape.width});
-  if (const Status status = whole.Verify(); status != Status::kOk) return status;
+  if (const Status status = Excerpt::OfImage(header, {0, 0, shape.height, shape.width}).Verify();
+      status != Status::kOk) {
+    return status;
+  }
   if (header.format == Format::kRaw) {
-    std::memcpy(out, whole.bands, shape.bytes());
+    std::memcpy(out, header.bytes + header.size, shape.bytes());
     return Status::kOk;
   }
   for (uint32_t y = 0; y < shape.height; y += kTile) {
-    const uint8_t* band = whole.band(y / kTile);
-    uint32_t begin = 4 * shape.tiles_across();
+    const uint32_t row = y / kTile;
+    const uint64_t band = header.begin(row, 0), band_end = header.begin(row + 1, 0);
+    uint64_t begin = header.version() == 1 ? band + 4 * shape.tiles_across() : band;
     for (uint32_t x = 0; x < shape.width; x += kTile) {
-      const uint32_t end = Get<uint32_t>(band + 4 * (x / kTile));
-      if (end < begin || end > whole.band_size(y / kTile)) return Status::kMalformed;
+      const uint64_t end = header.version() == 1
+                               ? band + Get<uint32_t>(header.bytes + band + 4 * (x / kTile))
+                               : header.begin(row, x / kTile + 1);
+      if (end < begin || end > band_end) return Status::kMalformed;
       const Shape tile{std::min(kTile, shape.height - y), std::min(kTile, shape.width - x),
                        shape.channels, shape.depth};
       TileReader reader(header.format, tile, out + y * shape.row_bytes() + x * shape.planes(),
                         shape.row_bytes());
-      if (!reader.Read(band + begin, end - begin)) return Status::kMalformed;
+      if (!reader.Read(header.bytes + begin, end - begin)) return Status::kMalformed;
       begin = end;
     }
   }

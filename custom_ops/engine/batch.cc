@@ -171,6 +171,7 @@ void Batch::FetchAll(Example& example) {
   for (size_t part = 0; part < request_.parts.size(); ++part) {
     Buffer& buffer = example.payloads[part].buffer;
     Fetch(*dataset_, example, part, [&](size_t size) { return (buffer = NewBuffer(size)).get(); });
+    if (request_.skips_damage) Verify(*dataset_, example, part);
   }
 }
 
@@ -281,20 +282,15 @@ void Batch::DecodePart(size_t i, size_t part, size_t target) {
     return movable ? upload_->ClaimExcerpt(target, i, placement, size) : nullptr;
   };
 
-  const bool in_memory = payload.fetched || payload.held.data;
   if (!payload.fetched) {
-    Fetch(*dataset_, example, part, [&claim](size_t size) {
-      uint8_t* const pinned = claim(size);
-      return pinned ? pinned : room.AtLeast(size);
-    });
+    Fetch(
+        *dataset_, example, part, [](size_t size) { return room.AtLeast(size); }, std::cref(claim));
   }
-  if (movable && in_memory) {
-    const Excerpt& excerpt = payload.excerpt;
-    const size_t head = excerpt.header.shape.header_bytes();
-    const size_t bands = excerpt.header.band_bytes(excerpt.window);
-    if (uint8_t* const pinned = claim(head + bands)) {
-      std::memcpy(pinned, excerpt.header.bytes, head);
-      std::memcpy(pinned + head, excerpt.bands, bands);
+  if (movable) {
+    Verify(*dataset_, example, part);
+    if (!upload_->has_excerpt(target, i)) {
+      const Excerpt& excerpt = payload.excerpt;
+      if (uint8_t* const pinned = claim(excerpt.gathered_size())) excerpt.Gather(pinned);
     }
   }
   if (upload_ && upload_->has_excerpt(target, i)) return;

@@ -8,8 +8,12 @@
 namespace liquid {
 namespace {
 
-// Bytes that a server sends in about the time that a further request takes.
-constexpr size_t kRequestBytes = 512 << 10;
+// Bytes that arrive in about the time that a further request takes. Ranges that are closer than
+// this are read as one. A network disk limits requests a second as well as bytes.
+size_t RequestBytes(const Storage& storage) {
+  constexpr size_t kRemote = 512 << 10, kDisk = 64 << 10, kPageCache = 8 << 10;
+  return storage.remote() ? kRemote : storage.instant() ? kPageCache : kDisk;
+}
 
 const uint8_t* BytesOf(std::string_view text) {
   return reinterpret_cast<const uint8_t*>(text.data());
@@ -35,32 +39,24 @@ bool ReadStored(Dataset& dataset, Row row, int column, size_t offset, size_t siz
   return dataset.storage.Read(row.head().shard, row.begin(column) + offset, size, out) == size;
 }
 
-Error Damaged(Dataset& dataset, const Example& example, Status status) {
-  std::string message = Text(NameOf(dataset, example), " ", Describe(status), ".");
-  if (dataset.stored && !dataset.request.skips_damage) {
-    const std::string& shard = dataset.storage.path(example.row.head().shard);
-    message += Text("\nRun `liquid-tf verify ", shard.substr(0, shard.rfind('/')),
-                    "` to list all damage, or pass options=Options(on_error=\"skip\").");
-  }
-  return {Code::kDataLoss, message};
-}
-
 // Fetches one part of one example.
 class Fetcher {
  public:
-  Fetcher(Dataset& dataset, Example& example, size_t part, const Allocate& allocate)
+  Fetcher(Dataset& dataset, Example& example, size_t part, const Allocate& allocate,
+          const Allocate& for_gpu)
       : dataset_(dataset),
         example_(example),
         part_(dataset.request.parts[part]),
         payload_(example.payloads[part]),
         allocate_(allocate),
+        for_gpu_(for_gpu),
         // A TFRecord's own checksum covers what the caller hands over.
         indexed_(dataset.stored && !payload_.held.repacked),
         span_(indexed_ ? example.row.span(part_.column.number)
                        : Row::Span{0, uint32_t(payload_.held.size), 0}) {}
 
   Status Whole() {
-    const uint8_t* bytes = AllBytes();
+    const uint8_t* bytes = AllBytes(false);
     if (bytes == nullptr) return Status::kCutOff;
     payload_.bytes = {reinterpret_cast<const char*>(bytes), span_.size};
     const bool sound =
@@ -71,28 +67,25 @@ class Fetcher {
   Status UnderWindow() {
     const Window& window = example_.placements[part_.geometry].from;
     const Shape image{example_.size.height, example_.size.width, 1, 1};
-    const size_t header_bytes = image.header_bytes();
-    if (span_.size < header_bytes) return Status::kCutOff;
+    const bool whole = window.height == image.height && window.width == image.width;
+    const size_t header_bytes = MostHeaderBytes(image);
+    const size_t request = RequestBytes(dataset_.storage);
     Header header;
-    if (payload_.held.data || (window.first_band() == 0 && window.end_band() == image.bands())) {
-      const uint8_t* bytes = AllBytes();
+    if (payload_.held.data || whole || span_.size <= header_bytes + request) {
+      const uint8_t* bytes = AllBytes(whole);
       if (bytes == nullptr) return Status::kCutOff;
-      if (const Status status = Parse(bytes, image, &header); status != Status::kOk) return status;
+      const Status status = Parse(bytes, span_.size, image, &header);
+      if (status != Status::kOk) return status;
       payload_.excerpt = Excerpt::OfImage(header, window);
-      return payload_.held.verified ? Status::kOk : payload_.excerpt.Verify();
+      payload_.excerpt.verified = payload_.held.verified;
+      return Status::kOk;
     }
     thread_local Workspace header_room;
     uint8_t* const bytes = header_room.AtLeast(header_bytes);
     if (!Read(0, header_bytes, bytes)) return Status::kCutOff;
-    if (const Status status = Parse(bytes, image, &header); status != Status::kOk) return status;
-    uint8_t* const room = allocate_(header_bytes + header.band_bytes(window));
-    uint8_t* const bands = std::copy_n(bytes, header_bytes, room);
-    header.bytes = room;
-    payload_.excerpt = {header, window, bands};
-    if (!Read(header.band_begin(window.first_band()), header.band_bytes(window), bands)) {
-      return Status::kCutOff;
-    }
-    return payload_.excerpt.Verify();
+    const Status status = Parse(bytes, header_bytes, image, &header);
+    if (status != Status::kOk) return status;
+    return ReadChunks(header, window, request) ? Status::kOk : Status::kCutOff;
   }
 
  private:
@@ -100,31 +93,61 @@ class Fetcher {
     return ReadStored(dataset_, example_.row, part_.column.number, offset, size, out);
   }
 
+  uint8_t* Room(size_t size, bool gathered) {
+    uint8_t* const pinned = gathered && for_gpu_ ? for_gpu_(size) : nullptr;
+    return pinned ? pinned : allocate_(size);
+  }
+
   // Null if they are not all there.
-  const uint8_t* AllBytes() {
+  const uint8_t* AllBytes(bool gathered) {
     const Held& held = payload_.held;
     if (held.data) return held.size == span_.size ? held.data.get() : nullptr;
-    uint8_t* const room = allocate_(span_.size);
+    uint8_t* const room = Room(span_.size, gathered);
     return Read(0, span_.size, room) ? room : nullptr;
   }
 
-  Status Parse(const uint8_t* bytes, const Shape& image, Header* header) const {
-    const size_t size = image.header_bytes();
+  // Takes a read for each run, or one for all if the gaps between them cost less.
+  bool ReadChunks(Header header, const Window& window, size_t request_bytes) {
+    const Window chunks = header.grid.Under(window);
+    const size_t needed = header.BytesOf(chunks), extent = header.ExtentOf(chunks);
+    const bool merged = extent - needed <= (chunks.height - 1) * request_bytes;
+    const size_t size = merged ? extent : needed;
+    uint8_t* const room = Room(header.size + size, size == needed);
+    uint8_t* const data = std::copy_n(header.bytes, header.size, room);
+    header.bytes = room;
+    const Excerpt& excerpt = payload_.excerpt = Excerpt::At(header, window, data, merged);
+    if (merged) return Read(excerpt.first_run().begin, extent, data);
+    for (Run run = excerpt.first_run(); run.row < chunks.bottom(); run = excerpt.after(run)) {
+      if (!Read(run.begin, run.size, data + (run.data - data))) return false;
+    }
+    return true;
+  }
+
+  // Whether a header that makes no sense is nonetheless the one that the index knows.
+  bool HasIndexedChecksum(const uint8_t* bytes, size_t size, const Shape& image) const {
+    if (size < kFixedHeaderBytes) return false;
+    const size_t stated = bytes[4] == 1
+                              ? kVersion1FixedBytes + GridOf(Format::kRaw, image).table_bytes()
+                              : Get<uint32_t>(bytes + 16);
+    return stated >= 4 && stated <= size && Crc32c(bytes, stated - 4) == span_.checksum;
+  }
+
+  Status Parse(const uint8_t* bytes, size_t size, const Shape& image, Header* header) const {
     if (const Status status = ParseHeader(bytes, size, header); status != Status::kOk) {
-      return indexed_ && Crc32c(bytes, size - 4) != span_.checksum ? Status::kBadChecksum : status;
+      return indexed_ && !HasIndexedChecksum(bytes, size, image) ? Status::kBadChecksum : status;
     }
     if (indexed_ && header->checksum() != span_.checksum) return Status::kBadChecksum;
     if (header->shape.height != image.height || header->shape.width != image.width) {
       return Status::kMalformed;
     }
-    return header->band_begin(image.bands()) == span_.size ? Status::kOk : Status::kCutOff;
+    return header->image_size() == span_.size ? Status::kOk : Status::kCutOff;
   }
 
   Dataset& dataset_;
   const Example& example_;
   const Part& part_;
   Payload& payload_;
-  const Allocate& allocate_;
+  const Allocate &allocate_, &for_gpu_;
   const bool indexed_;  // The index's checksum stands for its bytes.
   const Row::Span span_;
 };
@@ -214,8 +237,9 @@ void Locate(Dataset& dataset, Example& example) {
   if (cached) example.range = nullptr;
   if (cached || example.range) return;
   const size_t size = row.end(last) - row.begin(first);
+  const Storage& storage = dataset.storage;
   if (admitted ||
-      (dataset.storage.remote() && size <= NeededBytes(dataset.request, example) + kRequestBytes)) {
+      (storage.remote() && size <= NeededBytes(dataset.request, example) + RequestBytes(storage))) {
     example.range = std::make_shared<Range>(row.head().shard, row.begin(first), size);
   }
 }
@@ -230,12 +254,19 @@ void Hold(Dataset& dataset, Example& example, Range& range) {
   }
 }
 
-void Fetch(Dataset& dataset, Example& example, size_t part, const Allocate& allocate) {
-  Fetcher fetcher(dataset, example, part, allocate);
+void Fetch(Dataset& dataset, Example& example, size_t part, const Allocate& allocate,
+           const Allocate& for_gpu) {
+  Fetcher fetcher(dataset, example, part, allocate, for_gpu);
   const Status status =
       example.is_encoded(part, dataset.request) ? fetcher.UnderWindow() : fetcher.Whole();
   if (status != Status::kOk) throw Damaged(dataset, example, status);
   example.payloads[part].fetched = true;
+}
+
+void Verify(Dataset& dataset, Example& example, size_t part) {
+  if (!example.is_encoded(part, dataset.request)) return;
+  const Status status = example.payloads[part].excerpt.Verify();
+  if (status != Status::kOk) throw Damaged(dataset, example, status);
 }
 
 std::string NameOf(Dataset& dataset, const Example& example) {
@@ -253,6 +284,16 @@ std::string NameOf(Dataset& dataset, const Example& example) {
   }
   return Text(dataset.storage.path(row.head().shard), ": record ", row.head().record, " (", name,
               ")");
+}
+
+Error Damaged(Dataset& dataset, const Example& example, Status status) {
+  std::string message = Text(NameOf(dataset, example), " ", Describe(status), ".");
+  if (dataset.stored && !dataset.request.skips_damage) {
+    const std::string& shard = dataset.storage.path(example.row.head().shard);
+    message += Text("\nRun `liquid-tf verify ", shard.substr(0, shard.rfind('/')),
+                    "` to list all damage, or pass options=Options(on_error=\"skip\").");
+  }
+  return {Code::kDataLoss, message};
 }
 
 Error Malformed(Dataset& dataset, const Example& example, const std::string& reason) {

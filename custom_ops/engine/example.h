@@ -52,13 +52,19 @@ void Hold(Dataset& dataset, Example& example, Range& range);
 // Gives room for that many bytes.
 using Allocate = std::function<uint8_t*(size_t)>;
 
-// Reads what the window needs of a part, unless it is held, and verifies it. Damage throws a
-// kDataLoss error. An excerpt that it reads lies in one piece, as ParseExcerpt takes it.
-void Fetch(Dataset& dataset, Example& example, size_t part, const Allocate& allocate);
+// Reads what the window needs of a part, unless it is held. Damage throws a kDataLoss error. The
+// chunks of an excerpt are left to their decoder to verify, or to Verify.
+//
+// If what it reads has the form that Excerpt::Gather gives, it asks `for_gpu` for room first, which
+// may give null.
+void Fetch(Dataset& dataset, Example& example, size_t part, const Allocate& allocate,
+           const Allocate& for_gpu = nullptr);
+void Verify(Dataset& dataset, Example& example, size_t part);
 
 // Its shard, its record and its name, for messages.
 std::string NameOf(Dataset& dataset, const Example& example);
 
+Error Damaged(Dataset& dataset, const Example& example, Status status);
 // For bytes that pass their checksums, but make no sense.
 Error Malformed(Dataset& dataset, const Example& example, const std::string& reason = "");
 

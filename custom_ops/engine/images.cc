@@ -67,7 +67,7 @@ int liquid_decode(const uint8_t* encoded, size_t size, const LiquidWindow* given
     const Shape shape{window.height, window.width, image.channels, image.depth};
     const Buffer out = NewBuffer(shape.bytes());
     Check(Decode(Excerpt::OfImage(header, window), {out.get(), shape.row_bytes()},
-                 ThreadPlacer().scratch(), {true, ShouldStream(shape, 1)}));
+                 ThreadPlacer().scratch(), {ShouldStream(shape, 1)}));
     *pixels = Lend(out);
   });
 }

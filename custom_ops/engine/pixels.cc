@@ -93,6 +93,7 @@ void PlacePixels(Dataset& dataset, const Example& example, size_t part, const Ca
   const Status status = placer.Place(payload.excerpt, placement, canvas, slot, stream,
                                      [&] { span.emplace(kResizeSpan); });
   placer.Trim();
+  if (status == Status::kBadChecksum) throw Damaged(dataset, example, status);
   if (status != Status::kOk) throw Malformed(dataset, example);
 }
 

@@ -93,13 +93,12 @@ Status Placer::Place(const Excerpt& excerpt, const Placement& placement, const C
     return Status::kMalformed;
   }
   if (OnlyCopies(placement, canvas)) {
-    return Decode(excerpt, Frame(placement.to, canvas, slot), &scratch_, {false, stream, target_});
+    return Decode(excerpt, Frame(placement.to, canvas, slot), &scratch_, {stream, target_});
   }
   const size_t stride = size_t{placement.from.width} * stored.planes();
   if (decoded_.size() < placement.from.height * stride)
     decoded_.resize(placement.from.height * stride);
-  const Status status =
-      Decode(excerpt, {decoded_.data(), stride}, &scratch_, {false, false, target_});
+  const Status status = Decode(excerpt, {decoded_.data(), stride}, &scratch_, {false, target_});
   if (status != Status::kOk) return status;
   before_resize();
   Place({decoded_.data(), stride}, placement, canvas, slot);
@@ -126,11 +125,7 @@ void Orient(Pixels<const uint8_t> stored, int orientation, const Shape& upright,
 }
 
 Window StoredWindow(const Window& window, int orientation, const Shape& upright) {
-  const Turn turn(orientation);
-  const uint32_t top = turn.mirror_y ? upright.height - window.bottom() : window.top;
-  const uint32_t left = turn.mirror_x ? upright.width - window.right() : window.left;
-  return turn.transposed ? Window{left, top, window.width, window.height}
-                         : Window{top, left, window.height, window.width};
+  return GridOf(Format::kRaw, upright, orientation).Stored(window);
 }
 
 }  // namespace liquid

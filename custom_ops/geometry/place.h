@@ -20,7 +20,7 @@ class Placer {
   void Place(Pixels<const uint8_t> window, const Placement& placement, const Canvas& canvas,
              uint8_t* slot);
 
-  // The same for an excerpt of placement.from whose checksums were verified. Where only a crop is
+  // The same for an excerpt of placement.from. Where only a crop is
   // asked for, it decodes straight into the slot, with DecodeOptions::stream as given. Otherwise it
   // calls `before_resize` between its two steps.
   Status Place(

@@ -1,6 +1,7 @@
 """The formats that an image can be stored in. docs/architecture.md says how to add one."""
 
 import ctypes
+import struct
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -34,7 +35,8 @@ class Format:
     Attributes:
         number: What the index and custom_ops/codec/format.h call it.
         on_gpu: Whether a GPU can decode it.
-        tiled: Whether a crop reads only the bands under its window.
+        tiled: Whether a crop reads only the tiles, or in `raw` the bands, under its window.
+        capabilities: What a reader needs for it, by the names that a manifest lists.
         keeps_file: Whether it holds the user's file itself, whose EXIF rotation is still to come.
         most_saved: For a slow encoder, the largest share of `packed`'s bytes that it can save.
             `auto` skips the encoding if even that would not change its choice.
@@ -45,6 +47,7 @@ class Format:
     decoders: tuple[Decoder, ...]
     on_gpu: bool = True
     tiled: bool = True
+    capabilities: tuple[str, ...] = ("tile_checksums",)
     keeps_file: bool = False
     most_saved: float | None = None
 
@@ -76,9 +79,12 @@ class Format:
         return self.decoders[0]
 
     def checksum(self, payload: bytes) -> int:
-        """Returns the CRC that the index keeps: that of the header, which holds each band's."""
-        bands = -(-int.from_bytes(payload[8:12], "little") // BAND_ROWS)
-        return google_crc32c.value(payload[: 16 + 8 * bands])
+        """Returns the CRC that the index keeps: that of the header, which holds each tile's."""
+        if payload[4:5] == b"\1":
+            size = 20 + 8 * -(-int.from_bytes(payload[8:12], "little") // BAND_ROWS)
+        else:
+            size = int.from_bytes(payload[16:20], "little")
+        return google_crc32c.value(payload[: size - 4])
 
 
 class _Raw(Format):
@@ -111,7 +117,9 @@ class _Source(Format):
 
 _JPEG, _PNG = Decoder("jpeg", 100_000, 1.3, 14.0), Decoder("png", 120_000, 3.0, 16.0)
 
-SOURCE = _Source("source", 0, (_JPEG, _PNG), on_gpu=False, tiled=False, keeps_file=True)
+SOURCE = _Source(
+    "source", 0, (_JPEG, _PNG), on_gpu=False, tiled=False, capabilities=(), keeps_file=True
+)
 DENSE = Format("dense", 1, (Decoder("dense", 25_000, 0.35, 1.15),), most_saved=0.3)
 PACKED = Format("packed", 2, (Decoder("packed", 25_000, 0.25, 0.5),))
 RAW = _Raw("raw", 3, (Decoder("raw", 25_000, 0.0, 0.55),))
@@ -120,6 +128,23 @@ FORMATS = {format.name: format for format in (SOURCE, DENSE, PACKED, RAW)}
 FORMAT_BY_NUMBER = {format.number: format for format in FORMATS.values()}
 MASK_FORMAT = PACKED
 FALLBACK_FORMAT = DENSE  # For an image that the format it is assigned cannot hold.
+
+
+def versions_of(payload: bytes, format: Format) -> list[bytes]:
+    """Returns a newly encoded image, and the bytes that earlier releases stored for it."""
+    if format not in (DENSE, PACKED, RAW):
+        return [payload]
+    height, _, header_size = struct.unpack_from("<3I", payload, 8)
+    entries = np.frombuffer(payload[22 : header_size - 4], "<u4")
+    header = b"LQTF\1" + payload[5:16]
+    ends_by_band = entries[::2].reshape(-(-height // BAND_ROWS), -1)
+    bands, begin, old_end = [], header_size, 20 + 8 * len(ends_by_band)
+    for ends in ends_by_band:
+        table = b"" if format is RAW else (ends - begin + ends.nbytes).tobytes()
+        bands.append(band := table + payload[begin : ends[-1]])
+        begin, old_end = int(ends[-1]), old_end + len(band)
+        header += struct.pack("<2I", old_end, google_crc32c.value(band))
+    return [payload, b"".join([header, struct.pack("<I", google_crc32c.value(header)), *bands])]
 
 
 class Encodings:

@@ -11,7 +11,15 @@ import numpy as np
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import Location
 from liquid_tf.images.drawing import class_name
-from liquid_tf.images.formats import FORMAT_BY_NUMBER, FORMATS, SOURCE, Encodings, Format
+from liquid_tf.images.formats import (
+    FORMAT_BY_NUMBER,
+    FORMATS,
+    MASK_FORMAT,
+    SOURCE,
+    Encodings,
+    Format,
+    versions_of,
+)
 from liquid_tf.sources.listing import Listing
 from liquid_tf.sources.names import as_read
 from liquid_tf.storage.index import stored_rows
@@ -175,8 +183,10 @@ class _StoredImages:
         for format in sorted(formats, key=lambda format: format not in likely):
             if format.keeps_file:
                 search.digest = _pixel_digest(image)
-            elif format.holds(image) and self._match(search, format, image.payload(format)):
-                return self.judge(search)
+            elif format.holds(image):
+                payloads = versions_of(image.payload(format), format)
+                if any(self._match(search, format, payload) for payload in payloads):
+                    return self.judge(search)
         return search
 
     def compare_files(self, searches: Iterable[_Search], run: Mapper) -> None:
@@ -210,7 +220,9 @@ class _StoredImages:
         same_label = self._rows["label"][rows] == (-1 if example.label is None else example.label)
         same_targets = same_label.copy()
         for part, payload in encode_targets(example, search.size, schema, self._exif).parts.items():
-            same_targets &= _keys(self._rows[part][rows]) == _key(part, SOURCE, payload)
+            payloads = versions_of(payload, MASK_FORMAT) if part == "mask" else [payload]
+            keys = [_key(part, SOURCE, each) for each in payloads]
+            same_targets &= np.isin(_keys(self._rows[part][rows]), keys)
         if (same_name := np.isin(rows, search.namesakes)).any():
             if (same_targets & same_name).any():
                 return _Verdict.STORED

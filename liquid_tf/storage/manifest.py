@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Annotated, Any
 
 import google_crc32c
@@ -15,10 +15,12 @@ from msgspec import Meta
 from liquid_tf.base import native
 from liquid_tf.base.errors import InputError, data_loss
 from liquid_tf.base.paths import Location
-from liquid_tf.images.formats import FORMATS
+from liquid_tf.images.formats import FORMATS, MASK_FORMAT
 from liquid_tf.storage.schema import EXTRA_FEATURES_KEY, Schema, is_feature_name
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# All that this release can read. docs/storage.md says what each means.
+CAPABILITIES = frozenset(name for format in FORMATS.values() for name in format.capabilities)
 MANIFEST = "manifest.json"
 _MOST_BYTES = 256 << 20  # Enough for ten million class names.
 _Counts = dict[str, Annotated[int, Meta(gt=0, le=2**63 - 1)]]
@@ -66,6 +68,7 @@ class Manifest:
     # Files of ours that no reader needs: the list of skipped files, and indexes from before the
     # last append. They are named so that a later conversion may delete them.
     other_files: list[str] = field(default_factory=list)
+    capabilities: list[str] = field(default_factory=list)  # What a reader needs.
 
     @property
     def category_labels(self) -> dict[int, int] | None:
@@ -88,6 +91,14 @@ class Manifest:
         if labels := self.category_labels:
             content["category_labels"] = {str(id): label for id, label in labels.items()}
         return json.dumps({**content, "checksum": _checksum(content)}, indent=1) + "\n"
+
+    def with_capabilities(self) -> "Manifest":
+        """Lists what a reader needs for these splits, if this release wrote some of the records."""
+        formats = [FORMATS[name] for split in self.splits.values() for name in split.examples]
+        if self.schema.mask_dtype:
+            formats.append(MASK_FORMAT)
+        needed = {name for format in formats for name in format.capabilities}
+        return replace(self, capabilities=sorted(needed))
 
     def choose_split(self, name: str | None) -> str:
         """The split that a user means: without a name, the only one, or else "train"."""
@@ -135,8 +146,14 @@ def parse_manifest(text: bytes, path: Location) -> Manifest:
             f"{path} has format version {version}, and this liquid_tf reads up to "
             f"{FORMAT_VERSION}. Upgrade liquid_tf."
         )
+    needed = content.get("capabilities")
+    if isinstance(needed, list) and (lacking := {*map(str, needed)} - CAPABILITIES):
+        names = ", ".join(f"{name!r:.40}" for name in sorted(lacking)[:10])
+        raise InputError(
+            f"{path} needs capabilities that this liquid_tf lacks: {names}. Upgrade liquid_tf."
+        )
     try:
-        _require(version == FORMAT_VERSION, "format_version", version)
+        _require(type(version) is int and version >= 1, "format_version", version)
         if isinstance(schema := content.get("schema"), dict):
             schema["extra_features"] = schema.pop(EXTRA_FEATURES_KEY, [])
         manifest = msgspec.convert(content, Manifest)

@@ -259,4 +259,4 @@ def publish(
         own = [result for result in results if result.split == name and result.numbers]
         splits[name] = _write_index(staging, base, name, own)
     manifest = replace(base, splits=dict(sorted(splits.items())), binary_masks=binary_masks)
-    return staging.commit(base, manifest, skipped)
+    return staging.commit(base, manifest.with_capabilities(), skipped)

@@ -13,7 +13,7 @@ const auto scratch = std::make_unique<Scratch>();
 Status DecodeInto(const Excerpt& excerpt, Target target, bool stream, Bytes* pixels) {
   const size_t row = size_t{excerpt.window.width} * excerpt.header.shape.planes();
   *pixels = Bytes(excerpt.window.height * row);
-  return Decode(excerpt, {pixels->data(), row}, scratch.get(), {true, stream, target});
+  return Decode(excerpt, {pixels->data(), row}, scratch.get(), {stream, target});
 }
 
 // The loader's way in, with sizes that nothing has checked.

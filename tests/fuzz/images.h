@@ -2,35 +2,32 @@
 // Include it once in a program.
 #pragma once
 
-#include "custom_ops/codec/crc32c.h"
 #include "tests/fuzz/harness.h"
 
 namespace liquid::testing {
 
 // Sizes that are made to fit, so that an input gets further after bytes were added or taken out.
-enum Repair : uint8_t { kLastBand = 1, kLastTile = 2, kOnlyBody = 4 };
+enum Repair : uint8_t { kLastChunk = 1, kLastTile = 2, kOnlyBody = 4 };
 
 inline void RepairAndSeal(uint8_t repairs, Bytes& image) {
   if (image.size() < kFixedHeaderBytes) return;
   const Shape shape{Get<uint32_t>(&image[8]), Get<uint32_t>(&image[12]), image[7], image[6]};
-  if (!shape.well_formed() || !shape.within_limits() || image.size() < shape.header_bytes()) return;
-  const Header header{Format(image[5]), shape, image.data()};
-  if (repairs & kLastBand) Put<uint32_t>(image.size(), &image[shape.header_bytes() - 12]);
+  if (!shape.well_formed() || !shape.within_limits()) return;
+  const auto format = Format(image[5]);
+  const bool old = image[4] == 1;
+  const Grid grid = old ? GridOf(format, shape, 1, 0, 1) : GridOf(format, shape, image[20]);
+  const uint32_t least = kVersion1FixedBytes + grid.table_bytes();
+  const Header header{format, shape, grid, image.data(), old ? least : Get<uint32_t>(&image[16])};
+  if (header.size < least || header.size > image.size()) return;
+  if (repairs & kLastChunk) Put<uint32_t>(image.size(), &image[header.size - 12]);
 
-  const size_t last = header.band_begin(shape.bands() - 1), table = 4 * shape.tiles_across();
+  const size_t last = header.begin(grid.count() - 1), table = old ? 4 * shape.tiles_across() : 0;
   const size_t front = table + kDescriptorBytes;
-  if (last >= shape.header_bytes() && last + front <= image.size()) {
-    if (repairs & kLastTile) Put<uint32_t>(image.size() - last, &image[last + table - 4]);
+  if (last >= header.size && last + front <= image.size()) {
+    if (old && repairs & kLastTile) Put<uint32_t>(image.size() - last, &image[last + table - 4]);
     if (repairs & kOnlyBody) Put<uint16_t>(image.size() - last - front, &image[last + front - 2]);
   }
-
-  // SealImage would mend the magic and the version too, and trusts the bands' ends.
-  for (uint32_t band = 0; band < shape.bands(); ++band) {
-    const uint32_t begin = header.band_begin(band), end = header.band_begin(band + 1);
-    if (begin > end || end > image.size()) continue;
-    Put(Crc32c(image.data() + begin, end - begin), &image[kFixedHeaderBytes + 8 * band + 4]);
-  }
-  Put(Crc32c(image.data(), shape.header_bytes() - 4), &image[shape.header_bytes() - 4]);
+  Reseal(header, image);
 }
 
 struct Input {
@@ -54,8 +51,9 @@ std::vector<Bytes> Seeds() {
     for (const Format format : {Format::kPacked, Format::kDense, Format::kRaw}) {
       for (uint32_t content = 0; content < (format == Format::kRaw ? 1 : kContents); ++content) {
         Bytes seed = Encoded(format, shape, MakePixels(shape, Content(content), random));
+        if (random() % 3 == 0) seed = AsVersion1(seed);
         seed.insert(seed.begin(), kChoiceBytes, 0);
-        seed[0] = format == Format::kRaw ? kLastBand : kLastBand | kLastTile;
+        seed[0] = format == Format::kRaw ? kLastChunk : kLastChunk | kLastTile;
         seeds.push_back(seed);
       }
     }

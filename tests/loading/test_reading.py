@@ -15,7 +15,7 @@ from support import assert_same, batches, labels, photo, save, totals
 import liquid_tf
 from liquid_tf import Options
 
-PAYLOAD = 32 * 32 * 3 + 28  # A raw image and its header.
+PAYLOAD = 32 * 32 * 3 + 34  # A raw image and its header.
 AHEAD = 1e12  # With any cap on reading, batches are read ahead even from the page cache.
 
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "custom_ops/codec/codec.h"
+#include "custom_ops/codec/crc32c.h"
 #include "custom_ops/geometry/placement.h"
 #include "tests/native/check.h"
 
@@ -67,22 +68,55 @@ inline Bytes Cropped(const Bytes& pixels, const Shape& shape, const Window& wind
   return Bytes(out.begin(), out.end());
 }
 
-// The header, then the bands under the window: what ParseExcerpt reads.
-inline Bytes ExcerptBytes(const Bytes& image, const Window& window) {
+inline Header HeaderOf(const Bytes& image) {
   Header header;
   CHECK(ParseImage(image.data(), image.size(), &header) == Status::kOk);
-  Bytes out(header.shape.header_bytes() + header.band_bytes(window));
-  const auto bands = std::copy_n(image.begin(), header.shape.header_bytes(), out.begin());
-  std::copy(&image[header.band_begin(window.first_band())],
-            image.data() + header.band_begin(window.end_band()), bands);
+  return header;
+}
+
+inline Bytes ExcerptBytes(const Bytes& image, const Window& window) {
+  const Excerpt excerpt = Excerpt::OfImage(HeaderOf(image), window);
+  Bytes out(excerpt.gathered_size());
+  excerpt.Gather(out.data());
   return out;
 }
 
-// Changes a few bytes in the bands and makes the checksums right again.
+// Makes the checksums right again, but for chunks that lie outside the image.
+inline void Reseal(const Header& header, Bytes& image) {
+  for (uint32_t chunk = 0; chunk < header.grid.count(); ++chunk) {
+    const uint32_t begin = header.begin(chunk), end = header.begin(chunk + 1);
+    if (begin > end || end > image.size()) continue;
+    Put(Crc32c(image.data() + begin, end - begin), &image[header.entry(chunk) - header.bytes + 4]);
+  }
+  Put(Crc32c(image.data(), header.size - 4), &image[header.size - 4]);
+}
+
+// The same tiles, as version 1 lays them out.
+inline Bytes AsVersion1(const Bytes& image) {
+  const Header header = HeaderOf(image);
+  const Grid grid = GridOf(header.format, header.shape, 1, 0, 1);
+  const uint32_t header_bytes = kVersion1FixedBytes + grid.table_bytes();
+  const uint32_t tiles = header.format == Format::kRaw ? 0 : header.grid.columns();
+  Bytes old(image.begin(), image.begin() + kVersion1FixedBytes);
+  old[4] = 1;
+  old.resize(header_bytes);
+  for (uint32_t band = 0; band < grid.rows(); ++band) {
+    const uint32_t begin = header.begin(band, 0), at = old.size();
+    old.resize(at + 4 * tiles);
+    for (uint32_t tile = 0; tile < tiles; ++tile) {
+      Put(4 * tiles + header.begin(band, tile + 1) - begin, &old[at + 4 * tile]);
+    }
+    old.insert(old.end(), image.begin() + begin, image.begin() + header.begin(band + 1, 0));
+    Put<uint32_t>(old.size(), &old[kVersion1FixedBytes + kChunkEntryBytes * band]);
+  }
+  Reseal({header.format, header.shape, grid, old.data(), header_bytes}, old);
+  return Bytes(old.begin(), old.end());
+}
+
+// Changes a few bytes in the chunks and makes the checksums right again.
 inline Bytes DamagedPastChecksums(Bytes image, Random& random) {
-  Header header;
-  CHECK(ParseImage(image.data(), image.size(), &header) == Status::kOk);
-  const size_t begin = header.shape.header_bytes(), size = image.size() - begin;
+  const Header header = HeaderOf(image);
+  const size_t begin = header.size, size = image.size() - begin;
   for (int left = 1 + random() % 3; left > 0; --left) {
     // Tables and descriptors come first, and are few, so aim at them half of the time.
     const size_t at = begin + random() % (random() % 2 ? size : std::min<size_t>(size, 80));
@@ -92,7 +126,7 @@ inline Bytes DamagedPastChecksums(Bytes image, Random& random) {
       image[at] ^= random() % 2 ? 1 << random() % 8 : random();
     }
   }
-  SealImage(header.format, header.shape, image.data());
+  Reseal(header, image);
   return image;
 }
 
@@ -101,10 +135,16 @@ struct Case {
   Shape shape;
   Content content;
   Bytes pixels;
+  uint32_t version = kVersion;
 };
 
+inline Bytes ImageOf(const Case& c) {
+  const Bytes image = Encoded(c.format, c.shape, c.pixels);
+  return c.version == 1 ? AsVersion1(image) : image;
+}
+
 // Calls visit(const Case&, Random&) for every format, depth, channel count and content, and for
-// every height and width from 1 to past a tile.
+// every height and width from 1 to past a tile. A third of them are of version 1.
 template <class Visit>
 void ForEachCase(Visit visit) {
   Random random(1);
@@ -112,9 +152,11 @@ void ForEachCase(Visit visit) {
     Case c{Format::kRaw, shape, Content(content), MakePixels(shape, Content(content), random)};
     for (const Format format : {Format::kPacked, Format::kDense, Format::kRaw}) {
       c.format = format;
+      c.version = random() % 3 == 0 ? 1 : kVersion;
       context = "format " + std::to_string(int(format)) + ", " + std::to_string(shape.height) +
                 "x" + std::to_string(shape.width) + "x" + std::to_string(shape.channels) +
-                ", depth " + std::to_string(shape.depth) + ", content " + std::to_string(content);
+                ", depth " + std::to_string(shape.depth) + ", content " + std::to_string(content) +
+                ", version " + std::to_string(c.version);
       visit(c, random);
     }
   };

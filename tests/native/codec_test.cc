@@ -34,7 +34,7 @@ Status FastPixels(const Bytes& image, Target target, Bytes* pixels) {
     return status;
   pixels->assign(header.shape.bytes(), 0);
   return Decode(Excerpt::OfImage(header, {0, 0, header.shape.height, header.shape.width}),
-                {pixels->data(), header.shape.row_bytes()}, scratch.get(), {true, true, target});
+                {pixels->data(), header.shape.row_bytes()}, scratch.get(), {true, target});
 }
 
 void ChecksumMatchesItsBitwiseDefinition() {
@@ -53,19 +53,20 @@ void ChecksumMatchesItsBitwiseDefinition() {
 void AllTargetsWriteTheSameBytesAndReadThemBack() {
   ForEachCase([](const Case& c, Random&) {
     const Bytes image = Encoded(c.format, c.shape, c.pixels, Target(0));
+    const Bytes stored = c.version == 1 ? AsVersion1(image) : image;
     Bytes pixels;
-    CHECK(ReferencePixels(image, &pixels) == Status::kOk && pixels == c.pixels);
+    CHECK(ReferencePixels(stored, &pixels) == Status::kOk && pixels == c.pixels);
     ForEachTarget([&](Target target) {
       CHECK(Encoded(c.format, c.shape, c.pixels, target) == image);
-      CHECK(FastPixels(image, target, &pixels) == Status::kOk && pixels == c.pixels);
+      CHECK(FastPixels(stored, target, &pixels) == Status::kOk && pixels == c.pixels);
     });
   });
 }
 
-void AWindowNeedsOnlyItsBandsAndWritesOnlyItsPixels() {
+void AWindowNeedsOnlyItsChunksAndWritesOnlyItsPixels() {
   ForEachCase([](const Case& c, Random& random) {
     const Window window = RandomWindow(c.shape.height, c.shape.width, random);
-    const Bytes bytes = ExcerptBytes(Encoded(c.format, c.shape, c.pixels), window);
+    const Bytes bytes = ExcerptBytes(ImageOf(c), window);
     const Bytes wanted = Cropped(c.pixels, c.shape, window);
     const size_t row = wanted.size() / window.height, stride = row + random() % 5,
                  lead = random() % 64;
@@ -76,11 +77,26 @@ void AWindowNeedsOnlyItsBandsAndWritesOnlyItsPixels() {
     CHECK(ParseExcerpt(bytes.data(), bytes.size(), window, &excerpt) == Status::kOk);
     ForEachTarget([&](Target target) {
       Bytes out(expected.size(), 0xA5);
-      CHECK(Decode(excerpt, {&out[lead], stride}, scratch.get(), {true, false, target}) ==
-            Status::kOk);
+      CHECK(Decode(excerpt, {&out[lead], stride}, scratch.get(), {false, target}) == Status::kOk);
       CHECK(out == expected);
     });
   });
+}
+
+void AWindowVerifiesExactlyTheTilesUnderIt() {
+  Random random(5);
+  const Shape shape{200, 260, 1, 1};
+  const Bytes image = Encoded(Format::kPacked, shape, MakePixels(shape, kPhoto, random));
+  for (uint32_t tile = 0; tile < 4 * 5; ++tile) {
+    context = "tile " + std::to_string(tile);
+    Bytes damaged = image, out(65 * 66);
+    damaged[HeaderOf(image).begin(tile + 1) - 1] ^= 1;
+    const bool under = tile / 5 >= 1 && tile / 5 <= 2 && tile % 5 >= 1 && tile % 5 <= 3;
+    const Status expected = under ? Status::kBadChecksum : Status::kOk;
+    Excerpt excerpt = Excerpt::OfImage(HeaderOf(damaged), {64, 127, 65, 66});
+    CHECK(Decode(excerpt, {out.data(), 66}, scratch.get()) == expected);
+    CHECK(excerpt.Verify() == expected);
+  }
 }
 
 void StreamedOutputIsTheSame() {
@@ -95,7 +111,7 @@ void StreamedOutputIsTheSame() {
     ForEachTarget([&](Target target) {
       std::memset(out, 0, sizeof out);
       CHECK(Decode(Excerpt::OfImage(header, {0, 0, 70, 192}), {out, shape.row_bytes()},
-                   scratch.get(), {true, true, target}) == Status::kOk);
+                   scratch.get(), {true, target}) == Status::kOk);
       CHECK(std::equal(pixels.begin(), pixels.end(), out));
     });
   }
@@ -103,9 +119,10 @@ void StreamedOutputIsTheSame() {
 
 void EveryCutAndEveryChangedByteIsRefused() {
   Random random(4);
-  const Shape shape{66, 9, 3, 1};
-  for (const Format format : {Format::kPacked, Format::kDense, Format::kRaw}) {
-    const Bytes image = Encoded(format, shape, MakePixels(shape, kPhoto, random));
+  for (uint32_t round = 0; round < 6; ++round) {
+    const Shape shape = round % 2 ? Shape{66, 9, 3, 1} : Shape{3, 66, 3, 1};
+    const Bytes image = ImageOf({Format(1 + round % 3), shape, kPhoto,
+                                 MakePixels(shape, kPhoto, random), round % 2 ? 1u : kVersion});
     for (size_t at = 0; at < image.size(); ++at) {
       context = "byte " + std::to_string(at);
       Bytes pixels, changed = image;
@@ -122,7 +139,7 @@ void DecodersAgreeOnDamageThatPassesTheChecksums() {
   int accepted = 0, refused = 0;
   ForEachCase([&](const Case& c, Random& random) {
     if (c.format == Format::kRaw) return;
-    const Bytes image = Encoded(c.format, c.shape, c.pixels);
+    const Bytes image = ImageOf(c);
     for (int round = 0; round < 4; ++round) {
       const Bytes damaged = DamagedPastChecksums(image, random);
       Bytes expected, pixels;
@@ -160,7 +177,7 @@ void PlacementMatchesTheReference() {
       PlaceReference(reinterpret_cast<const uint16_t*>(window.data()), placement, canvas,
                      reinterpret_cast<uint16_t*>(expected.data()));
     }
-    const Bytes bytes = ExcerptBytes(Encoded(c.format, c.shape, c.pixels), placement.from);
+    const Bytes bytes = ExcerptBytes(ImageOf(c), placement.from);
     Excerpt excerpt;
     CHECK(ParseExcerpt(bytes.data(), bytes.size(), placement.from, &excerpt) == Status::kOk);
     ForEachTarget([&, &placement = placement, &canvas = canvas](Target target) {
@@ -184,7 +201,8 @@ int main() {
   ForEachTarget([](liquid::Target target) { std::printf("target %s\n", TargetName(target)); });
   RUN(ChecksumMatchesItsBitwiseDefinition);
   RUN(AllTargetsWriteTheSameBytesAndReadThemBack);
-  RUN(AWindowNeedsOnlyItsBandsAndWritesOnlyItsPixels);
+  RUN(AWindowNeedsOnlyItsChunksAndWritesOnlyItsPixels);
+  RUN(AWindowVerifiesExactlyTheTilesUnderIt);
   RUN(StreamedOutputIsTheSame);
   RUN(EveryCutAndEveryChangedByteIsRefused);
   RUN(DecodersAgreeOnDamageThatPassesTheChecksums);

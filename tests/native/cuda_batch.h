@@ -13,8 +13,6 @@ using cuda::Slot;
 void RunCudaChecks();
 void RunBarrierChecks();
 
-inline Bytes ImageOf(const Case& c) { return Encoded(c.format, c.shape, c.pixels); }
-
 inline Window Whole(const Shape& shape) { return {0, 0, shape.height, shape.width}; }
 
 struct Batch {

@@ -27,13 +27,13 @@ bool AgreesWithTheReference(const Bytes& image, Random& random) {
 // A dense image of one plane of one tile, with this body.
 Bytes ImageOfBody(uint32_t width, uint8_t flags, const Bytes& body) {
   const Shape shape{kTile, width, 1, 1};
-  Bytes image(shape.header_bytes() + 8 + body.size());
-  uint8_t* band = &image[shape.header_bytes()];
-  Put<uint32_t>(image.size(), &image[kFixedHeaderBytes]);
-  Put<uint32_t>(8 + body.size(), band);
-  Put<uint32_t>(flags | 77 << 8 | body.size() << 16, band + 4);
-  std::copy(body.begin(), body.end(), band + 8);
-  SealImage(Format::kDense, shape, image.data());
+  const uint32_t tile_bytes = kDescriptorBytes + body.size();
+  Bytes image(kFixedHeaderBytes + GridOf(Format::kDense, shape).table_bytes() + tile_bytes);
+  ImageWriter writer(Format::kDense, shape, image.data());
+  Put<uint32_t>(flags | 77 << 8 | body.size() << 16, writer.next());
+  std::copy(body.begin(), body.end(), writer.next() + kDescriptorBytes);
+  writer.Add(tile_bytes);
+  writer.Seal();
   return image;
 }
 
@@ -175,12 +175,23 @@ void BodiesOfOneRepeatedByteGetTheReferencesVerdict() {
   CHECK(verdicts[false] > 10 && verdicts[true] > 10);
 }
 
-void OnlyTheTilesUnderTheWindowAreJudged() {
+// A warp measures 32 runs at a time.
+void ATileIsFoundBelowManyRuns() {
+  Random random(15);
+  const Case c = MakeCase(Format::kPacked, {67 * kTile, 2 * kTile + 1, 1, 1}, kRegions, random);
+  const Window from{kTile + 3, kTile + 60, 66 * kTile - 5, 5};
+  Batch batch(Shape{from.height, from.width, 1, 1});
+  batch.AddImage(c, {from, Whole(batch.canvas.shape), 0});
+  batch.RunAndCompare(random);
+}
+
+void InVersion1OnlyTheTilesUnderTheWindowAreJudged() {
   Random random(13);
-  const Case c = MakeCase(Format::kPacked, {1, 3 * kTile, 1, 1}, kConstant, random);
+  Case c = MakeCase(Format::kPacked, {1, 3 * kTile, 1, 1}, kConstant, random);
+  c.version = 1;
   Batch batch(Shape{1, kTile, 1, 1});
   batch.AddImage(c, {{0, kTile, 1, kTile}, Whole(batch.canvas.shape), 0});
-  uint8_t* table = &batch.input[c.shape.header_bytes()];
+  uint8_t* table = &batch.input[HeaderOf(batch.input).size];
   Put(0u, table + 8);  // The third tile's end.
   batch.RunAndCompare(random);
   // Those four zeros would pass for the second tile, were a tile allowed inside the table.
@@ -191,8 +202,10 @@ void OnlyTheTilesUnderTheWindowAreJudged() {
 
 void EveryCutAndEveryChangeToAHeaderIsRefusedOrHarmless() {
   Random random(9);
-  for (const Format format : kFormats) {
-    const Case c = MakeCase(format, {130, 3, 1, 1}, kPhoto, random);
+  for (uint32_t round = 0; round < 5; ++round) {
+    Case c = MakeCase(kFormats[round % 3], {130, 3, 1, 1}, kPhoto, random);
+    c.version = round % 2 ? 1 : kVersion;
+    const uint32_t table = c.version == 1 ? kVersion1FixedBytes : kFixedHeaderBytes;
     Batch sound(c.shape);
     sound.AddImage(c, {Whole(c.shape), Whole(c.shape), 0});
     for (size_t size = 0; size < sound.input.size(); size += size < 60 ? 1 : 37) {
@@ -201,17 +214,17 @@ void EveryCutAndEveryChangeToAHeaderIsRefusedOrHarmless() {
       batch.input.resize(batch.slots[0].size = size);
       CHECK(batch.Run(random) == 0);
     }
-    for (size_t bit = 0; bit < 8 * c.shape.header_bytes(); ++bit) {
+    for (size_t bit = 0; bit < 8 * HeaderOf(sound.input).size; ++bit) {
       context = "bit " + std::to_string(bit);
       Batch batch = sound;
       const size_t at = bit / 8;
       batch.input[at] ^= 1 << bit % 8;
       const bool refused = batch.Run(random) == 0;
       // Only the host's checksums can tell a changed format or size from a true one.
-      if (at == 5 || (at >= 8 && at < kFixedHeaderBytes)) continue;
-      const bool checksum = at >= kFixedHeaderBytes && (at % 8 >= 4 || at >= 40);
+      if (at == 5 || (at >= 8 && at < 16)) continue;
+      const bool checksum = at >= table && ((at - table) % 8 >= 4 || at - table >= 24);
       CHECK(refused || batch.SlotIsRight(0));
-      CHECK(checksum ? !refused : refused || at >= kFixedHeaderBytes);
+      CHECK(checksum ? !refused : refused || at >= table);
     }
   }
 }
@@ -253,7 +266,7 @@ void TheLowestMalformedSlotIsReported() {
       if (random() % 3 == 0) {
         batch.slots[slot].kind = Slot::Kind(2);
       } else {
-        batch.input[batch.slots[slot].offset + c.shape.header_bytes() + 4] = 0x80;
+        batch.input[batch.slots[slot].offset + HeaderOf(ImageOf(c)).size] = 0x80;
       }
     }
     CHECK(batch.Run(random) == __builtin_ctz(damaged));
@@ -290,7 +303,8 @@ void RunCudaChecks() {
   RUN(DamageThatPassesTheChecksumsGetsTheReferencesVerdict);
   RUN(RiceBodiesThatOnlyTheFormatAllowsAreRead);
   RUN(BodiesOfOneRepeatedByteGetTheReferencesVerdict);
-  RUN(OnlyTheTilesUnderTheWindowAreJudged);
+  RUN(ATileIsFoundBelowManyRuns);
+  RUN(InVersion1OnlyTheTilesUnderTheWindowAreJudged);
   RUN(EveryCutAndEveryChangeToAHeaderIsRefusedOrHarmless);
   RUN(ADamagedSlotOrPlacementHarmsNoOtherSlot);
   RUN(TheLowestMalformedSlotIsReported);

@@ -72,8 +72,9 @@ void AMalformedTileIsReportedBeforeItsBatchIsDelivered() {
   Random random(2);
   const Shape shape{9, 9, 3, 1}, flat{9, 9, 1, 1};
   Bytes image = Encoded(Format::kPacked, shape, MakePixels(shape, kPhoto, random));
-  image[shape.header_bytes() + 4] = 0x80;  // A flag that no plane may have.
-  SealImage(Format::kPacked, shape, image.data());
+  const Header header = HeaderOf(image);
+  image[header.size] = 0x80;  // A flag that no plane may have.
+  Reseal(header, image);
   StoredDataset dataset(8);
   while (dataset.rows.size() < 2)
     dataset.Add(image, Encoded(Format::kRaw, flat, Bytes(flat.bytes())));

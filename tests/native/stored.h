@@ -67,7 +67,7 @@ class StoredDataset {
     for (const Bytes& part : {Bytes(name.begin(), name.end()), image, mask}) {
       const bool encoded = span != &row[sizeof(Row::Head)];
       const uint32_t checksum =
-          Crc32c(part.data(), encoded ? header.shape.header_bytes() - 4 : part.size());
+          encoded ? HeaderOf(part).checksum() : Crc32c(part.data(), part.size());
       Put(Row::Span{uint32_t(shard_sizes.back() - start), uint32_t(part.size()), checksum}, span);
       span += sizeof(Row::Span);
       file.write(reinterpret_cast<const char*>(part.data()), part.size());

@@ -79,6 +79,7 @@ def edit_row(folder, field, value):
     ("keys", "value"),
     [
         (["format_version"], "1"),
+        (["capabilities"], "dct"),
         (["class_names"], "abc"),
         (["category_ids"], [1]),
         (["schema", "channels"], 17),
@@ -102,8 +103,15 @@ def test_a_manifest_may_gain_keys_and_a_later_version_is_named(whole):
     for above in ([], ["schema"], ["splits", "val"], ["splits", "val", "shards", 0]):
         edit_manifest(whole, [*above, "later"], [1.5])
     assert read_manifest(whole) == read_manifest(GOLDEN / "whole")
-    edit_manifest(whole, ["format_version"], 2)
-    with pytest.raises(ValueError, match=r"format version 2, .* Upgrade"):
+    edit_manifest(whole, ["format_version"], 3)
+    with pytest.raises(ValueError, match=r"format version 3, .* Upgrade"):
+        liquid_tf.info(whole)
+
+
+def test_a_capability_that_the_reader_lacks_is_named_before_all_else(whole):
+    edit_manifest(whole, ["capabilities"], ["tile_checksums", "holograms"])
+    edit_manifest(whole, ["schema", "dtype"], "complex64")
+    with pytest.raises(ValueError, match=r"this liquid_tf lacks: 'holograms'\. Upgrade"):
         liquid_tf.info(whole)
 
 

@@ -69,12 +69,13 @@ def test_cut_or_changed_bytes_are_data_loss(format):
                 liquid_tf.decode(damaged)
 
 
-def test_a_window_checks_only_its_own_bands():
-    image = photo(130, 20)
+def test_a_window_checks_only_its_own_tiles():
+    image = photo(130, 90)
     damaged = liquid_tf.encode(image).numpy()[:-4] + b"oops"
-    np.testing.assert_array_equal(liquid_tf.decode(damaged, window=(0, 0, 128, 20)), image[:128])
+    np.testing.assert_array_equal(liquid_tf.decode(damaged, window=(0, 0, 128, 90)), image[:128])
+    np.testing.assert_array_equal(liquid_tf.decode(damaged, window=(0, 0, 130, 64)), image[:, :64])
     with pytest.raises(tf.errors.DataLossError, match="fails its checksum"):
-        liquid_tf.decode(damaged, window=(0, 0, 129, 20))
+        liquid_tf.decode(damaged, window=(0, 0, 129, 65))
 
 
 def test_a_header_past_the_limit_is_refused():
@@ -101,7 +102,8 @@ def test_mistakes_are_explained(call, message):
 
 
 def test_a_constant_image_costs_only_its_tables():
-    assert len(liquid_tf.encode(np.full((512, 512, 3), 9, np.uint8)).numpy()) == 84 + 64 * 16
+    encoded = liquid_tf.encode(np.full((512, 512, 3), 9, np.uint8)).numpy()
+    assert len(encoded) == 26 + 64 * (8 + 3 * 4)
 
 
 @needs_real_images
