@@ -114,6 +114,17 @@ cc_test(
 )
 
 cc_test(
+    name = "augment_test",
+    srcs = ["tests/native/augment_test.cc"],
+    copts = COMPILE_FLAGS,
+    linkopts = ENGINE_LINK_FLAGS,
+    deps = [
+        ":engine",
+        ":testing",
+    ],
+)
+
+cc_test(
     name = "engine_test",
     srcs = ["tests/native/engine_test.cc"],
     copts = COMPILE_FLAGS,

@@ -31,7 +31,7 @@ test: $(INSTALLED) $(TOOLS) test-gpu
 test-gpu: $(INSTALLED) $(TOOLS) stand-in-gpu
 	tests/with-stand-in-gpu $(PYTHON) -m pytest tests/gpu
 
-test-native: test-codec test-engine test-cuda test-fuzz
+test-native: test-codec test-augment test-engine test-cuda test-fuzz
 
 # The slow checks. `.ci/run release` installs the programs that they need, and calls this.
 test-release: test-wheel test-bazel test-io test-neon test-targets test-threads test-waits \

@@ -112,7 +112,7 @@ class BuildLibraries(build_ext):
         super().run()
         if not self.inplace:  # The GPU's kernels are compiled where they are used.
             package = Path(self.get_ext_fullpath(ENGINE.name)).parent
-            for folder in ("codec", "cuda", "geometry"):
+            for folder in ("augment", "base", "codec", "cuda", "geometry"):
                 own = Path("custom_ops", folder)
                 shutil.copytree(own, package / own, dirs_exist_ok=True)
 

@@ -158,8 +158,10 @@ int main(int count, char** arguments) {
     UseGpu(0, arguments[1]);
     if (command == "race") {
       RunBarrierChecks();
+      RUN(AugmentKernelsMatchTheReference);
     } else if (command == "check") {
       RunCudaChecks();
+      RUN(AugmentKernelsMatchTheReference);
       RunQueueChecks();
     } else {
       CHECK(command == "time" && count == 7);

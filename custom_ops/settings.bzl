@@ -4,6 +4,7 @@
 CODEC_SOURCES = ["custom_ops/codec/*.cc"]
 GEOMETRY_SOURCES = ["custom_ops/geometry/*.cc"]
 ENGINE_SOURCES = [
+    "custom_ops/augment/*.cc",
     "custom_ops/base/*.cc",
     "custom_ops/cuda/*.cc",
     "custom_ops/engine/*.cc",

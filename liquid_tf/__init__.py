@@ -32,6 +32,7 @@ _HOMES = {
 }
 
 if _TYPE_CHECKING:
+    from liquid_tf import augment as augment
     from liquid_tf.base.errors import DamageError as DamageError
     from liquid_tf.jobs.convert import convert as convert
     from liquid_tf.jobs.profile import profile as profile
@@ -55,6 +56,8 @@ else:
     __all__ = list(_HOMES)
 
     def __getattr__(name: str) -> _Any:
+        if name == "augment":
+            return _import_module("liquid_tf.augment")
         if name not in _HOMES:
             raise AttributeError(f"module 'liquid_tf' has no attribute {name!r}")
         try:
@@ -64,7 +67,7 @@ else:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_HOMES})
+        return sorted({*globals(), *_HOMES, "augment"})
 
 
 # A worker of the tf.data service, or a program that loads a SavedModel, only imports us.

@@ -55,6 +55,8 @@ def surface():
         is_error = inspect.isclass(exported) and issubclass(exported, Exception)
         yield from [name] if is_error else arguments(name, exported)
         yield from members(exported) if inspect.isclass(exported) else ()
+    for name in liquid_tf.augment.__all__:
+        yield from arguments(f"augment.{name}", getattr(liquid_tf.augment, name))
     for returned in (Batches, Info, Prediction, Profile):
         yield from members(returned)
     yield from flags()

@@ -57,8 +57,11 @@ Device::Device(Context context) : context_(context) {
     driver().find_function(&decode_[i], module, Text("liquid_decode_", 8 << i).c_str());
     driver().find_function(&resize_[i], module, Text("liquid_resize_", 8 << i).c_str());
     driver().find_function(&weigh_[i], module, Text("liquid_weigh_", 8 << i).c_str());
+    driver().find_function(&augment_[i], module, Text("liquid_augment_", 8 << i).c_str());
+    driver().find_function(&finish_[i], module, Text("liquid_finish_", 8 << i).c_str());
     driver().set_function_attribute(decode_[i], kMostDynamicSharedBytes, shared_bytes_);
   }
+  driver().find_function(&measure_, module, "liquid_measure");
 }
 
 void Device::Assemble(const Part& part, const std::vector<Slice>& slices, const Job* jobs,
@@ -80,6 +83,20 @@ void Device::Assemble(const Part& part, const std::vector<Slice>& slices, const 
     LaunchKernel(resize_[shape.depth - 1], &work, slice.blocks[kResize], kMaxThreads,
                  kWriteSamplesSharedBytes, stream);
   }
+}
+
+void Device::Augment(const AugmentPlan& plan, Stream stream) const {
+  LastPass pass = plan.last_pass;
+  const Shape shape = pass.shape;
+  for (AugmentPlan::Launch launch : plan.launches) {
+    LaunchKernel(measure_, &launch.round, launch.measures ? launch.tasks * kCounters : 0,
+                 kMaxThreads, kAugmentSharedBytes, stream);
+    LaunchKernel(augment_[shape.depth - 1], &launch.round, launch.tasks * PiecesOf(shape),
+                 kMaxThreads, kAugmentSharedBytes, stream);
+  }
+  LaunchKernel(finish_[shape.depth - 1], &pass,
+               plan.slots * DivideUp(shape.bytes() / shape.depth, kLastValues), kMaxThreads, 0,
+               stream);
 }
 
 void Device::Weigh(Weighing weighing, uint32_t depth, size_t slots, Stream stream) const {

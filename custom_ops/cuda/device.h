@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "custom_ops/cuda/augment_plan.h"
 #include "custom_ops/cuda/driver.h"
 #include "custom_ops/cuda/plan.h"
 
@@ -23,6 +24,7 @@ class Device {
   // lowers `status` to its slot's number, and harms no other slot.
   void Assemble(const Part& part, const std::vector<Slice>& slices, const Job* jobs,
                 uint32_t* status, Stream stream) const;
+  void Augment(const AugmentPlan& plan, Stream stream) const;
   // `depth` is that of the masks.
   void Weigh(Weighing weighing, uint32_t depth, size_t slots, Stream stream) const;
 
@@ -31,7 +33,8 @@ class Device {
 
   Context context_;
   int shared_bytes_;
-  Function decode_[2], resize_[2], weigh_[2];  // By depth, from 1.
+  Function decode_[2], resize_[2], weigh_[2], augment_[2], finish_[2];  // By depth, from 1.
+  Function measure_;
 };
 
 }  // namespace liquid::cuda

@@ -1,5 +1,6 @@
 // The kernels, which NVRTC compiles on the user's machine. Each block finds its slot, and then
 // which part of that slot's work it has.
+#include "custom_ops/cuda/augment.cuh"
 #include "custom_ops/cuda/excerpt.cuh"
 #include "custom_ops/cuda/resize.cuh"
 
@@ -92,5 +93,10 @@ LIQUID_KERNEL(4) liquid_resize_8(const Work work) { Resize<uint8_t>(work); }
 LIQUID_KERNEL(4) liquid_resize_16(const Work work) { Resize<uint16_t>(work); }
 LIQUID_KERNEL(4) liquid_weigh_8(const Weighing weighing) { Weigh<uint8_t>(weighing); }
 LIQUID_KERNEL(4) liquid_weigh_16(const Weighing weighing) { Weigh<uint16_t>(weighing); }
+LIQUID_KERNEL(4) liquid_measure(const Round round) { Measure(round); }
+LIQUID_KERNEL(3) liquid_augment_8(const Round round) { Augment<uint8_t>(round); }
+LIQUID_KERNEL(3) liquid_augment_16(const Round round) { Augment<uint16_t>(round); }
+LIQUID_KERNEL(4) liquid_finish_8(const LastPass pass) { Finish<uint8_t>(pass); }
+LIQUID_KERNEL(4) liquid_finish_16(const LastPass pass) { Finish<uint16_t>(pass); }
 
 }  // namespace liquid::cuda

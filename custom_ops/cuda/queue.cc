@@ -16,8 +16,8 @@ struct Exit {
 };
 
 // For excerpts that are larger than their slots, and as much again for the windows to be resized.
-size_t RoomFor(size_t output_bytes) {
-  return std::clamp<size_t>(16 * output_bytes, 16 << 20, 256 << 20);
+size_t RoomFor(size_t pixel_bytes) {
+  return std::clamp<size_t>(16 * pixel_bytes, 16 << 20, 256 << 20);
 }
 
 double SecondsBetween(Event first, Event second) {
@@ -81,12 +81,12 @@ class Queue::Ticket {
 
 std::shared_ptr<Queue> Queue::Open(Settings settings, const Consumer& consumer) {
   const Layout layout(settings.targets, settings.count);
-  const size_t room = RoomFor(layout.output_bytes);
+  const size_t room = RoomFor(layout.upload_bytes - layout.table_bytes);
   const Capacity capacity{layout.upload_bytes + room, layout.output_bytes,
-                          (settings.value_bytes + 63) / 64 * 64, room};
-  std::shared_ptr<uint8_t> memory =
-      consumer.allocate(capacity.scratch_bytes + capacity.upload_bytes +
-                        kRingSize * (capacity.output_bytes + capacity.value_bytes));
+                          (settings.value_bytes + 63) / 64 * 64, room, layout.augment_bytes};
+  std::shared_ptr<uint8_t> memory = consumer.allocate(
+      capacity.scratch_bytes + capacity.upload_bytes +
+      kRingSize * (capacity.output_bytes + capacity.value_bytes) + capacity.augment_bytes);
   if (memory == nullptr) return nullptr;
   const std::shared_ptr<Queue> queue(new Queue(std::move(settings), capacity, std::move(memory)));
   queue->Start(consumer);
@@ -112,6 +112,7 @@ void Queue::Start(const Consumer& consumer) {
     output += capacity_.output_bytes + capacity_.value_bytes;
     driver().create_event(&slot.delivered, kUntimedEvent);
   }
+  augment_room_ = output;
   if (consumer.stream) {
     driver().record_event(marks_[kDone], *consumer.stream);
     driver().make_stream_wait(stream_, marks_[kDone], 0);  // Wait: the memory had another use.
@@ -155,7 +156,8 @@ std::shared_ptr<uint8_t> Queue::TakePinned() {
 std::shared_ptr<Upload> Queue::NewUpload(std::vector<Target> targets, size_t count) {
   Layout layout(targets, count);
   if (layout.upload_bytes > capacity_.upload_bytes ||
-      layout.output_bytes > capacity_.output_bytes) {
+      layout.output_bytes > capacity_.output_bytes ||
+      layout.augment_bytes > capacity_.augment_bytes) {
     return nullptr;
   }
   std::unique_lock lock(mutex_);
@@ -252,10 +254,17 @@ Costs Queue::Decode(Entry& entry) {
 
   *status = kNoSlot;
   std::vector<std::vector<Slice>> slices;
+  std::vector<std::optional<AugmentPlan>> augmenting(upload.parts_.size());
   for (size_t i = 0; i < upload.parts_.size(); ++i) {
     Part& part = upload.parts_[i];
     part.input = {input, costs.upload_bytes};
     part.out = output + layout.parts[i].pixels;
+    if (const Target& target = upload.targets_[i]; target.effect.any()) {
+      const size_t table = layout.parts[i].augment_table;
+      augmenting[i] = AugmentPlan(target.effect, part.canvas.shape, *target.drawn,
+                                  {upload.at(table), input + table, augment_room_, part.out});
+      part.out = augment_room_;
+    }
     if (part.canvas.class_map) part.canvas.class_map = input + layout.parts[i].class_map;
     auto* const jobs = reinterpret_cast<Job*>(upload.at(layout.parts[i].jobs));
     slices.push_back(PlanPart(part, scratch, capacity_.scratch_bytes, jobs, status));
@@ -280,9 +289,10 @@ Costs Queue::Decode(Entry& entry) {
     const Layout::Offsets& at = layout.parts[i];
     device_.Assemble(part, slices[i], reinterpret_cast<Job*>(input + at.jobs),
                      reinterpret_cast<uint32_t*>(input), stream_);
+    if (augmenting[i]) device_.Augment(*augmenting[i], stream_);
     if (upload.targets_[i].class_weights == nullptr) continue;
     const Shape& shape = part.canvas.shape;
-    device_.Weigh({part.out, reinterpret_cast<float*>(input + at.class_weights),
+    device_.Weigh({output + at.pixels, reinterpret_cast<float*>(input + at.class_weights),
                    reinterpret_cast<float*>(input + layout.slot_weights),
                    shape.height * shape.width, reinterpret_cast<float*>(output + at.pixel_weights)},
                   shape.depth, upload.count_, stream_);

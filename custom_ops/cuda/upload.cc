@@ -1,5 +1,6 @@
 #include "custom_ops/cuda/upload.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace liquid::cuda {
@@ -25,16 +26,19 @@ size_t ClassWeightBytes(const Target& target) {
 }  // namespace
 
 Layout::Layout(const std::vector<Target>& targets, size_t count)
-    : table_bytes(Aligned(sizeof(uint32_t))), upload_bytes(0), output_bytes(0) {
+    : table_bytes(Aligned(sizeof(uint32_t))), upload_bytes(0), output_bytes(0), augment_bytes(0) {
   slot_weights = Take(&table_bytes, count * sizeof(float));
   for (const Target& target : targets) {
     const Shape& shape = target.canvas.shape;
     const size_t weights = target.class_weights ? count * shape.height * shape.width : 0;
-    parts.push_back(
-        {Take(&table_bytes, count * sizeof(Job)), Take(&table_bytes, ClassMapBytes(target)),
-         Take(&table_bytes, ClassWeightBytes(target)), Take(&output_bytes, count * shape.bytes()),
-         Take(&output_bytes, weights * sizeof(float))});
+    parts.push_back({Take(&table_bytes, count * sizeof(Job)),
+                     Take(&table_bytes, ClassMapBytes(target)),
+                     Take(&table_bytes, ClassWeightBytes(target)),
+                     Take(&table_bytes, AugmentPlan::TableBytes(target.effect, count)),
+                     Take(&output_bytes, count * target.slot_bytes()),
+                     Take(&output_bytes, weights * sizeof(float))});
     upload_bytes += count * Aligned(shape.bytes());
+    augment_bytes = std::max(augment_bytes, AugmentPlan::RoomBytes(target.effect, shape, count));
   }
   upload_bytes += table_bytes;
 }

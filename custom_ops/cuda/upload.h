@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 
+#include "custom_ops/cuda/augment_plan.h"
 #include "custom_ops/cuda/plan.h"
 
 namespace liquid::cuda {
@@ -17,13 +18,17 @@ struct Target {
   Canvas canvas;  // Its class map is on the host.
   // For masks: null, or a weight for every value of a sample, to make an output of pixel weights.
   const float* class_weights;
+  augment::Effect effect;
+  std::shared_ptr<const augment::Drawn> drawn;  // Null until the batch is decoded.
+
+  size_t slot_bytes() const { return effect.slot_bytes(canvas.shape); }  // In the output.
 };
 
 // Where everything lies for a batch of some size.
 struct Layout {
   struct Offsets {
-    size_t jobs, class_map, class_weights;  // In the upload.
-    size_t pixels, pixel_weights;           // In the output.
+    size_t jobs, class_map, class_weights, augment_table;  // In the upload.
+    size_t pixels, pixel_weights;                          // In the output.
   };
 
   Layout(const std::vector<Target>& targets, size_t count);
@@ -33,11 +38,12 @@ struct Layout {
   size_t table_bytes;   // Of the upload, up to the first example's bytes.
   size_t upload_bytes;  // If every example is finished pixels.
   size_t output_bytes;
+  size_t augment_bytes;  // The room for augmenting, which the parts use one after another.
 };
 
 // The memory that a queue has for each batch.
 struct Capacity {
-  size_t upload_bytes, output_bytes, value_bytes, scratch_bytes;
+  size_t upload_bytes, output_bytes, value_bytes, scratch_bytes, augment_bytes;
 };
 
 // The Claim functions may run on many threads, one for each slot.

@@ -27,8 +27,11 @@ std::vector<cuda::Target> TargetsOf(const Request& request, const std::vector<Si
   std::vector<cuda::Target> targets;
   for (const Part& part : request.parts) {
     if (!part.column.pixels) continue;
+    const augment::Pipeline& pipeline = request.geometries[part.geometry].pipeline;
     targets.push_back({part.CanvasOf(sizes[part.geometry]),
-                       part.class_weights.empty() ? nullptr : part.class_weights.data()});
+                       part.class_weights.empty() ? nullptr : part.class_weights.data(),
+                       part.column.number == kImageColumn ? pipeline.on_image : pipeline.on_maps,
+                       nullptr});
   }
   return targets;
 }
@@ -138,7 +141,8 @@ void Batch::ChooseSizes() {
   for (const cuda::Target& target : targets_) {
     Require(target.canvas.shape.within_limits(), "An image of a batch ",
             Describe(Status::kTooLarge), ".");
-    bytes += target.canvas.shape.bytes() + PixelWeightBytes(target);
+    bytes += target.slot_bytes() + PixelWeightBytes(target);
+    if (target.effect.mixes) bytes += target.canvas.shape.bytes();
   }
   for (const Output& output : request_.outputs) bytes += output.row_items() * output.item_bytes;
   decoded_bytes_ = examples_.size() * bytes;
@@ -228,14 +232,35 @@ void Batch::Admit(std::shared_ptr<cuda::Queue> queue) {
   });
 }
 
+void Batch::DrawAugmentation() {
+  std::vector<augment::Member> members;
+  for (const Example& example : examples_) {
+    members.push_back({GeometryDraws(step_, example.draw.index), example.draw.real});
+  }
+  for (size_t i = 0; i < sizes_.size(); ++i) {
+    drawn_.push_back(std::make_shared<augment::Drawn>(augment::DrawBatch(
+        request_.geometries[i].pipeline, sizes_[i].height, sizes_[i].width, members)));
+  }
+  auto target = targets_.begin();
+  for (const Part& part : request_.parts) {
+    if (!part.column.pixels) continue;
+    const std::shared_ptr<const augment::Drawn>& drawn = drawn_[part.geometry];
+    target++->drawn = part.column.number == kImageColumn
+                          ? drawn
+                          : std::make_shared<augment::Drawn>(drawn->ForMaps(part.fill));
+  }
+}
+
 void Batch::BeginDecoding() {
   const size_t count = examples_.size();
+  DrawAugmentation();
   if (queue_ != nullptr && count > 0) {
     if (const cuda::ExitGuard guard; !guard.exiting()) upload_ = queue_->NewUpload(targets_, count);
   }
   for (size_t i = 0; i < targets_.size() && upload_ == nullptr; ++i) {
-    pixels_.push_back(NewBuffer(count * targets_[i].canvas.shape.bytes()));
-    pixel_weights_.push_back(NewBuffer(count * PixelWeightBytes(targets_[i])));
+    const cuda::Target& target = targets_[i];
+    pixels_.emplace_back(target.canvas.shape, count, target.effect, target.drawn.get());
+    pixel_weights_.push_back(NewBuffer(count * PixelWeightBytes(target)));
   }
   if (count == 0) return EndDecoding();
   const size_t grain = kTaskBytes * count / (read_bytes_ + decoded_bytes_);
@@ -295,17 +320,20 @@ void Batch::DecodePart(size_t i, size_t part, size_t target) {
   }
   if (upload_ && upload_->has_excerpt(target, i)) return;
 
-  const size_t bytes = canvas.shape.bytes();
-  uint8_t* const slot =
-      upload_ ? upload_->ClaimPixels(target, i) : pixels_[target].get() + i * bytes;
-  const Clock::time_point start = movable ? Clock::now() : Clock::time_point();
-  PlacePixels(*dataset_, example, part, canvas, slot, ShouldStream(canvas.shape, examples_.size()));
+  const auto place = [&](uint8_t* pixels, bool is_slot) {
+    const Clock::time_point start = movable ? Clock::now() : Clock::time_point();
+    PlacePixels(*dataset_, example, part, canvas, pixels,
+                is_slot && ShouldStream(canvas.shape, examples_.size()));
+    if (movable) dataset_->cpu_nanoseconds += NanosecondsSince(start);
+  };
+  // The GPU augments all of an upload's examples, even those that are decoded here.
+  upload_ ? place(upload_->ClaimPixels(target, i), true) : pixels_[target].Fill(i, place);
   room.Trim();
-  if (movable) dataset_->cpu_nanoseconds += NanosecondsSince(start);
   if (movable && is_image) dataset_->images_on_cpu += 1;
   if (const float* by_class = targets_[target].class_weights; by_class && !upload_) {
     uint8_t* const weights = pixel_weights_[target].get() + i * PixelWeightBytes(targets_[target]);
-    WeighPixels(slot, canvas.shape, by_class, example.draw.real, reinterpret_cast<float*>(weights));
+    WeighPixels(pixels_[target].slot(i), canvas.shape, by_class, example.draw.real,
+                reinterpret_cast<float*>(weights));
   }
 }
 
@@ -321,14 +349,15 @@ void Batch::EndDecoding() {
       const bool weights = output.kind == Output::kPixelWeights;
       tensor.shape = {count, shape.height, shape.width};
       if (!weights) tensor.shape.push_back(shape.channels);
-      tensor.bytes = count * (weights ? PixelWeightBytes(targets_[target]) : shape.bytes());
+      tensor.bytes =
+          count * (weights ? PixelWeightBytes(targets_[target]) : targets_[target].slot_bytes());
       if (upload_ == nullptr) {
-        tensor.data = (weights ? pixel_weights_ : pixels_)[target];
+        tensor.data = weights ? pixel_weights_[target] : pixels_[target].buffer();
       } else {
         tensor.gpu_offset = weights ? upload_->pixel_weights(target) : upload_->pixels(target);
       }
     } else {
-      tensor = MakeValue(*dataset_, output, examples_, sizes_);
+      tensor = MakeValue(*dataset_, output, examples_, sizes_, drawn_);
       if (upload_ && !output.on_host) {
         if (const std::optional<size_t> offset =
                 upload_->AddValue(tensor.data.get(), tensor.bytes)) {

@@ -5,6 +5,7 @@
 
 #include <condition_variable>
 
+#include "custom_ops/augment/slots.h"
 #include "custom_ops/cuda/queue.h"
 #include "custom_ops/engine/open_blocks.h"
 #include "custom_ops/engine/values.h"
@@ -70,6 +71,7 @@ class Batch : public std::enable_shared_from_this<Batch> {
   void EndReading();
 
   void BeginDecoding();
+  void DrawAugmentation();
   void Decode(size_t begin, size_t end);
   void DecodePart(size_t i, size_t part, size_t target);
   void EndDecoding();
@@ -85,9 +87,11 @@ class Batch : public std::enable_shared_from_this<Batch> {
   std::vector<uint8_t> rows_;  // These three hold what the examples point to.
   std::vector<Placement> placements_;
   std::vector<Payload> payloads_;
-  std::vector<Size> sizes_;            // Of a slot, for each geometry.
+  std::vector<Size> sizes_;  // Of a slot, for each geometry.
+  DrawnByGeometry drawn_;
   std::vector<cuda::Target> targets_;  // For each part that is pixels, as are the next two.
-  std::vector<Buffer> pixels_, pixel_weights_;
+  std::vector<augment::Slots> pixels_;
+  std::vector<Buffer> pixel_weights_;
   std::vector<Tensor> outputs_;
   std::atomic<size_t> read_bytes_ = 0, decoded_bytes_ = 0;
 

@@ -24,7 +24,8 @@ std::vector<T> ListOf(const Fields& fields, std::string_view name) {
 Geometry::Geometry(const Fields& fields)
     : crop(fields.Group("crop")),
       size(SizeOf(fields.Group("size"))),
-      stored_size(SizeOf(fields.Group("stored_size"))) {}
+      stored_size(SizeOf(fields.Group("stored_size"))),
+      pipeline(fields.Group("augment")) {}
 
 Part::Part(const Fields& fields)
     : column{int(fields.Integer("column")), fields.Integer("pixels") != 0},

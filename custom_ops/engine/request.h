@@ -3,18 +3,20 @@
 
 #include <string>
 
+#include "custom_ops/augment/draw.h"
 #include "custom_ops/geometry/crop.h"
 #include "custom_ops/io/cache.h"
 
 namespace liquid {
 
-// Parts that share a geometry share each example's window and flip.
+// Parts that share a geometry share each example's window, flip and augmentation.
 struct Geometry {
   explicit Geometry(const Fields& fields);
 
   Crop crop;
   Size size;         // Of a slot. 0 x 0 takes the size that a batch's images must then share.
   Size stored_size;  // The largest that is known to come then, or 0 x 0.
+  augment::Pipeline pipeline;
 };
 
 // Something that is read for each example: its image, its mask, its boxes, its name and so on.

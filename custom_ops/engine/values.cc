@@ -44,9 +44,8 @@ double Moved(double point, double start, double extent, double corner, double sp
   return corner + (mirrored ? span - along : along);
 }
 
-// Returns false if no area is left.
-bool MoveBox(const float* stored, const Placement& placement, Size slot, BoxFormat format,
-             float* out) {
+// Gives x0, y0, x1, y1 in the slot. Returns false if no area is left.
+bool MoveBox(const float* stored, const Placement& placement, double* box) {
   const Window &from = placement.from, &to = placement.to;
   for (const bool is_y : {false, true}) {
     const auto moved = [&](double point) {
@@ -55,12 +54,18 @@ bool MoveBox(const float* stored, const Placement& placement, Size slot, BoxForm
     };
     const double a = moved(stored[is_y]), b = moved(stored[2 + is_y]);
     if (!(a < b || b < a)) return false;
+    box[is_y] = std::min(a, b), box[2 + is_y] = std::max(a, b);
+  }
+  return true;
+}
+
+void FormatBox(const double* box, Size slot, BoxFormat format, float* out) {
+  for (const bool is_y : {false, true}) {
     const double unit = !format.relative ? 1 : is_y ? slot.height : slot.width;
-    const double low = std::min(a, b) / unit, high = std::max(a, b) / unit;
+    const double low = box[is_y] / unit, high = box[2 + is_y] / unit;
     out[is_y != format.y_first] = format.centred ? (low + high) / 2 : low;
     out[2 + (is_y != format.y_first)] = format.sized ? high - low : high;
   }
-  return true;
 }
 
 // The area of the part of a stored box that lies inside `window`.
@@ -75,12 +80,13 @@ double AreaInside(const float* stored, const Window& window) {
 class Maker {
  public:
   Maker(Dataset& dataset, const Output& output, const std::vector<Example>& examples,
-        const std::vector<Size>& sizes)
+        const std::vector<Size>& sizes, const DrawnByGeometry& drawn)
       : dataset_(dataset),
         request_(dataset.request),
         output_(output),
         examples_(examples),
         sizes_(sizes),
+        drawn_(drawn),
         count_(examples.size()) {}
 
   Tensor Labels() const {
@@ -95,12 +101,14 @@ class Maker {
     float* row = Fill<float>(tensor, 0);
     const size_t classes = output_.row_items();
     const double smoothing = request_.label_smoothing;
-    for (const Example& example : examples_) {
-      if (const size_t id = LabelId(example); id < classes) {  // A hidden label is past every row.
-        std::fill_n(row, classes, smoothing / classes);
-        row[id] = 1 - smoothing + smoothing / classes;
-      }
-      row += classes;
+    for (int64_t i = 0; i < count_; ++i, row += classes) {
+      ForEachMixed(i, [&](const Example& example, double share) {
+        const size_t id = LabelId(example);
+        if (id >= classes) return;  // A hidden label is past every row.
+        const double each = share * smoothing / classes, before = row[id];
+        for (size_t k = 0; k < classes && each > 0; ++k) row[k] += float(each);
+        row[id] = before + share * (1 - smoothing) + each;
+      });
     }
     return tensor;
   }
@@ -109,10 +117,13 @@ class Maker {
     const std::vector<float>& by_class = request_.class_weights;
     Tensor tensor = Dense();
     float* out = Fill<float>(tensor, 0);
-    for (const Example& example : examples_) {
-      const bool unweighted = by_class.empty() || example.label == -1;
-      const float weight = unweighted ? 1 : by_class.at(LabelId(example));
-      *out++ = example.draw.real ? weight : 0;
+    for (int64_t i = 0; i < count_; ++i) {
+      double weight = 0;
+      ForEachMixed(i, [&](const Example& example, double share) {
+        const bool unweighted = by_class.empty() || example.label == -1;
+        weight += share * (unweighted ? 1 : by_class.at(LabelId(example)));
+      });
+      out[i] = examples_[i].draw.real ? weight : 0;
     }
     return tensor;
   }
@@ -169,6 +180,17 @@ class Maker {
  private:
   void Check(bool holds, const Example& example, const char* otherwise) const {
     if (!holds) throw Malformed(dataset_, example, otherwise);
+  }
+
+  // Calls use(example, share) for the one or two examples that slot i is made of.
+  template <class Use>
+  void ForEachMixed(size_t i, Use use) const {
+    for (const auto& drawn : drawn_) {
+      if (drawn->partners.empty() || drawn->partners[i] == i) continue;
+      use(examples_[i], drawn->mixing.share);
+      return use(examples_[drawn->partners[i]], 1 - drawn->mixing.share);
+    }
+    use(examples_[i], 1);
   }
 
   std::vector<int64_t> Shape(std::vector<int64_t> first) const {
@@ -236,14 +258,20 @@ class Maker {
     }
     const Placement& placement = example.placements[part.geometry];
     const Window image{0, 0, example.size.height, example.size.width};
+    const Size slot = sizes_.at(part.geometry);
+    const std::vector<augment::Program>& programs = drawn_.at(part.geometry)->programs;
+    const augment::Program* const program =
+        programs.empty() ? nullptr : &programs[&example - examples_.data()];
     std::vector<Box> boxes;
     for (size_t number = 0; number < count; ++number) {
       const float* own = &stored[number * kBoxColumns];
-      Box box{number, {}, own[4]};
-      if (AreaInside(own, placement.from) >= request_.min_visibility * AreaInside(own, image) &&
-          MoveBox(own, placement, sizes_.at(part.geometry), request_.box_format, box.coordinates)) {
-        boxes.push_back(box);
-      }
+      double moved[4];
+      if (!MoveBox(own, placement, moved)) continue;
+      const double left = program ? program->MoveBox(slot.height, slot.width, moved) : 1;
+      const double in_view = left * AreaInside(own, placement.from);
+      if (left == 0 || in_view < request_.min_visibility * AreaInside(own, image)) continue;
+      boxes.push_back({number, {}, own[4]});
+      FormatBox(moved, slot, request_.box_format, boxes.back().coordinates);
     }
     return boxes;
   }
@@ -253,14 +281,15 @@ class Maker {
   const Output& output_;
   const std::vector<Example>& examples_;
   const std::vector<Size>& sizes_;
+  const DrawnByGeometry& drawn_;
   const int64_t count_;
 };
 
 }  // namespace
 
 Tensor MakeValue(Dataset& dataset, const Output& output, const std::vector<Example>& examples,
-                 const std::vector<Size>& sizes) {
-  const Maker maker(dataset, output, examples, sizes);
+                 const std::vector<Size>& sizes, const DrawnByGeometry& drawn) {
+  const Maker maker(dataset, output, examples, sizes, drawn);
   switch (output.kind) {
     case Output::kLabels:
       return maker.Labels();

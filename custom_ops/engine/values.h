@@ -13,8 +13,11 @@ struct Tensor {
   size_t gpu_offset = 0;             // In the batch's output there.
 };
 
+// What has been drawn for a batch, for each geometry.
+using DrawnByGeometry = std::vector<std::shared_ptr<const augment::Drawn>>;
+
 // `sizes` are those of a slot, one for each geometry. The result has a batch dimension.
 Tensor MakeValue(Dataset& dataset, const Output& output, const std::vector<Example>& examples,
-                 const std::vector<Size>& sizes);
+                 const std::vector<Size>& sizes, const DrawnByGeometry& drawn);
 
 }  // namespace liquid

@@ -1,9 +1,11 @@
 """Takes a batch from the engine, and lends its arrays by DLPack: custom_ops/engine/dlpack.cc."""
 
 import ctypes
+import importlib
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from liquid_tf.loading.request import Output
 
 _ON_CPU, _ON_CUDA = 1, 2
 _TYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}  # By NumPy's kind.
+_BFLOAT = 4
 _DEFAULT_STREAM = 1
 # By whether the tensor has a version. A capsule keeps a pointer to its name.
 _CAPSULE_NAMES = (b"dltensor", b"dltensor_versioned")
@@ -57,6 +60,11 @@ class _Description(ctypes.Structure):
     )
 
 
+def numpy_type(name: str) -> Any:
+    """NumPy has no bfloat16 of its own."""
+    return importlib.import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name
+
+
 class Array:
     """One output of a batch, for a `from_dlpack`. It is valid only while `take` converts it."""
 
@@ -79,10 +87,9 @@ class Array:
         """On a GPU, work that is queued on `stream` from now on finds the array filled."""
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("liquid_tf lends an array only where it lies, and without a copy.")
-        dtype, versioned = np.dtype(self.output.dtype), bool(max_version and max_version[0] >= 1)
-        how = _Export(
-            _TYPE_CODES[dtype.kind], 8 * dtype.itemsize, versioned, stream or _DEFAULT_STREAM
-        )
+        dtype, versioned = self.output.dtype, bool(max_version and max_version[0] >= 1)
+        code = _BFLOAT if dtype == "bfloat16" else _TYPE_CODES[np.dtype(dtype).kind]
+        how = _Export(code, 8 * self.output.item_bytes, versioned, stream or _DEFAULT_STREAM)
         tensor = ctypes.c_void_p()
         native.check(
             functions.liquid_export_output(self._batch, self._number, how, ctypes.byref(tensor))
@@ -97,6 +104,15 @@ class Array:
             if _has_name(capsule, _CAPSULE_NAMES[versioned]):
                 functions.liquid_delete_export(tensor, versioned)
 
+    def as_numpy(self) -> Any:
+        """It is copied only if it lies on a GPU."""
+        if self.gpu >= 0:
+            return self.copy_to_host()
+        if (output := self.output).dtype != "bfloat16":
+            return np.from_dlpack(self)
+        self.output = replace(output, dtype="uint16")  # NumPy refuses DLPack's bfloat16.
+        return np.from_dlpack(self).view(numpy_type(output.dtype))
+
     def copy_to_host(self) -> Any:
         """As a NumPy array. Strings are `bytes`, as in `as_numpy_iterator`."""
         found = _Description()
@@ -105,7 +121,7 @@ class Array:
         native.check(functions.liquid_copy_output(self._batch, self._number, data.ctypes))
         shape = found.shape[: found.rank]
         if self.output.dtype != "string":
-            return data.view(self.output.dtype).reshape(shape)
+            return data.view(numpy_type(self.output.dtype)).reshape(shape)
         text, edges = data.tobytes(), [0, *found.string_ends[: math.prod(shape)]]
         strings = [text[begin:end] for begin, end in itertools.pairwise(edges)]
         return np.array(strings, object).reshape(shape)[()]

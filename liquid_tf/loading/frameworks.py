@@ -4,14 +4,14 @@ A GPU has the number that CUDA gives it in this process.
 """
 
 import importlib
+import importlib.util
+from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from liquid_tf.base.errors import InputError, check_choice
 from liquid_tf.loading import gpus
 from liquid_tf.loading.dlpack import Array
-from liquid_tf.loading.request import Kind
+from liquid_tf.loading.request import Kind, Output
 
 
 class Framework:
@@ -25,6 +25,11 @@ class Framework:
             self.module: Any = importlib.import_module(self.name)
         except ModuleNotFoundError as error:
             raise InputError(f"framework={self.name!r} cannot be imported: {error}.") from None
+
+    def check_types(self, outputs: Sequence[Output]) -> None:
+        wanted = self.name == "numpy" and any(each.dtype == "bfloat16" for each in outputs)
+        if wanted and importlib.util.find_spec("ml_dtypes") is None:
+            raise InputError('NumPy has no bfloat16. Install ml_dtypes, or pass dtype="float16".')
 
     def gpus(self) -> list[int]:
         """Those that this process may use."""
@@ -41,7 +46,7 @@ class Framework:
 
     def wrap(self, array: Array) -> Any:
         """The framework's own array, where the engine has put it."""
-        return np.from_dlpack(array) if array.gpu < 0 else array.copy_to_host()
+        return array.as_numpy()
 
     def upload(self, gpu: int, array: Array) -> Any:
         """The same on `gpu`, of an array on the host."""
@@ -95,7 +100,7 @@ class Jax(Framework):
         return importlib.import_module("jax.dlpack").from_dlpack(array)
 
     def upload(self, gpu: int, array: Array) -> Any:
-        return self.module.device_put(np.from_dlpack(array), self._devices()[gpu])
+        return self.module.device_put(array.as_numpy(), self._devices()[gpu])
 
 
 FRAMEWORKS = {kind.name: kind for kind in (Framework, Torch, Jax)}

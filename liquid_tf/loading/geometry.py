@@ -3,7 +3,7 @@
 import ctypes
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from liquid_tf.base import native
 from liquid_tf.base.errors import InputError, check_choice, check_integer
 from liquid_tf.base.native import Fields, pack
+from liquid_tf.loading.augmentation import Augmentation
 
 
 def _range(name: str, value: Any, most: float = 1e4) -> tuple[float, float]:
@@ -138,6 +139,7 @@ class Geometry:
     crop: Crop | None
     flip: bool
     antialias: bool
+    augmentation: Augmentation = field(default_factory=Augmentation)
 
     @classmethod
     def of(cls, image_size: SizeLike, crop: CropLike, flip: bool, antialias: bool) -> "Geometry":
@@ -159,7 +161,8 @@ class Geometry:
 
     @property
     def is_random(self) -> bool:
-        return self.flip or isinstance(self.crop, RandomCrop | RandomResizedCrop)
+        random_crop = isinstance(self.crop, RandomCrop | RandomResizedCrop)
+        return self.flip or random_crop or bool(self.augmentation.random_transforms)
 
     @property
     def filter(self) -> int:

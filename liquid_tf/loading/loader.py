@@ -13,6 +13,7 @@ from liquid_tf.base import native
 from liquid_tf.base.errors import DamageError, InputError, check_integer
 from liquid_tf.base.paths import PathLike
 from liquid_tf.loading import dlpack, gpus, keras_input, selftest
+from liquid_tf.loading.augmentation import AugmentLike
 from liquid_tf.loading.engine import PassStart
 from liquid_tf.loading.frameworks import Framework, framework_of
 from liquid_tf.loading.geometry import CropLike, SizeLike
@@ -191,6 +192,8 @@ class Loader:
         crop: CropLike = None,
         flip: bool = False,
         antialias: bool = False,
+        augment: AugmentLike = None,
+        dtype: Any = None,
         targets: Targets = Targets(),
         shuffle: bool | str | None = None,
         sampling: str | None = None,
@@ -211,6 +214,8 @@ class Loader:
             crop=crop,
             flip=flip,
             antialias=antialias,
+            augment=augment,
+            dtype=dtype,
             targets=targets,
             shuffle=shuffle,
             sampling=sampling,
@@ -222,6 +227,7 @@ class Loader:
         self._framework, self._device = framework_of(framework), device
         self._shard = None if shard is None else worker_of(shard)
         self._open()
+        self._framework.check_types(self._share.outputs)
         if start_step and self.opened.lacks_seed:
             raise InputError("Pass seed= with start_step=, so that each run has the same order.")
         if str(device).lower() != "auto":  # That would start the framework's GPUs too early.

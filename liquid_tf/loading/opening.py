@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from liquid_tf.base import interrupts
 from liquid_tf.base.errors import DamageError, InputError, check_choice, check_integer, data_loss
@@ -17,6 +18,7 @@ from liquid_tf.base.paths import Location, PathLike, file_sizes, locate
 from liquid_tf.base.remote import CONNECTIONS, RemotePath
 from liquid_tf.base.threads import cores
 from liquid_tf.loading import cache
+from liquid_tf.loading.augmentation import Augmentation, AugmentLike
 from liquid_tf.loading.engine import Engine, start_remote_reads
 from liquid_tf.loading.geometry import CropLike, Geometry, SizeLike
 from liquid_tf.loading.options import Options, Targets, check_options
@@ -43,6 +45,8 @@ class Arguments:
     crop: CropLike = None
     flip: bool = False
     antialias: bool = False
+    augment: AugmentLike = None
+    dtype: Any = None
     targets: Targets = Targets()
     shuffle: bool | str | None = None
     sampling: str | None = None
@@ -174,16 +178,18 @@ def _recipe(arguments: Arguments, manifest: Manifest, splits: Sequence[Split]) -
     geometry = Geometry.of(
         arguments.image_size, arguments.crop, arguments.flip, arguments.antialias
     )
+    augmentation = Augmentation.of(arguments.augment, arguments.dtype)
     recipe = Recipe(
         manifest,
         tuple(splits),
         arguments.batch_size,
         arguments.remainder,
         arguments.features,
-        geometry,
+        replace(geometry, augmentation=augmentation),
         arguments.targets,
     )
     recipe.check_sizes()
+    recipe.check_augmentation()
     return recipe
 
 

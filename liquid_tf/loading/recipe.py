@@ -79,6 +79,31 @@ class Recipe:
                 "or batch_size=None to get them one at a time."
             )
 
+    def check_augmentation(self) -> None:
+        """Refuses transforms that make no sense for these images or these features."""
+        augmentation, schema = self.geometry.augmentation, self.schema
+        augmentation.check_images(self.size, schema.channels, schema.dtype)
+        for mixer in augmentation.mixers:
+            name = type(mixer).__name__
+            if (self.batch_size or 1) == 1:
+                raise InputError(f"{name} mixes within a batch, so batch_size must be at least 2.")
+            for feature in self.features:
+                is_target = feature in ("mask", "boxes", "iscrowd") or "label" not in self.features
+                if is_target and feature not in ("image", "name"):
+                    raise InputError(
+                        f'{name} mixes images and their labels, but cannot mix "{feature}". '
+                        "Leave one of them out."
+                    )
+            if mixer.num_classes not in (None, self.classes):
+                raise InputError(
+                    f"{name} has num_classes={mixer.num_classes}, but the dataset has "
+                    f"{self.classes}. Leave num_classes out."
+                )
+
+    @property
+    def mixes(self) -> bool:
+        return bool(self.geometry.augmentation.mixers)
+
     @property
     def schema(self) -> Schema:
         return self.manifest.schema
@@ -115,7 +140,7 @@ class Recipe:
     @property
     def has_pixels(self) -> bool:
         """Whether anything is loaded that the geometry applies to."""
-        return bool({"image", "mask", "boxes"} & set(self.parts))
+        return bool({"image", "mask", "boxes"} & set(self.parts)) or self.mixes
 
     @property
     def largest_size(self) -> Sequence[int] | None:
@@ -143,7 +168,8 @@ class Recipe:
     @property
     def has_soft_labels(self) -> bool:
         """Whether a label is a row with a share for each class."""
-        return self.targets.label_mode == "categorical" or self.targets.label_smoothing > 0
+        targets = self.targets
+        return targets.label_mode == "categorical" or targets.label_smoothing > 0 or self.mixes
 
     @property
     def mask_ids(self) -> int:

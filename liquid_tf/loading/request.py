@@ -9,6 +9,7 @@ import numpy as np
 
 from liquid_tf.base import native
 from liquid_tf.base.native import Fields
+from liquid_tf.loading.geometry import Geometry
 from liquid_tf.loading.options import box_format_fields, id_table, weight_table
 from liquid_tf.loading.recipe import Recipe, map_names
 from liquid_tf.storage.records import KEYS
@@ -26,10 +27,16 @@ class Output:
 
     feature: str  # Or "weight".
     kind: Kind
-    dtype: str  # NumPy's name for it, or "string".
+    dtype: str  # NumPy's name for it, "bfloat16" or "string".
     shape: tuple[int | None, ...]  # Of one example. None is a side that varies.
     part: str | None = None
     ragged: bool = False  # The examples' rows follow each other.
+
+    @property
+    def item_bytes(self) -> int:
+        """It is 0 for strings."""
+        own = {"string": 0, "bfloat16": 2}
+        return own[self.dtype] if self.dtype in own else np.dtype(self.dtype).itemsize
 
     @property
     def always_on_host(self) -> bool:
@@ -50,7 +57,8 @@ class Output:
 def _feature_outputs(recipe: Recipe, name: str) -> Iterator[Output]:
     schema, boxes = recipe.schema, recipe.targets.max_boxes
     if name == "image":
-        yield Output(name, Kind.PIXELS, schema.dtype, (*recipe.size, schema.channels), name)
+        dtype = recipe.geometry.augmentation.dtype or schema.dtype
+        yield Output(name, Kind.PIXELS, dtype, (*recipe.size, schema.channels), name)
     elif name == "mask":
         yield Output(name, Kind.PIXELS, str(schema.mask_dtype), (*recipe.size, 1), name)
     elif name == "label" and not recipe.has_soft_labels:
@@ -102,6 +110,11 @@ def as_batch(
     return (*batch, values["weight"]) if type(batch) is tuple else (batch, values["weight"])
 
 
+def _geometry_fields(recipe: Recipe, geometry: Geometry) -> Fields:
+    augment = geometry.augmentation.fields(recipe.schema.channels, recipe.schema.dtype)
+    return {**geometry.fields(recipe.largest_size), "augment": augment}
+
+
 def _part_fields(recipe: Recipe, part: str, from_records: bool) -> Fields:
     schema, targets = recipe.schema, recipe.targets
     fields: dict[str, Any] = {
@@ -131,7 +144,6 @@ def _part_fields(recipe: Recipe, part: str, from_records: bool) -> Fields:
 
 def _output_fields(recipe: Recipe, output: Output, int32_on_host: bool) -> Fields:
     parts = recipe.parts
-    item_bytes = 0 if output.dtype == "string" else np.dtype(output.dtype).itemsize
     if output.kind is Kind.ROW_SPLITS:  # It counts the items of its list.
         return {
             **_output_fields(recipe, next(_feature_outputs(recipe, output.feature)), int32_on_host),
@@ -147,7 +159,7 @@ def _output_fields(recipe: Recipe, output: Output, int32_on_host: bool) -> Field
         "kind": output.kind,
         "part": parts.index(output.part) if output.part else None,
         "boxes": parts.index("boxes") if "boxes" in parts else None,
-        "item_bytes": item_bytes,
+        "item_bytes": output.item_bytes,
         "shape": np.array([n for n in shape if n is not None], np.int64),
         "ragged": output.ragged,
         "on_host": output.on_host if int32_on_host else output.always_on_host,
@@ -159,7 +171,7 @@ def request_fields(recipe: Recipe, from_records: bool, int32_on_host: bool) -> F
     targets = recipe.targets
     weighs_labels = targets.class_weight and not recipe.weighs_pixels
     return {
-        "geometries": [recipe.geometry.fields(recipe.largest_size)] if recipe.has_pixels else [],
+        "geometries": [_geometry_fields(recipe, recipe.geometry)] if recipe.has_pixels else [],
         "parts": [_part_fields(recipe, part, from_records) for part in recipe.parts],
         "outputs": [_output_fields(recipe, output, int32_on_host) for output in outputs_of(recipe)],
         "unbatched": recipe.batch_size is None,

@@ -12,6 +12,7 @@ import tensorflow as tf
 from liquid_tf.base import tf_compat
 from liquid_tf.base.errors import InputError, check_choice
 from liquid_tf.base.paths import PathLike
+from liquid_tf.loading.augmentation import AugmentLike
 from liquid_tf.loading.geometry import CropLike, SizeLike
 from liquid_tf.loading.opening import Arguments, Opened, open_records, open_split
 from liquid_tf.loading.options import Options, Targets
@@ -51,6 +52,8 @@ def dataset(
     crop: CropLike = None,
     flip: bool = False,
     antialias: bool = False,
+    augment: AugmentLike = None,
+    dtype: Any = None,
     targets: Targets = Targets(),
     shuffle: bool | str | None = None,
     sampling: str | None = None,
@@ -83,12 +86,14 @@ def dataset(
             their objects. None resizes the whole image.
         flip: Whether to mirror half of the examples, left to right.
         antialias: Whether to shrink images as Pillow does, and not as `tf.image.resize` does.
+        augment: A list of objects from `liquid_tf.augment`. They apply in order, after the flip.
+        dtype: "float32" gives the images as unscaled floats, as Keras's folder loader does.
         targets: The form of labels, masks and boxes.
         shuffle: Whether to shuffle. It is on by default, except in validation and test splits.
             "blocks" reads long runs of records, for storage where small reads are slow.
         sampling: "weighted" draws examples by their stored weight. "balanced" draws all classes
             equally often.
-        seed: An integer that fixes the order and the crops.
+        seed: An integer that fixes the order, the crops and the augmentation.
         epochs: The number of epochs in one pass. With None, a pass never ends.
         start_step: The number of batches that the first pass leaves out. They are not read.
         shard: This worker's (index, count).
@@ -97,7 +102,8 @@ def dataset(
         options: The threads, the cache, a cap on reading, and what to do about damage.
 
     Returns:
-        Batches whose images are uint8 or uint16, as [batch, height, width, channels].
+        Batches whose images are [batch, height, width, channels]. Those are uint8 or uint16, unless
+        `Normalize` or `dtype` makes them floats.
     """
     check_eager("dataset")
     arguments = Arguments(
@@ -110,6 +116,8 @@ def dataset(
         crop=crop,
         flip=flip,
         antialias=antialias,
+        augment=augment,
+        dtype=dtype,
         targets=targets,
         shuffle=shuffle,
         sampling=sampling,
@@ -148,6 +156,8 @@ def interleave(
     crop: CropLike = None,
     flip: bool = False,
     antialias: bool = False,
+    augment: AugmentLike = None,
+    dtype: Any = None,
     targets: Targets = Targets(),
     seed: int | None = None,
     map_fn: Callable[..., Any] | None = None,
@@ -173,6 +183,8 @@ def interleave(
         crop=crop,
         flip=flip,
         antialias=antialias,
+        augment=augment,
+        dtype=dtype,
         targets=targets,
         seed=seed,
         options=options,

@@ -3,7 +3,7 @@
 STAND_IN = $(addprefix tests/stand_in_gpu/,driver.cc kernels.cc threads.cc)
 # The kernels read shared memory through several types, with barriers between.
 STAND_IN_FLAGS = $(NATIVE_FLAGS) -fPIC -Wno-unknown-pragmas -fno-strict-aliasing
-GPU_CHECKS = tests/native/cuda_checks.cc tests/native/queue_checks.cc
+GPU_CHECKS = tests/native/augment_checks.cc tests/native/cuda_checks.cc tests/native/queue_checks.cc
 
 # For TensorFlow, which also looks for CUDA's other libraries.
 

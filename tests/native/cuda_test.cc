@@ -119,6 +119,7 @@ int main(int count, char**) {
   RunQueueChecks();
   if (count == 1) {
     RunCudaChecks();
+    RUN(AugmentKernelsMatchTheReference);
     RUN(APartTakesOneLaunchAndOneMoreToResizeForEachSlice);
     RUN(PixelsTooLargeForSharedMemoryTakeSeveralPasses);
     RUN(GpuMemoryDoesNotGrowWithTheImages);

@@ -45,6 +45,9 @@ inline void SetStandInSpeed(double seconds_a_block, double bytes_a_second) {
       seconds_a_block, bytes_a_second);
 }
 
+// In augment_checks.cc.
+void AugmentKernelsMatchTheReference();
+
 // A copy on the device that starts `skew` bytes into its allocation, and ends with it.
 class DeviceBytes {
  public:

@@ -12,10 +12,13 @@ RUNNABLE = '-DHWY_BROKEN_TARGETS=(HWY_AVX3|HWY_AVX3_DL)' -DN_AVX3=N_AVX2 -DN_AVX
 endif
 
 CORE = $(wildcard custom_ops/codec/*.cc custom_ops/geometry/*.cc)
+AUGMENT = $(wildcard custom_ops/augment/*.cc) custom_ops/base/buffer.cc custom_ops/codec/target.cc \
+	tests/native/augment_test.cc
 ENGINE = $(filter-out custom_ops/ops/%,$(wildcard custom_ops/*/*.cc))
 ENGINE_LIBRARIES = -pthread -ljpeg -lpng -lz -ldl
 # Only loops over pixels are worth the time that optimizing takes.
-HOT = $(CORE) tests/native/codec_test.cc tests/native/cuda_checks.cc tests/fuzz/codec.cc
+HOT = $(CORE) custom_ops/augment/apply.cc custom_ops/augment/finish.cc \
+	tests/native/codec_test.cc tests/native/cuda_checks.cc tests/fuzz/codec.cc
 LEVEL = $(if $(filter $(HOT),$<),-O1,-O0)
 
 sanitized = $(patsubst %.cc,build/sanitized/%.o,$1)
@@ -42,6 +45,12 @@ build/sanitized/codec_test: $(call sanitized,$(CORE) tests/native/codec_test.cc)
 build/targets/codec_test: $(patsubst %.cc,build/targets/%.o,$(CORE) tests/native/codec_test.cc)
 	$(CXX) $(SANITIZE) $^ -o $@
 
+build/sanitized/augment_test: $(call sanitized,$(AUGMENT))
+	$(CXX) $(SANITIZE) $^ -pthread -o $@
+
+build/targets/augment_test: $(patsubst %.cc,build/targets/%.o,$(AUGMENT))
+	$(CXX) $(SANITIZE) $^ -pthread -o $@
+
 build/sanitized/engine_test: $(call sanitized,$(ENGINE) tests/native/engine_test.cc)
 	$(CXX) $(SANITIZE) $^ $(ENGINE_LIBRARIES) -o $@
 
@@ -51,18 +60,21 @@ build/threads/engine_test: $(patsubst %.cc,build/threads/%.o,$(ENGINE) tests/nat
 build/neon/codec_test: $(patsubst %.cc,build/neon/%.o,$(CORE) tests/native/codec_test.cc)
 	$(ARM_CXX) -static $^ -o $@
 
-.PHONY: test-codec test-engine test-targets test-threads test-neon
-test-codec test-engine: test-%: build/sanitized/%_test
+build/neon/augment_test: $(patsubst %.cc,build/neon/%.o,$(AUGMENT))
+	$(ARM_CXX) -static $^ -pthread -o $@
+
+.PHONY: test-codec test-augment test-engine test-targets test-threads test-neon
+test-codec test-augment test-engine: test-%: build/sanitized/%_test
 	$<
 
-test-targets: build/targets/codec_test
-	$<
+test-targets: build/targets/codec_test build/targets/augment_test
+	for test in $^; do $$test || exit; done
 
 test-threads: build/threads/engine_test
 	TSAN_OPTIONS=halt_on_error=1 $<
 
-test-neon: build/neon/codec_test
-	qemu-aarch64 $<
+test-neon: build/neon/codec_test build/neon/augment_test
+	for test in $^; do qemu-aarch64 $$test || exit; done
 
 # Keeps make from looking for a way to build the dependency files.
 build/%.d: ;

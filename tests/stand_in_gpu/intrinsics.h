@@ -41,6 +41,8 @@ T __ldg(const T* address) {
   return *address;
 }
 
+inline void atomicAdd(uint32_t* address, uint32_t value) { *address += value; }
+
 inline void atomicMin(uint32_t* address, uint32_t value) {
   if (value < *address) *address = value;
 }
