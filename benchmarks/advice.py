@@ -5,6 +5,7 @@ which needs `weed`.
 """
 
 import argparse
+import gc
 import logging
 import os
 import shlex
@@ -71,6 +72,7 @@ def quiet() -> Iterator[None]:
 
 def rate(path: str, job: dict[str, Any], seconds: float) -> float:
     measured = steady_rate(iter(load(path, job)), seconds)
+    gc.collect()  # Until the dataset is freed, it reads ahead for its next pass.
     time.sleep(0.3)  # For its last reads to end.
     return measured
 

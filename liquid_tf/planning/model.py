@@ -93,9 +93,11 @@ class Model:
         requests = given.timings.requests * misses
         # The client of a remote store runs in Python, and so on one core at a time.
         client = requests * (given.request_cpu or 0) + read * misses * (given.byte_cpu or 0)
+        # Its many short steps queue behind the decoding that shares that core.
+        delayed_client = np.where(client > 0, client + misses * cpu / (given.cores or 1), 0)
         cpu = cpu + client
         seconds = {
-            "client": client,
+            "client": delayed_client,
             "storage": read * misses / (given.storage_rate or np.inf),
             "latency": requests * (given.storage_latency or 0) / CONNECTIONS,
             "CPU": cpu / (given.cores or 1),

@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -53,12 +53,15 @@ class _Trial:
         settings: dict[str, Any] = {"epochs": epochs, "seed": 0, "shard": (0, 1), "device": device}
         return Loader(self.folder, **settings | self.arguments), epochs
 
-    def cost(self, batches: Loader, epochs: int) -> float:
-        """The CPU time of one pass, against the typical."""
-        iterator = iter(batches)
+    def cost(self, seconds: float) -> float:
+        """The CPU time of a pass on the host, against the typical.
+
+        Each pass has a new loader. One that lived on would prepare its next pass during another
+        trial's turn, which would then be charged for it.
+        """
+        batches, epochs = self.batches(seconds, "cpu")
         start = time.process_time()
-        for _ in iterator:
-            pass
+        deque(batches, maxlen=0)
         return (time.process_time() - start) / (epochs * self.typical)
 
 
@@ -112,20 +115,19 @@ def _trials(
 def _time_host(trials: dict[str, _Trial], deadline: float) -> dict[str, float]:
     """The decoders take turns, so that a drift in the machine's speed treats them alike."""
     turn = min((deadline - time.monotonic()) / (len(trials) * _LEAST_TURNS), _LONGEST_TURN)
-    datasets = {decoder: trial.batches(turn, "cpu") for decoder, trial in trials.items()}
     costs, rounds, took = defaultdict(list), 0, 0.0
     while rounds < 2 or time.monotonic() + took < deadline:
         start = time.monotonic()
         for decoder, trial in trials.items():
-            costs[decoder].append(trial.cost(*datasets[decoder]))
+            costs[decoder].append(trial.cost(turn))
         rounds, took = rounds + 1, time.monotonic() - start
     return {decoder: float(np.median(each[1:])) for decoder, each in costs.items()}
 
 
 def _time_device(trial: _Trial, device: str, seconds: float) -> tuple[float, float]:
     """What decoding costs the host and the GPU, as the engine timed it while they shared it."""
-    batches, epochs = trial.batches(seconds, device)
-    trial.cost(batches, epochs)
+    batches, _ = trial.batches(seconds, device)
+    deque(batches, maxlen=0)
     totals = batches.opened.engine.totals()
     scale = 1e-9 * trial.examples / trial.typical
     # A side that got no work cannot be the faster one.

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import weakref
 from types import SimpleNamespace
 
 import keras
@@ -63,6 +64,21 @@ def test_a_profile_measures_every_resource(measured, tmp_path):
     for figure in ("cores", "page_cache_bytes", "storage_rate", "storage_latency"):
         assert saved[figure] > 0
     assert set(saved["timings"]["cpu"]) == {"jpeg", "png", "dense", "packed", "raw"}
+
+
+def test_no_trial_works_ahead_during_the_turn_of_another(photos, monkeypatch):
+    """It would seem to cost nothing in its own turn."""
+    engines, at_once = weakref.WeakSet(), []
+
+    def loader(*given, **named):
+        batches = liquid_tf.Loader(*given, **named)
+        engines.add(batches.opened.engine)
+        at_once.append(len(engines))
+        return batches
+
+    monkeypatch.setattr(trials, "Loader", loader)
+    liquid_tf.profile(photos, **CROPS, seconds=0.2)
+    assert len(at_once) >= 10 and set(at_once) == {1}
 
 
 def test_a_saved_profile_predicts_the_same_and_flags_replace_its_figures(

@@ -59,8 +59,8 @@ def chosen(model):
         ({"cache_bytes": 300e3}, "packed", 4 / 0.2e-3, "CPU"),
         ({"page_cache_bytes": 299e3}, "packed", 300e6 / 300e3, "storage"),
         ({"page_cache_bytes": 300e3}, "packed", 4 / 0.2e-3, "CPU"),
-        ({"request_cpu": 3e-3, "byte_cpu": 1e-8}, "source", 1 / 4e-3, "client"),
-        ({"request_cpu": 3e-3, "cores": 1}, "source", 1 / 5e-3, "CPU"),
+        ({"request_cpu": 3e-3, "byte_cpu": 1e-8}, "source", 1 / (4e-3 + 2e-3 / 4), "client"),
+        ({"request_cpu": 3e-3, "cores": 0.5}, "source", 0.5 / 5e-3, "CPU"),
         ({"storage_latency": 0.1}, "source", 32 / 0.1, "latency"),
     ],
 )
