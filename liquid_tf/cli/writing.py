@@ -15,7 +15,7 @@ def add_reading_flags(command: Any) -> None:
     flag("--split", help="put every example into this split, such as val")
     flag(
         "--columns",
-        help="which CSV column has which role, such as image=file,label=kind,split=fold",
+        help="which column has which role, such as image=file,label=kind,split=fold",
     )
     flag("--encoding", help="the encoding of text files, such as gbk or cp1251")
     flag("--color_map", help="a file that gives each class's colour, for masks in colour")
@@ -56,7 +56,9 @@ def add_commands(commands: Any) -> None:
     command.set_defaults(run=_run, beam_options=[])
     flag = command.add_argument
     paths = (
-        flag("first", metavar="INPUT", help="a folder, an archive, annotations or TFRecords"),
+        flag(
+            "first", metavar="INPUT", help="a folder, an archive, annotations, TFRecords or Parquet"
+        ),
         flag("second", metavar="OUTPUT", help="the dataset's folder"),
     )
     for path in paths:

@@ -354,6 +354,7 @@ def add_examples(
     listing.total = listing.total or len(listing.examples)
     classes.finish()
     _drop_incomplete(listing, tally.hidden_labels)
+    options = replace(options, channels=options.channels or listing.stated_channels)
     _choose_pixel_type(listing, options, tally.channels, tally.first)
     if not options.channels and len(tally.channels) > 1:
         _drop_drawings(listing, tally.with_alpha, remote)

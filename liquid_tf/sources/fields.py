@@ -3,6 +3,7 @@
 import copy
 import os
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -72,6 +73,12 @@ def as_label(value: Any, where: str) -> int | str:
     if isinstance(only, int | float | np.number | np.bool_) and float(only).is_integer():
         return int(only)
     raise InputError(f"{where}: a label is one class's number or name, not {value!r:.80}.")
+
+
+def as_weight(value: Any, where: str) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 3e38:
+        raise InputError(f"{where}: a weight is a finite number from 0, not {value!r}.")
+    return float(value)
 
 
 def _boxes(fields: dict[str, Any], where: str) -> Boxes | None:
@@ -191,11 +198,10 @@ def _entry(element: Any, number: int, spool: Spool) -> Entry:
     split, weight = record.pop("split", None), record.pop("weight", 1.0)
     if split is not None:
         names.check_split(split := as_text(split).lower())
-    if not isinstance(weight, Real) or not 0 <= float(weight) <= 3e38:
-        raise InputError(f"{where}: a weight is a finite number from 0, not {weight!r}.")
+    weight = as_weight(weight, where)
     name = redact(_as_path(record.get("image")) or str(number))
     entry = entry_of(record, where, name, partial(_keep, spool, where))
-    entry.split, entry.weight = split, float(weight)
+    entry.split, entry.weight = split, weight
     entry.features = copy.deepcopy(entry.features)  # A generator may fill the same array again.
     return entry
 
@@ -229,6 +235,24 @@ def _take_classes(input: Any, listing: Listing) -> str | None:
         )
     own = [name for name, split in manifest.splits.items() if split in recipe.splits]
     return own[0] if len(own) == 1 else None
+
+
+def hugging_face_datasets(input: Any) -> dict[str | None, Any]:
+    """The input by split, if it comes from the library `datasets` and can be read as Arrow."""
+    # A program may have a module of its own that is called datasets.
+    library = sys.modules.get("datasets")
+    kinds = tuple(getattr(library, name, ()) for name in ("Dataset", "IterableDataset"))
+    by_split = dict(input) if isinstance(input, Mapping) else {None: input}
+    for dataset in by_split.values():
+        if not hasattr(dataset, "with_format") or not isinstance(dataset, kinds):
+            return {}
+        has_transform = getattr(dataset, "format", {}).get("type") == "custom"
+        described = (type((dataset.features or {}).get(key)).__name__ for key in IMAGE_KEYS)
+        if has_transform or any(
+            name.startswith(("Array", "List", "Sequence")) for name in described
+        ):
+            return {}  # Its images are arrays, and not files.
+    return by_split
 
 
 def read_iterable(input: Any, spool: Spool, listing: Listing) -> Iterator[Entry]:

@@ -51,6 +51,7 @@ class Listing:
     notes: list[str] = field(default_factory=list)  # Lines for the summary.
     total: int = 0  # How many examples there are, also where only `InputOptions.most` are listed.
     layout: str | None = None  # None for an iterable.
+    stated_channels: int | None = None  # What the input says that its images are converted to.
     # The rest comes from the files' headers.
     channels: int = 3
     dtype: str = "uint8"

@@ -17,12 +17,12 @@ from liquid_tf.base.remote import RemotePath
 from liquid_tf.images.files import FORMAT_NAMES
 from liquid_tf.sources import archives, matching, names
 from liquid_tf.sources.examples import add_examples
-from liquid_tf.sources.fields import drop_uneven_features, read_iterable
+from liquid_tf.sources.fields import drop_uneven_features, hugging_face_datasets, read_iterable
 from liquid_tf.sources.files import File, Spool, whole
-from liquid_tf.sources.layouts import LAYOUTS, csv, masks, tfrecord, voc
+from liquid_tf.sources.layouts import LAYOUTS, csv, masks, parquet, tfrecord, voc
 from liquid_tf.sources.layouts.layout import Input, Layout
 from liquid_tf.sources.listing import Entry, InputOptions, Listing
-from liquid_tf.sources.tables import parse_roles
+from liquid_tf.sources.tables import BOX_FORMS, parse_roles
 from liquid_tf.sources.tree import Tree, folder_tree, mapped
 from liquid_tf.storage.manifest import MANIFEST
 from liquid_tf.storage.splits import is_held_out
@@ -121,15 +121,19 @@ def open_input(path: Location, options: InputOptions, spool: Spool, listing: Lis
     # A shard's folder may also hold a preview or two.
     opened, shards = Input(tree, options, listing, spool), _shards(tree)
     sharded = options.layout and LAYOUTS[options.layout].sharded
-    if sharded or not tree.images or len(shards) > max(1, len(tree.images)):
+    opened.tables = parquet.find_tables(opened)
+    if not opened.tables and (sharded or not tree.images or len(shards) > max(1, len(tree.images))):
         opened = _with_containers(folder, opened)
+        opened.tables = parquet.find_tables(opened) if opened.archives else []
+    if opened.tables:
+        return opened
     if opened.tree.images and not opened.records:
         _check_loose_images(folder, opened)
     if not (opened.records or opened.tree.images):
         raise InputError(
             "\n".join([*(bad.message for bad in listing.bad_files[:20]), ""])
             + f"{path} has no {FORMAT_NAMES} file at any depth, be it loose, in a zip or "
-            f"tar archive, or in TFRecords. It has {len(opened.tree.files)} other files."
+            f"tar archive, in TFRecords or in Parquet. It has {len(opened.tree.files)} other files."
         )
     return opened
 
@@ -156,7 +160,7 @@ def _file(tree: Tree | None, given: PathLike | Location) -> tuple[str, File]:
 def _choose_layout(input: Input) -> Layout:
     if input.labels:
         return _layout_of_file(next(iter(input.labels))) or csv.LAYOUT
-    if input.masks and not (input.records or input.options.columns):
+    if input.masks and not (input.records or input.tables or input.options.columns):
         return masks.LAYOUT
     for rank in sorted({layout.rank for layout in LAYOUTS.values()}, reverse=True):
         found = [each for each in LAYOUTS.values() if each.rank == rank and each.detect(input)]
@@ -250,6 +254,8 @@ def _entries(input: Input, path: Location) -> Iterator[Entry]:
         raise InputError(f"The layout {layout.name} has no use for {next(iter(input.labels))}.")
     if options.columns and not layout.has_columns:
         raise InputError(f"The option columns is for tables, but the layout is {layout.name}.")
+    if layout is not parquet.LAYOUT and (forms := parse_roles(options.columns).keys() & BOX_FORMS):
+        raise InputError(f"The layout {layout.name} has no use for {forms.pop()} in columns.")
     listing.layout = layout.name
     entries = layout.read(input)
     if input.masks:
@@ -300,9 +306,15 @@ def read_input(input: Any, options: InputOptions, scratch: Path, verbose: bool =
     """
     options = _checked(options)
     listing, spool, tree = Listing(), Spool(scratch), None
+    datasets = hugging_face_datasets(input)
     if isinstance(input, str | os.PathLike | RemotePath):
         opened = open_input(path := locate_input(input), options, spool, listing)
+        opened.verbose = verbose
         tree, entries = opened.tree, _entries(opened, path)
+    elif datasets and not (options.layout or options.masks or options.labels):
+        from liquid_tf.sources.arrow_rows import read_datasets
+
+        entries = iter(read_datasets(datasets, options, spool, listing, verbose))
     elif options.layout or options.masks or options.labels or options.columns:
         raise InputError(
             "layout, masks, labels and columns are for paths. An iterable gives its own."
@@ -331,8 +343,8 @@ def read_input(input: Any, options: InputOptions, scratch: Path, verbose: bool =
     if colour_map:
         listing.class_names = listing.class_names or colour_map.class_names
         listing.mask_dtype = colour_map.ids.dtype.name
+    if datasets or (listing.layout and LAYOUTS[listing.layout].has_uneven_features):
+        drop_uneven_features(listing)
     if listing.layout:
-        if LAYOUTS[listing.layout].has_uneven_features:
-            drop_uneven_features(listing)
         listing.notes.insert(0, f"Read as the layout {listing.layout}.")
     return listing

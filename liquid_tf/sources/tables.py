@@ -17,6 +17,8 @@ from liquid_tf.sources.text import LARGE_FILE, first_lines, read_text
 
 # What the option `columns` can say of a column. A class_name is a label that is never a number.
 ROLES = ("image", "label", "class_name", "split", "mask")
+# It may also name a column that has a list of boxes in each row, by their form.
+BOX_FORMS = ("xywh", "xyxy", "cxcywh")
 Roles = dict[str, str | None]  # None says that no column has the role.
 
 # Headings, as `heading` gives them. Earlier ones outrank later ones.
@@ -69,7 +71,9 @@ def parse_roles(columns: Mapping[str, str | None] | str | None) -> Roles:
             f'"image=file,label=kind", but is {columns!r}.'
         )
     for role in columns:
-        check_choice("A key of columns", role, ROLES)
+        check_choice("A key of columns", role, ROLES + BOX_FORMS)
+    if len(columns.keys() & BOX_FORMS) > 1:
+        raise InputError("columns gives boxes in two forms. Give one of them.")
     if columns.get("label") and columns.get("class_name"):
         raise InputError("columns names both a label and a class_name. Give one of them.")
     return {role: name or None for role, name in columns.items()}

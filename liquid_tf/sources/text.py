@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import charset_normalizer
+import yaml
 
 from liquid_tf.base.errors import InputError
 from liquid_tf.sources.files import File, ZipMember, head
@@ -24,6 +25,8 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _GARBLED = re.compile(
     r"(?<![A-Za-z\x80-\uffff])[^\0-\x7f]{2}(?![A-Za-z])|[^\0-\x7f]{4}|[\u0192\u201a]"
 )
+_YAML_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_MOST_YAML_VALUES = 250_000  # With aliases expanded. ImageNet-21k's names make 44,000.
 ENCODING_HINT = 'Save it as UTF-8, or name its encoding, as in encoding="gbk" or encoding="cp1251".'
 
 
@@ -80,3 +83,35 @@ def parse_json(
         raise InputError(f"{where} is nested too deeply to be read as JSON.") from None
     except ValueError as error:
         raise InputError(f"{where} is not valid JSON: {error}") from None
+
+
+def _check_yaml_size(text: str, file: File) -> None:
+    """Counts the values that a YAML file stands for, without building them."""
+    sizes: dict[str | None, int] = {}  # Of what each anchor names.
+    opened, total = [], 0
+    for event in yaml.parse(text, _YAML_LOADER):
+        if isinstance(event, yaml.AliasEvent):
+            total += sizes.get(event.anchor, 1)
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // 64
+            total += sizes[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, total))
+            total += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = total - before
+        if total > _MOST_YAML_VALUES or len(opened) > MOST_DEPTH:
+            raise InputError(
+                f"{file} is past the limit of {_MOST_YAML_VALUES} values, with its aliases "
+                f"expanded, and {MOST_DEPTH} levels."
+            )
+
+
+def parse_yaml(text: str, file: File) -> Any:
+    """Every value stays text, so that the classes "no" and "007" keep their names."""
+    try:
+        _check_yaml_size(text, file)
+        return yaml.load(text, _YAML_LOADER)
+    except yaml.YAMLError as error:
+        raise InputError(f"{file} is not valid YAML: {error}") from None

@@ -6,11 +6,12 @@ from liquid_tf.sources.layouts import (
     folders,
     jsonl,
     masks,
+    parquet,
     tfrecord,
     voc,
     webdataset,
     yolo,
 )
 
-_MODULES = (folders, masks, coco, yolo, voc, csv, jsonl, webdataset, tfrecord)
+_MODULES = (folders, masks, coco, yolo, voc, csv, jsonl, webdataset, tfrecord, parquet)
 LAYOUTS = {module.LAYOUT.name: module.LAYOUT for module in _MODULES}

@@ -23,6 +23,8 @@ class Input:
     masks: Tree | None = None  # The folder of masks that the user named.
     archives: list[str] = field(default_factory=list)  # Those whose members are in `tree`.
     records: dict[str, Location] = field(default_factory=dict)  # The TFRecord files.
+    tables: list[str] = field(default_factory=list)  # The Parquet and Arrow files.
+    verbose: bool = False
 
     @cached_property
     def folder_splits(self) -> FolderSplits:
@@ -104,5 +106,5 @@ class Layout:
     root: Callable[[Location, str | None], Location] = _folder_of_images
     has_columns: bool = False  # It takes the option `columns`.
     has_uneven_features: bool = False  # Features that only some examples have are left out.
-    sharded: bool = False  # Its examples are records in archives or TFRecord files.
+    sharded: bool = False  # Its examples are records in archives, TFRecord files or tables.
     rank: int = 2  # Of the layouts that explain any file, the highest wins. A tie is an error.

@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import Location, locate
 from liquid_tf.sources import matching, names
@@ -18,15 +16,13 @@ from liquid_tf.sources.files import File, head, whole
 from liquid_tf.sources.layouts.layout import Input, Layout
 from liquid_tf.sources.layouts.split_lists import listed_images, with_splits
 from liquid_tf.sources.listing import Boxes, Entry
-from liquid_tf.sources.text import MOST_DEPTH, SMALL_FILE, first_lines, read_limited, read_text
+from liquid_tf.sources.text import SMALL_FILE, first_lines, parse_yaml, read_limited, read_text
 from liquid_tf.storage.splits import SPLIT_WORDS, is_held_out
 
 _SETTINGS = (".yaml", ".yml", ".data")
 _NAME_LISTS = ("classes.txt", "classes.names", "obj.names", "_darknet.labels")
 _CLASSES_KEY = re.compile(r"(?i)\W*(names|nc)\W{0,9}[:=]")
 _BOX_LINE = re.compile(rb"(?m)^\W*\d+(\.0*)?([ \t,;]+-?[\d.][\d.,e-]*){4}")
-_YAML_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_MOST_YAML_VALUES = 250_000  # With aliases expanded. ImageNet-21k's names make 44,000.
 _MOST_PATH_PARTS = 64
 
 
@@ -57,29 +53,6 @@ def detect(input: Input) -> list[str]:
     return [name for name in _find_settings(input) if found or "/" not in name]
 
 
-def _check_size(text: str, file: File) -> None:
-    """Counts the values that a YAML file stands for, without building them."""
-    sizes: dict[str | None, int] = {}  # Of what each anchor names.
-    opened, total = [], 0
-    for event in yaml.parse(text, _YAML_LOADER):
-        if isinstance(event, yaml.AliasEvent):
-            total += sizes.get(event.anchor, 1)
-        elif isinstance(event, yaml.ScalarEvent):
-            sizes[event.anchor] = 1 + len(event.value) // 64
-            total += sizes[event.anchor]
-        elif isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, total))
-            total += 1
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = opened.pop()
-            sizes[anchor] = total - before
-        if total > _MOST_YAML_VALUES or len(opened) > MOST_DEPTH:
-            raise InputError(
-                f"{file} is past the limit of {_MOST_YAML_VALUES} values, with its aliases "
-                f"expanded, and {MOST_DEPTH} levels."
-            )
-
-
 def _load_settings(file: File, encoding: str | None) -> dict[str, Any]:
     text = read_text(file, encoding)
     if str(file).lower().endswith(".data"):  # Darknet's lines of key = value.
@@ -88,12 +61,7 @@ def _load_settings(file: File, encoding: str | None) -> dict[str, Any]:
         settings["nc"] = settings.get("classes", "")
         settings.pop("eval", None)  # It names a metric, not a split.
     else:
-        try:
-            _check_size(text, file)
-            # Every value stays text, so that the classes "no" and "007" keep their names.
-            settings = yaml.load(text, _YAML_LOADER)
-        except yaml.YAMLError as error:
-            raise InputError(f"{file} is not valid YAML: {error}") from None
+        settings = parse_yaml(text, file)
     if not isinstance(settings, dict):
         raise InputError(f"{file} must have the keys train, val and names.")
     return {key.lower(): value for key, value in settings.items() if value not in ("", "null", "~")}
