@@ -77,11 +77,15 @@ void Device::Assemble(const Part& part, const std::vector<Slice>& slices, const 
               status,
               part.input,
               part.canvas,
-              part.out + slice.first * shape.bytes()};
+              part.out + slice.first * shape.bytes(),
+              kDecode};
     LaunchKernel(decode_[shape.depth - 1], &work, slice.blocks[kDecode],
                  std::min(planes * kWarp, kMaxThreads), planes * kSharedBytesAPlane, stream);
-    LaunchKernel(resize_[shape.depth - 1], &work, slice.blocks[kResize], kMaxThreads,
-                 kWriteSamplesSharedBytes, stream);
+    for (const Launch pass : {kFirstPass, kSecondPass}) {
+      work.launch = pass;
+      LaunchKernel(resize_[shape.depth - 1], &work, slice.blocks[pass], kMaxThreads,
+                   kWriteSamplesSharedBytes, stream);
+    }
   }
 }
 

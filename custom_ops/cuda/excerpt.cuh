@@ -121,7 +121,7 @@ LIQUID_DEVICE bool PlaceTile(const Work& work, const Job& job, uint32_t index) {
   const uint32_t y = number * kTile, x = column * kTile;
   const uint32_t top = Max(from.top, y), bottom = Min(from.bottom(), y + kTile);
   const uint32_t left = Max(from.left, x), right = Min(from.right(), x + kTile);
-  // The resize launch flips and maps what it resizes.
+  // The second pass of a resize flips and maps by itself.
   const bool last_step = !job.placement.resizes(), flip = last_step && job.placement.flip;
   const size_t corner = (top - from.top) * job.window.stride +
                         (flip ? from.right() - right : left - from.left) * image.shape.planes();

@@ -24,7 +24,7 @@ constexpr uint32_t kSharedBytesAPlane = 2 * kPlaneBytes;
 // The first pass holds both channels that may need green, and green.
 constexpr uint32_t kMinPassPlanes = 3 * sizeof(uint16_t);
 
-// The shared memory that WriteSamples uses, which is all that the resize launch needs.
+// The shared memory that WriteSamples uses, which is all that resizing needs.
 constexpr uint32_t kSampleBufferBytes = 8192;
 constexpr uint32_t kWriteSamplesSharedBytes = kSampleBufferBytes + 16;
 static_assert(kSharedBytesAPlane >= kWriteSamplesSharedBytes);
@@ -33,7 +33,8 @@ static_assert(kSharedBytesAPlane >= kWriteSamplesSharedBytes);
 constexpr uint32_t kCopyBytes = 16384;
 constexpr uint32_t kFillRows = 8;
 constexpr uint32_t kTapEntries = 64;
-constexpr uint32_t kResizeRows = 16;  // By kTile columns.
+constexpr uint32_t kResizeRows =
+    16;  // By kMaxThreads samples in the first pass, then kTile pixels.
 
 struct Span {
   const uint8_t* data;
@@ -51,7 +52,7 @@ struct TapTable {
   uint32_t stride;
 };
 
-enum Launch { kDecode, kResize, kLaunches };
+enum Launch : uint32_t { kDecode, kFirstPass, kSecondPass, kLaunches };
 
 // One slot's work. The host has checked all of it, but not what `bytes` points to.
 struct Job {
@@ -62,6 +63,9 @@ struct Job {
   Span bytes;
   Rows window;  // Where Placement::from goes: in the slot, or in scratch if it is to be resized.
   TapTable down, across;
+  // The first pass's result, in scratch: `middle_height` rows of `middle_size` mid values.
+  void* middle;
+  uint32_t middle_height, middle_size;
 };
 
 // The kernels' argument. All its pointers are to the device.
@@ -74,6 +78,7 @@ struct Work {
   Span excerpts;
   Canvas canvas;
   uint8_t* out;  // The first job's slot.
+  Launch launch;
 };
 
 constexpr uint32_t kWeighPixels = 4096;  // For one block.

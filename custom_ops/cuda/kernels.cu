@@ -65,10 +65,16 @@ LIQUID_DEVICE void Decode(const Work& work) {
 
 template <typename Sample>
 LIQUID_DEVICE void Resize(const Work& work) {
-  const uint32_t slot = FindSlot(work, kResize);
+  const uint32_t slot = FindSlot(work, work.launch);
   const Job& job = work.jobs[slot];
-  ResizePiece<Sample>(job, work.canvas, blockIdx.x - job.first_block[kResize],
-                      work.out + slot * work.canvas.shape.bytes());
+  const uint32_t index = blockIdx.x - job.first_block[work.launch];
+  if (work.launch == kSecondPass) {
+    SecondPass<Sample>(job, work.canvas, index, work.out + slot * work.canvas.shape.bytes());
+  } else if (IsBicubic(work.canvas.filter)) {
+    FirstPass<Sample, Bicubic<Sample>>(job, work.canvas, index);
+  } else {
+    FirstPass<Sample, Bilinear<Sample>>(job, work.canvas, index);
+  }
 }
 
 template <typename Sample>

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "custom_ops/geometry/filter.h"
+
 namespace liquid::cuda {
 namespace {
 
@@ -19,12 +21,20 @@ uint32_t TilesUnder(const Window& from) {
          (DivideUp(from.right(), kTile) - from.left / kTile);
 }
 
-uint32_t TableStride(uint32_t in, uint32_t out, Filter filter) {
-  return 2 + (filter == Filter::kAntialias && in > out ? DivideUp(2 * in, out) : 2);
+uint32_t TableStride(const Axis& axis, Filter filter) { return 2 + MostTaps(axis, filter); }
+
+size_t TableBytes(const Axis& axis, uint32_t outputs, Filter filter) {
+  return RoundUp16(sizeof(uint32_t) * TableStride(axis, filter) * outputs);
 }
 
-size_t TableBytes(uint32_t in, uint32_t out, Filter filter) {
-  return RoundUp16(sizeof(uint32_t) * TableStride(in, out, filter) * out);
+// Of the first pass's result. Its depth is that of a mid value.
+Shape MiddleShape(const Placement& placement, const Canvas& canvas) {
+  const Window &from = placement.from, &to = placement.to;
+  const uint32_t channels = canvas.shape.channels;
+  const uint32_t depth = canvas.shape.depth * (IsBicubic(canvas.filter) ? 1 : 2);
+  if (canvas.filter == Filter::kNearest) return {0, 0, channels, depth};
+  return GoesDownFirst(placement, canvas.filter) ? Shape{to.height, from.width, channels, depth}
+                                                 : Shape{from.height, to.width, channels, depth};
 }
 
 bool IsWellFormed(const Slot& slot, const Placement& placement, const Part& part) {
@@ -43,17 +53,24 @@ bool IsWellFormed(const Slot& slot, const Placement& placement, const Part& part
 void AddResize(const Canvas& canvas, uint8_t* scratch, Job* job, Slice* slice) {
   const Window &from = job->placement.from, &to = job->placement.to;
   const Shape window = WindowShape(job->placement, canvas);
-  const auto table = [&](uint32_t in, uint32_t out) {
+  const auto table = [&](const Axis& axis, uint32_t outputs) {
     auto* words = reinterpret_cast<uint32_t*>(scratch);
-    scratch += TableBytes(in, out, canvas.filter);
-    return TapTable{words, TableStride(in, out, canvas.filter)};
+    scratch += TableBytes(axis, outputs, canvas.filter);
+    return TapTable{words, TableStride(axis, canvas.filter)};
   };
-  job->down = table(from.height, to.height);
-  job->across = table(from.width, to.width);
+  job->down = table(job->placement.down(), to.height);
+  job->across = table(job->placement.across(), to.width);
+  const Shape middle = MiddleShape(job->placement, canvas);
+  job->middle = scratch;
+  job->middle_height = middle.height;
+  job->middle_size = middle.width * middle.channels;
+  scratch += RoundUp16(middle.bytes());
   // The skew puts the edges between tiles on 16-byte boundaries.
   job->window = {scratch + from.left * window.planes() % 16, RoundUp16(window.row_bytes())};
   slice->blocks[kDecode] += DivideUp(to.height + to.width, kTapEntries);
-  slice->blocks[kResize] += DivideUp(to.height, kResizeRows) * DivideUp(to.width, kTile);
+  slice->blocks[kFirstPass] +=
+      DivideUp(middle.height, kResizeRows) * DivideUp(job->middle_size, kMaxThreads);
+  slice->blocks[kSecondPass] += DivideUp(to.height, kResizeRows) * DivideUp(to.width, kTile);
 }
 
 void AddExcerpt(const Canvas& canvas, uint8_t* slot, uint8_t* scratch, Job* job, Slice* slice) {
@@ -73,8 +90,9 @@ void AddExcerpt(const Canvas& canvas, uint8_t* slot, uint8_t* scratch, Job* job,
 size_t ScratchBytes(const Placement& placement, const Canvas& canvas) {
   if (!placement.resizes()) return 0;
   const Window &from = placement.from, &to = placement.to;
-  return TableBytes(from.height, to.height, canvas.filter) +
-         TableBytes(from.width, to.width, canvas.filter) + 16 +
+  return TableBytes(placement.down(), to.height, canvas.filter) +
+         TableBytes(placement.across(), to.width, canvas.filter) +
+         RoundUp16(MiddleShape(placement, canvas).bytes()) + 16 +
          from.height * RoundUp16(WindowShape(placement, canvas).row_bytes());
 }
 
@@ -90,7 +108,7 @@ std::vector<Slice> PlanPart(const Part& part, uint8_t* scratch, size_t scratch_b
     size_t needed = sound && slot.kind == Slot::kExcerpt ? ScratchBytes(placement, part.canvas) : 0;
     if (needed > scratch_bytes) sound = false, needed = 0;
     if (slices.empty() || needed > scratch_bytes - used ||
-        std::max(slices.back().blocks[kDecode], slices.back().blocks[kResize]) > kSliceBlocks) {
+        *std::max_element(slices.back().blocks, slices.back().blocks + kLaunches) > kSliceBlocks) {
       slices.push_back({index, 0, {}});
       used = 0;
     }

@@ -88,7 +88,7 @@ int liquid_decode_source(const uint8_t* file, size_t size, const LiquidShape* gi
 int liquid_preprocess(const char* fields, size_t size, int filter, const uint8_t* pixels,
                       LiquidShape* shape, LiquidLoan* placed) {
   return Guarded([&] {
-    Require(uint32_t(filter) <= uint32_t(Filter::kNearest), "Unknown filter.");
+    Require(uint32_t(filter) <= uint32_t(Filter::kBicubicAntialias), "Unknown filter.");
     const Geometry geometry(Fields({fields, size}));
     const Shape image = CheckedShape(*shape);
     const Size own{image.height, image.width}, slot = SlotOf(geometry, own);
@@ -111,7 +111,7 @@ int liquid_draw_placements(const char* fields, size_t size, int64_t seed, int64_
       CheckedShape({image.height, image.width, 1, 1});
       const Placement placement = DrawPlacement(geometry.crop, image, SlotOf(geometry, image),
                                                 GeometryDraws({0, seed, epoch, 0, 0}, i));
-      std::memcpy(placements + 9 * i, &placement, sizeof placement);
+      std::memcpy(placements + 9 * i, &placement, offsetof(Placement, cut_down));
     }
   });
 }

@@ -35,7 +35,7 @@ Part::Part(const Fields& fields)
       channels(fields.Integer("channels")),
       depth(fields.Integer("depth")),
       fill(fields.Integer("fill")),
-      filter(fields.Choice("filter", Filter::kNearest)),
+      filter(fields.Choice("filter", Filter::kBicubicAntialias)),
       class_map(fields.Array<uint8_t>("class_map")),
       class_weights(fields.Array<float>("class_weights")) {
   if (!column.pixels) return;

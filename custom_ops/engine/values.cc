@@ -38,19 +38,31 @@ struct Box {
   float label;
 };
 
+// The stretch of the image that a placement shows, along one axis.
+struct Shown {
+  Shown(const Placement& placement, bool is_y) {
+    const Axis axis = is_y ? placement.down() : placement.across();
+    const uint32_t origin = (is_y ? placement.from.top : placement.from.left) - axis.first_in;
+    start = origin + double(axis.first_out) * axis.in / axis.out;
+    extent = double(is_y ? placement.to.height : placement.to.width) * axis.in / axis.out;
+  }
+
+  double start, extent;
+};
+
 // Where a coordinate of the image goes, along one axis.
-double Moved(double point, double start, double extent, double corner, double span, bool mirrored) {
-  const double along = std::min(std::max(point - start, 0.0), extent) * span / extent;
+double Moved(double point, Shown shown, double corner, double span, bool mirrored) {
+  const double along = std::clamp(point - shown.start, 0.0, shown.extent) * span / shown.extent;
   return corner + (mirrored ? span - along : along);
 }
 
 // Gives x0, y0, x1, y1 in the slot. Returns false if no area is left.
 bool MoveBox(const float* stored, const Placement& placement, double* box) {
-  const Window &from = placement.from, &to = placement.to;
+  const Window& to = placement.to;
   for (const bool is_y : {false, true}) {
     const auto moved = [&](double point) {
-      return is_y ? Moved(point, from.top, from.height, to.top, to.height, false)
-                  : Moved(point, from.left, from.width, to.left, to.width, placement.flip);
+      return is_y ? Moved(point, {placement, is_y}, to.top, to.height, false)
+                  : Moved(point, {placement, is_y}, to.left, to.width, placement.flip);
     };
     const double a = moved(stored[is_y]), b = moved(stored[2 + is_y]);
     if (!(a < b || b < a)) return false;
@@ -68,13 +80,14 @@ void FormatBox(const double* box, Size slot, BoxFormat format, float* out) {
   }
 }
 
-// The area of the part of a stored box that lies inside `window`.
-double AreaInside(const float* stored, const Window& window) {
-  const auto length = [](double a, double b, double low, double high) {
+// The area of the part of a stored box that `placement` shows.
+double AreaInside(const float* stored, const Placement& placement) {
+  const auto length = [](double a, double b, Shown shown) {
+    const double low = shown.start, high = low + shown.extent;
     return std::abs(std::clamp(b, low, high) - std::clamp(a, low, high));
   };
-  return length(stored[0], stored[2], window.left, window.right()) *
-         length(stored[1], stored[3], window.top, window.bottom());
+  return length(stored[0], stored[2], {placement, false}) *
+         length(stored[1], stored[3], {placement, true});
 }
 
 class Maker {
@@ -268,8 +281,8 @@ class Maker {
       double moved[4];
       if (!MoveBox(own, placement, moved)) continue;
       const double left = program ? program->MoveBox(slot.height, slot.width, moved) : 1;
-      const double in_view = left * AreaInside(own, placement.from);
-      if (left == 0 || in_view < request_.min_visibility * AreaInside(own, image)) continue;
+      const double in_view = left * AreaInside(own, placement);
+      if (left == 0 || in_view < request_.min_visibility * AreaInside(own, {image, image, 0})) continue;
       boxes.push_back({number, {}, own[4]});
       FormatBox(moved, slot, request_.box_format, boxes.back().coordinates);
     }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "custom_ops/geometry/filter.h"
+
 namespace liquid {
 namespace {
 
@@ -52,6 +54,32 @@ Window RandomArea(const Crop& crop, Size image, Draws& draws) {
   return Centred(Fitted(1, aspect, image), image);
 }
 
+// As torchvision's Resize and then its CenterCrop, which pads what is too small. liquid_tf/tfdata/
+// portable.py repeats this.
+Placement ResizeThenCentre(const Crop& crop, Size image, Size slot) {
+  const auto scaled = [&](uint64_t side) {
+    return uint32_t(std::min<uint64_t>(side * crop.short_side / std::min(image.height, image.width),
+                                       INT32_MAX));
+  };
+  const Size resized =
+      crop.short_side > 0 ? Size{scaled(image.height), scaled(image.width)} : crop.resized;
+  const Size size{std::min(resized.height, slot.height), std::min(resized.width, slot.width)};
+  // Python rounds a half to the even number.
+  const auto half = [](uint32_t spare) { return spare / 2 + (spare % 4 == 3); };
+  const Window kept{half(resized.height - size.height), half(resized.width - size.width),
+                    size.height, size.width};
+  return CutFromResized(image, resized, kept, Centred(size, slot));
+}
+
+// Sets `axis.first_in` to the first input that any filter takes for `count` outputs, and returns
+// how many it takes. Bicubic with antialiasing reaches the farthest.
+uint32_t FindInputs(Axis* axis, uint32_t count) {
+  const Bicubic<uint8_t> first(0, *axis, Filter::kBicubicAntialias),
+      last(count - 1, *axis, Filter::kBicubicAntialias);
+  axis->first_in = first.first();
+  return last.first() + last.count() - first.first();
+}
+
 Crop::Range RangeOf(const Fields& fields) { return {fields.Real("low"), fields.Real("high")}; }
 
 }  // namespace
@@ -59,16 +87,29 @@ Crop::Range RangeOf(const Fields& fields) { return {fields.Real("low"), fields.R
 Crop::Crop(const Fields& fields)
     : kind(fields.Choice("kind", kLetterbox)),
       fraction(fields.Real("fraction")),
+      short_side(fields.Integer("short_side")),
+      resized{uint32_t(fields.Group("resized").Integer("height")),
+              uint32_t(fields.Group("resized").Integer("width"))},
       scale(RangeOf(fields.Group("scale"))),
       area(RangeOf(fields.Group("area"))),
       aspect(RangeOf(fields.Group("aspect"))),
       flip(fields.Integer("flip")) {}
 
+Placement CutFromResized(Size image, Size resized, const Window& kept, const Window& to) {
+  if (resized.height == image.height && resized.width == image.width) return {kept, to, 0};
+  Axis down{image.height, resized.height, 0, kept.top};
+  Axis across{image.width, resized.width, 0, kept.left};
+  const uint32_t height = FindInputs(&down, kept.height), width = FindInputs(&across, kept.width);
+  return {{down.first_in, across.first_in, height, width}, to, 0, down, across};
+}
+
 Placement DrawPlacement(const Crop& crop, Size image, Size slot, Draws draws) {
   // Always drawn, so that turning flips on moves no window.
   const bool flip = draws.UpTo(1) == 1 && crop.flip;
   Placement placement{Whole(image), Whole(slot), 0};
-  if (crop.kind == Crop::kCenter) {
+  if (crop.kind == Crop::kCenter && (crop.short_side > 0 || crop.resized.height > 0)) {
+    placement = ResizeThenCentre(crop, image, slot);
+  } else if (crop.kind == Crop::kCenter) {
     placement.from = Centred(Fitted(slot.height, slot.width, image, crop.fraction), image);
   } else if (crop.kind == Crop::kRandom) {
     placement = ScaleJitter(crop, image, slot, draws);

@@ -11,7 +11,7 @@ struct Size {
   uint32_t height, width;
 };
 
-// liquid_tf/loading/crops.py documents the kinds, and checks their numbers.
+// liquid_tf/loading/geometry.py documents the kinds, and checks their numbers.
 struct Crop {
   enum Kind { kWhole, kCenter, kRandom, kRandomResized, kLetterbox };
   struct Range {
@@ -21,11 +21,17 @@ struct Crop {
   explicit Crop(const Fields& fields);
 
   Kind kind;
-  double fraction;     // For kCenter.
-  Range scale;         // For kRandom.
-  Range area, aspect;  // For kRandomResized.
+  // For kCenter, which takes `fraction` of the image unless one of the next two is set.
+  double fraction;
+  uint32_t short_side;  // The image is resized to this first, in its own proportions.
+  Size resized;         // Or to this.
+  Range scale;          // For kRandom.
+  Range area, aspect;   // For kRandomResized.
   bool flip;
 };
+
+// Resizes a whole image to `resized`, and takes the part `kept` of that to `to`, which is as large.
+Placement CutFromResized(Size image, Size resized, const Window& kept, const Window& to);
 
 Placement DrawPlacement(const Crop& crop, Size image, Size slot, Draws draws);
 

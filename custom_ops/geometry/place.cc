@@ -36,11 +36,11 @@ bool OnlyCopies(const Placement& placement, const Canvas& canvas) {
 template <typename Sample>
 void PickNearest(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,
                  Pixels<uint8_t> out, std::vector<uint32_t>& columns) {
-  const Window &from = placement.from, &to = placement.to;
+  const Window& to = placement.to;
   const uint32_t channels = canvas.shape.channels;
   columns.clear();
   for (uint32_t x = 0; x < to.width; ++x) {
-    const uint32_t column = Nearest(placement.flip ? to.width - 1 - x : x, from.width, to.width);
+    const uint32_t column = Nearest(placement.flip ? to.width - 1 - x : x, placement.across());
     for (uint32_t c = 0; c < channels; ++c) columns.push_back(column * channels + c);
   }
   const size_t count = columns.size();
@@ -48,7 +48,7 @@ void PickNearest(Pixels<const uint8_t> in, const Placement& placement, const Can
   const auto* __restrict class_map = static_cast<const Sample*>(canvas.class_map);
   for (uint32_t y = 0; y < to.height; ++y) {
     const auto* __restrict source =
-        reinterpret_cast<const Sample*>(in.data + Nearest(y, from.height, to.height) * in.stride);
+        reinterpret_cast<const Sample*>(in.data + Nearest(y, placement.down()) * in.stride);
     auto* __restrict row = reinterpret_cast<Sample*>(out.data + y * out.stride);
     if (class_map != nullptr) {
       for (size_t i = 0; i < count; ++i) row[i] = class_map[source[picks[i]]];
@@ -82,7 +82,7 @@ void Placer::Place(Pixels<const uint8_t> window, const Placement& placement, con
     (canvas.shape.depth == 1 ? PickNearest<uint8_t> : PickNearest<uint16_t>)(window, placement,
                                                                              canvas, out, columns_);
   } else {
-    Resizer(target_)(window, placement, canvas, out, &resize_memory_);
+    Resize(window, placement, canvas, out, &resize_memory_, target_);
   }
 }
 

@@ -5,16 +5,36 @@
 
 namespace liquid {
 
+// One direction of a resize: `in` samples become `out`. Of those, Placement::from starts at input
+// `first_in`, and Placement::to at output `first_out`.
+struct Axis {
+  uint32_t in, out, first_in, first_out;
+};
+
 // Every crop comes down to this: `from` is resized to `to`, and the rest of the slot is filled.
 struct Placement {
   Window from;    // In the image.
   Window to;      // In the slot.
   uint32_t flip;  // Mirrors left and right, inside `to`.
+  // Set only if `to` is cut from a larger resized image. `from` then holds all that it depends on.
+  Axis cut_down = {}, cut_across = {};
 
-  constexpr bool resizes() const { return from.height != to.height || from.width != to.width; }
+  constexpr Axis down() const {
+    return cut_down.in ? cut_down : Axis{from.height, to.height, 0, 0};
+  }
+  constexpr Axis across() const {
+    return cut_across.in ? cut_across : Axis{from.width, to.width, 0, 0};
+  }
+  constexpr bool resizes() const { return down().in != down().out || across().in != across().out; }
 };
 
-enum class Filter : uint32_t { kBilinear = 0, kAntialias = 1, kNearest = 2 };
+enum class Filter : uint32_t {
+  kBilinear = 0,
+  kAntialias = 1,  // Bilinear.
+  kNearest = 2,
+  kBicubic = 3,
+  kBicubicAntialias = 4,
+};
 
 // What all the slots of a batch share.
 struct Canvas {

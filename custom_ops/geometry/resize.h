@@ -1,25 +1,67 @@
-// The triangle filters of filter.h, in SIMD.
+// The bilinear and bicubic filters of filter.h, on the CPU.
 #pragma once
 
 #include <vector>
 
 #include "custom_ops/codec/tile.h"
-#include "custom_ops/geometry/placement.h"
+#include "custom_ops/geometry/filter.h"
 
 namespace liquid {
 
+// The taps of each output sample along one axis.
+class TapTable {
+ public:
+  struct Entry {
+    uint32_t first, count;
+    const int32_t* weights;  // Zeros follow them, up to the axis's MostTaps and at least 4.
+  };
+
+  template <class Taps>
+  void Fill(const Axis& axis, uint32_t outputs, Filter filter, bool mirrored = false);
+
+  const Entry& operator[](size_t i) const { return entries_[i]; }
+  size_t size() const { return entries_.size(); }
+  uint32_t most_taps() const { return most_taps_; }
+
+ private:
+  std::vector<Entry> entries_;
+  std::vector<int32_t> weights_;
+  uint32_t most_taps_ = 0;
+};
+
+// Memory that only grows, and is aligned for vectors. What it held before is lost.
+class Room {
+ public:
+  template <typename T>
+  T* For(size_t count) {
+    const size_t lines = (count * sizeof(T) + sizeof(Line) - 1) / sizeof(Line);
+    if (lines_.size() < lines) lines_ = std::vector<Line>(lines);
+    return reinterpret_cast<T*>(lines_.data());
+  }
+  size_t bytes() const { return lines_.size() * sizeof(Line); }
+
+ private:
+  struct alignas(64) Line {
+    uint8_t bytes[64];
+  };
+  std::vector<Line> lines_;
+};
+
 // Reused from call to call.
 struct ResizeMemory {
-  std::vector<uint32_t> row_weights, column_weights, starts;
-  std::vector<int16_t> mid8;
-  std::vector<uint32_t> mid16;
-  std::vector<uint64_t> sums;
-  std::vector<uint8_t> row;
+  TapTable down, across;  // `across` is in the order of the output, so it holds the flip.
+  Room mid, columns, sums, row_plan, column_plan, tiles;
 };
 
 // `in` holds placement.from, and `out` is placement.to.
-using ResizeFn = void(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,
-                      Pixels<uint8_t> out, ResizeMemory* memory);
-ResizeFn* Resizer(Target target);
+void Resize(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,
+            Pixels<uint8_t> out, ResizeMemory* memory, Target target);
+
+// The SIMD code that Resize calls for uint8, once the tables are filled. It returns false for the
+// few shapes that it does not suit, such as rows that are shorter than a vector.
+using FastResize = bool(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,
+                        Pixels<uint8_t> out, ResizeMemory* memory);
+FastResize* FastBilinear(Target target);
+FastResize* FastBicubic(Target target);
 
 }  // namespace liquid

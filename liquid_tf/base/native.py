@@ -23,7 +23,7 @@ functions = ctypes.CDLL(str(LIBRARY))
 functions.liquid_error.restype = ctypes.c_char_p
 
 # The filters of custom_ops/geometry/placement.h.
-BILINEAR, ANTIALIAS, NEAREST = range(3)
+BILINEAR, ANTIALIAS, NEAREST, BICUBIC, BICUBIC_ANTIALIAS = range(5)
 
 MAX_CHANNELS = 16
 MAX_SIDE = 2**20

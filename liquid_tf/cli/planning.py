@@ -10,7 +10,7 @@ from liquid_tf.base.paths import locate
 from liquid_tf.cli.writing import add_mix_flags, add_reading_flags
 from liquid_tf.jobs.profile import profile
 from liquid_tf.jobs.remix import remix
-from liquid_tf.loading.geometry import CROPS
+from liquid_tf.loading.geometry import CROPS, INTERPOLATIONS
 from liquid_tf.planning.result import plot_format
 
 
@@ -58,7 +58,8 @@ def _add_profile(commands: Any) -> None:
     flag = command.add_argument_group("the training job").add_argument
     flag("--image_size", type=_image_size, help="such as 224, or 512x1024 (height first)")
     flag("--crop", choices=CROPS, help="the window to take")
-    flag("--antialias", action="store_true", help="shrink images as Pillow does")
+    flag("--antialias", action=argparse.BooleanOptionalAction, default=True, help="when shrinking")
+    flag("--interpolation", choices=INTERPOLATIONS, default="bilinear", help="for resizing")
     flag("--device", default="auto", help="where to decode: auto, cpu, gpu or such as gpu:1")
     flag("--shuffle", choices=("blocks",), default=argparse.SUPPRESS, help="if the job uses it")
     flag("--model_rate", type=float, help="the examples a second that the model takes")

@@ -140,7 +140,6 @@ def save_sheet(folder: Location, manifest: Manifest, split: str, file: Location)
         batch_size=_SHEET_EXAMPLES,
         image_size=_SHEET_SIDE,
         crop="letterbox",
-        antialias=True,
         shuffle=True,
     )
     batch = dict(zip(features, next(iter(batches)), strict=True))

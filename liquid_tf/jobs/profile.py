@@ -58,7 +58,8 @@ def profile(
     *,
     image_size: SizeLike = None,
     crop: CropLike = None,
-    antialias: bool = False,
+    antialias: bool = True,
+    interpolation: str = "bilinear",
     device: str = "auto",
     shuffle: bool | str = True,
     model_rate: float | None = None,
@@ -85,8 +86,9 @@ def profile(
 ) -> Profile:
     """Finds this machine's bottleneck, and the mix that would give the highest throughput.
 
-    A figure that you give replaces the measured one. `image_size`, `crop`, `antialias`, `device`
-    and `shuffle` are as for `dataset`. `layout` and those after it are as for `convert`.
+    A figure that you give replaces the measured one. `image_size`, `crop`, `antialias`,
+    `interpolation`, `device` and `shuffle` are as for `dataset`. `layout` and those after it are as
+    for `convert`.
 
     Example:
         result = liquid_tf.profile("photos", image_size=224, crop="random_resized")
@@ -107,15 +109,13 @@ def profile(
         seconds: About how long to measure.
     """
     deadline = time.monotonic() + as_number("seconds", seconds)
-    geometry = Geometry.of(image_size, crop, False, antialias)
+    geometry = Geometry.of(image_size, crop, False, antialias, interpolation)
     check_choice("shuffle", shuffle, SHUFFLES)
     blocks = shuffle == "blocks"
-    if profile is not None and (
-        geometry.size or antialias or storage or blocks or device != "auto"
-    ):
+    if profile is not None and (geometry.size or storage or blocks or device != "auto"):
         raise InputError(
             "A saved profile has the crop, device and storage that it was measured with. Leave out "
-            "image_size, crop, antialias, device, shuffle and storage, or else profile."
+            "image_size, crop, device, shuffle and storage, or else profile."
         )
     given = conditions_of(profile).with_figures(
         model_rate=model_rate,

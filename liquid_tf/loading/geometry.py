@@ -27,22 +27,43 @@ def _range(name: str, value: Any, most: float = 1e4) -> tuple[float, float]:
     return low, high
 
 
+def _sides(name: str, value: Any) -> tuple[int, int]:
+    sides = np.asarray(value).tolist()
+    sides = sides if isinstance(sides, list) else [sides, sides]
+    if len(sides) != 2:
+        raise InputError(f"{name} must be (height, width), but is {value!r}.")
+    for side in sides:
+        check_integer(f"Each side of {name}", side, 1, native.MAX_SIDE)
+    return sides[0], sides[1]
+
+
 @dataclass(frozen=True, kw_only=True)
 class CenterCrop:
     """Takes the largest central window with the proportions of `image_size`, and resizes it.
 
+    With `resize`, it gives the pixels of torchvision's `Resize` and then `CenterCrop` instead.
+
     Example:
-        liquid_tf.dataset("data", image_size=224, crop=liquid_tf.CenterCrop(fraction=0.875))
+        liquid_tf.dataset("data", image_size=224, crop=liquid_tf.CenterCrop(resize=256))
 
     Attributes:
-        fraction: The factor that shrinks the window's sides. The usual value for ImageNet is 0.875.
+        fraction: The factor that shrinks the window's sides.
+        resize: The length that the image's shorter side is resized to, or its (height, width).
+            The central `image_size` of the result is taken, and a smaller result is padded.
     """
 
     fraction: float = 1.0
+    resize: int | tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.fraction, int | float) or not 0 < self.fraction <= 1:
             raise InputError(f"fraction must be above 0 and at most 1, but is {self.fraction!r}.")
+        if self.resize is None:
+            return
+        if self.fraction != 1:
+            raise InputError("CenterCrop takes fraction or resize, but not both.")
+        sides = _sides("resize", self.resize)
+        object.__setattr__(self, "resize", sides if np.ndim(self.resize) else sides[0])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,11 +140,12 @@ def crop_fields(crop: Crop | None) -> Fields:
     if crop is None:
         return {"kind": 0}
     kind = next(n for n, kind in enumerate(CROPS.values(), 1) if isinstance(crop, kind))
-    numbers = {
-        name: {"low": value[0], "high": value[1]} if isinstance(value, tuple) else float(value)
-        for name, value in vars(crop).items()
-    }
-    return {"kind": kind, **numbers}
+    if isinstance(crop, CenterCrop) and isinstance(crop.resize, tuple):
+        return {"kind": kind, "resized": {"height": crop.resize[0], "width": crop.resize[1]}}
+    if isinstance(crop, CenterCrop):
+        return {"kind": kind, "fraction": float(crop.fraction), "short_side": crop.resize}
+    ranges = {name: {"low": low, "high": high} for name, (low, high) in vars(crop).items()}
+    return {"kind": kind, **ranges}
 
 
 _WINDOW = [(name, np.int32) for name in ("top", "left", "height", "width")]
@@ -132,6 +154,13 @@ _PLACEMENT = np.dtype([("window", _WINDOW), ("place", _WINDOW), ("flip", np.int3
 
 SizeLike = Sequence[int] | int | None
 
+# The filter of each interpolation, without antialiasing and with it.
+INTERPOLATIONS = {
+    "bilinear": (native.BILINEAR, native.ANTIALIAS),
+    "bicubic": (native.BICUBIC, native.BICUBIC_ANTIALIAS),
+    "nearest": (native.NEAREST, native.NEAREST),
+}
+
 
 @dataclass(frozen=True)
 class Geometry:
@@ -139,25 +168,29 @@ class Geometry:
     crop: Crop | None
     flip: bool
     antialias: bool
+    interpolation: str
     augmentation: Augmentation = field(default_factory=Augmentation)
 
     @classmethod
-    def of(cls, image_size: SizeLike, crop: CropLike, flip: bool, antialias: bool) -> "Geometry":
+    def of(
+        cls,
+        image_size: SizeLike,
+        crop: CropLike = None,
+        flip: bool = False,
+        antialias: bool = True,
+        interpolation: str = "bilinear",
+    ) -> "Geometry":
         check_choice("flip", flip, (False, True))
         check_choice("antialias", antialias, (False, True))
-        if image_size is None:
-            if crop is not None:
-                raise InputError("A crop needs image_size=(height, width).")
-            return cls(None, None, bool(flip), bool(antialias))
-        sides = np.asarray(image_size).tolist()
-        sides = sides if isinstance(sides, list) else [sides, sides]
-        if len(sides) != 2:
-            raise InputError(f"image_size must be (height, width), but is {image_size!r}.")
-        for side in sides:
-            check_integer("Each side of image_size", side, 1, native.MAX_SIDE)
-        if sides[0] * sides[1] > native.MAX_PIXELS:
+        # torchvision's InterpolationMode has these names as its values.
+        interpolation = getattr(interpolation, "value", interpolation)
+        check_choice("interpolation", interpolation, tuple(INTERPOLATIONS))
+        if image_size is None and crop is not None:
+            raise InputError("A crop needs image_size=(height, width).")
+        size = None if image_size is None else _sides("image_size", image_size)
+        if size and size[0] * size[1] > native.MAX_PIXELS:
             raise InputError(f"image_size={image_size!r} is past the limit of 2^28 pixels.")
-        return cls((sides[0], sides[1]), as_crop(crop), bool(flip), bool(antialias))
+        return cls(size, as_crop(crop), bool(flip), bool(antialias), interpolation)
 
     @property
     def is_random(self) -> bool:
@@ -166,7 +199,7 @@ class Geometry:
 
     @property
     def filter(self) -> int:
-        return native.ANTIALIAS if self.antialias else native.BILINEAR
+        return INTERPOLATIONS[self.interpolation][self.antialias]
 
     def fields(self, stored_size: Sequence[int] | None = None) -> Fields:
         return {

@@ -44,7 +44,8 @@ class Arguments:
     image_size: SizeLike = None
     crop: CropLike = None
     flip: bool = False
-    antialias: bool = False
+    antialias: bool = True
+    interpolation: str = "bilinear"
     augment: AugmentLike = None
     dtype: Any = None
     targets: Targets = Targets()
@@ -176,7 +177,11 @@ def _recipe(arguments: Arguments, manifest: Manifest, splits: Sequence[Split]) -
     if arguments.seed is not None:
         check_integer("seed", arguments.seed, 0)
     geometry = Geometry.of(
-        arguments.image_size, arguments.crop, arguments.flip, arguments.antialias
+        arguments.image_size,
+        arguments.crop,
+        arguments.flip,
+        arguments.antialias,
+        arguments.interpolation,
     )
     augmentation = Augmentation.of(arguments.augment, arguments.dtype)
     recipe = Recipe(

@@ -13,6 +13,7 @@ from PIL import Image
 
 from liquid_tf.loading import selftest
 from liquid_tf.loading.frameworks import framework_of
+from liquid_tf.loading.geometry import CenterCrop
 from liquid_tf.loading.loader import Loader, choose_gpu
 from liquid_tf.loading.options import Targets
 from liquid_tf.writing.writer import Writer
@@ -23,9 +24,10 @@ _RECIPES: list[dict[str, Any]] = [
     {
         "image_size": (33, 45),
         "crop": "letterbox",
-        "antialias": True,
+        "antialias": False,
         "targets": Targets(class_map={1: 2}, class_weight={2: 3.0}),
     },
+    {"image_size": 40, "crop": CenterCrop(resize=(48, 90)), "interpolation": "bicubic"},
 ]
 
 

@@ -192,7 +192,8 @@ def _workload(geometry: Geometry) -> str:
         return "whole images"
     size = "x".join(map(str, geometry.size))
     crop = re.sub(r"(\.\d{3})\d+", r"\1", str(geometry.crop or "a resize"))
-    return f"{crop} to {size}{', with antialias' if geometry.antialias else ''}"
+    interpolation = "" if geometry.interpolation == "bilinear" else f", {geometry.interpolation}"
+    return f"{crop} to {size}{interpolation}{'' if geometry.antialias else ', without antialias'}"
 
 
 def with_decoders(

@@ -59,7 +59,7 @@ def _this_machine(images: Images, output: Location) -> Conditions:
     if images.total_pixels <= spare:
         return found.with_figures(cache_bytes=spare) if remote else found
     found = measure.with_storage(found, output / STAGING_FOLDER, _STORAGE_SECONDS)
-    whole = Geometry.of(None, None, False, False)
+    whole = Geometry.of(None)
     return measure.with_decoders(found, images, whole, "cpu", remote, _DECODER_SECONDS)
 
 

@@ -100,6 +100,7 @@ def _trials(
         "image_size": geometry.size,
         "crop": geometry.crop,
         "antialias": geometry.antialias,
+        "interpolation": geometry.interpolation,
         # Reads go through I/O threads unless they come from memory. Any cap sends them that way.
         "options": Options(threads=cores(), max_read_rate=None if cached else 1e15),
     }
@@ -168,7 +169,7 @@ def time_decoders(
     start = time.monotonic()
     size = geometry.size or np.median(images.sizes[:, :2], axis=0).astype(int).tolist()
     if geometry.size is None and np.ptp(images.sizes[:, :2], axis=0).any():
-        geometry = Geometry.of(size, "random", False, False)  # A batch needs one size.
+        geometry = Geometry.of(size, "random")  # A batch needs one size.
     with tempfile.TemporaryDirectory() as scratch:
         trials = _trials(images, geometry, cached, Path(scratch), start + seconds / 4)
         number = _gpu_to_time(device)

@@ -98,7 +98,7 @@ def sample_sheet(arguments: Arguments) -> np.ndarray | None:
     if "image" not in features:
         return None
     targets, options = arguments.targets, arguments.options
-    kept = ("path", "split", "image_size", "crop", "flip", "antialias", "sampling")
+    kept = ("path", "split", "image_size", "crop", "flip", "antialias", "interpolation", "sampling")
     examples = dataset(
         **{name: getattr(arguments, name) for name in kept},
         batch_size=None,

@@ -73,7 +73,12 @@ def decode(
 
 
 def preprocess(
-    image: Any, image_size: SizeLike, *, crop: CropLike = None, antialias: bool = False
+    image: Any,
+    image_size: SizeLike,
+    *,
+    crop: CropLike = None,
+    antialias: bool = True,
+    interpolation: str = "bilinear",
 ) -> tf.Tensor:
     """Gives one image the very pixels that `dataset` would, for inference.
 
@@ -85,8 +90,9 @@ def preprocess(
         image_size: The (height, width) of the output.
         crop: The window to take: "center", "letterbox" or their objects. None takes all.
         antialias: Whether to shrink the image as Pillow does.
+        interpolation: "bilinear", "bicubic" or "nearest".
     """
-    geometry = Geometry.of(image_size, crop, False, antialias)
+    geometry = Geometry.of(image_size, crop, False, antialias, interpolation)
     if geometry.is_random:
         raise InputError(f'preprocess takes no random crop, but got {crop!r}. Use "center".')
     image = as_image(image)

@@ -51,7 +51,8 @@ def dataset(
     image_size: SizeLike = None,
     crop: CropLike = None,
     flip: bool = False,
-    antialias: bool = False,
+    antialias: bool = True,
+    interpolation: str = "bilinear",
     augment: AugmentLike = None,
     dtype: Any = None,
     targets: Targets = Targets(),
@@ -85,7 +86,9 @@ def dataset(
         crop: The window to take: "center", "random", "random_resized", "letterbox", or one of
             their objects. None resizes the whole image.
         flip: Whether to mirror half of the examples, left to right.
-        antialias: Whether to shrink images as Pillow does, and not as `tf.image.resize` does.
+        antialias: Whether shrinking blends all pixels, as in Pillow and torchvision. Without it,
+            images are resized as by `tf.image.resize`, which skips pixels.
+        interpolation: "bilinear", "bicubic" or "nearest". Masks always take the nearest pixel.
         augment: A list of objects from `liquid_tf.augment`. They apply in order, after the flip.
         dtype: "float32" gives the images as unscaled floats, as Keras's folder loader does.
         targets: The form of labels, masks and boxes.
@@ -116,6 +119,7 @@ def dataset(
         crop=crop,
         flip=flip,
         antialias=antialias,
+        interpolation=interpolation,
         augment=augment,
         dtype=dtype,
         targets=targets,
@@ -155,7 +159,8 @@ def interleave(
     image_size: SizeLike = None,
     crop: CropLike = None,
     flip: bool = False,
-    antialias: bool = False,
+    antialias: bool = True,
+    interpolation: str = "bilinear",
     augment: AugmentLike = None,
     dtype: Any = None,
     targets: Targets = Targets(),
@@ -183,6 +188,7 @@ def interleave(
         crop=crop,
         flip=flip,
         antialias=antialias,
+        interpolation=interpolation,
         augment=augment,
         dtype=dtype,
         targets=targets,

@@ -213,12 +213,15 @@ def _commands(figures: Figures, job: Job) -> str:
     """The commands that plan and store a better mix for this very job."""
     arguments = job.arguments
     path, options = str(locate(arguments.path)), arguments.options
-    geometry = Geometry.of(arguments.image_size, arguments.crop, False, False)
+    geometry = Geometry.of(
+        arguments.image_size, arguments.crop, interpolation=arguments.interpolation
+    )
     left = figures.free_cores - max(figures.training_cpu_seconds, 0) / figures.seconds
     cache_bytes = _cache_bytes(figures, arguments)
     settings = {
         "image_size": geometry.size and "{}x{}".format(*geometry.size),
         "crop": next((name for name, kind in CROPS.items() if type(geometry.crop) is kind), None),
+        "interpolation": None if geometry.interpolation == "bilinear" else geometry.interpolation,
         "shuffle": "blocks" if arguments.shuffle == "blocks" else None,
         "device": None if figures.shared_images else "cpu",
         "cores": f"{min(max(left, 0.1), options.threads or left + 1):.1f}",
@@ -226,8 +229,8 @@ def _commands(figures: Figures, job: Job) -> str:
         "cache_bytes": None if cache_bytes is None else int(cache_bytes),
     }
     flags = [f"--{name}={value}" for name, value in settings.items() if value is not None]
-    if arguments.antialias:
-        flags.append("--antialias")
+    if not arguments.antialias:
+        flags.append("--no-antialias")
     profile = ["liquid-tf", "profile", path, *flags, "--save=profile.json"]
     remix = ["liquid-tf", "remix", path, f"--output={path}-remixed", "--profile=profile.json"]
     return f"  {shlex.join(profile)}\n  {shlex.join(remix)}"

@@ -79,6 +79,7 @@ _DEFAULTS = {
     "image_size": (45, 60),
     "crop": "random_resized",
     "flip": True,
+    "antialias": False,
     "seed": 11,
     "epochs": 2,
 }

@@ -28,31 +28,59 @@ def distance(a, b):
 @given(sizes, sizes, st.integers(1, 7))
 def test_bilinear_is_within_a_level_of_tensorflow(size, target, channels):
     image = noise(size, channels)
-    assert distance(liquid_tf.preprocess(image, target), tf.image.resize(image, target)) < 0.6
+    found = liquid_tf.preprocess(image, target, antialias=False)
+    assert distance(found, tf.image.resize(image, target)) < 0.6
 
 
-@given(sizes, sizes)
-def test_antialias_is_within_a_level_of_pillow(size, target):
+@given(sizes, sizes, st.sampled_from(["bilinear", "bicubic"]))
+def test_resizing_is_within_a_level_of_pillow(size, target, interpolation):
     image = noise(size)
-    expected = Image.fromarray(image).resize(target[::-1], Image.Resampling.BILINEAR)
-    assert distance(liquid_tf.preprocess(image, target, antialias=True), expected) <= 1
+    expected = Image.fromarray(image).resize(target[::-1], Image.Resampling[interpolation.upper()])
+    assert distance(liquid_tf.preprocess(image, target, interpolation=interpolation), expected) <= 1
 
 
-@given(sizes, sizes)
-def test_uint16_is_within_a_level_of_pillow_in_floats(size, target):
+@given(sizes, sizes, st.sampled_from(["bilinear", "bicubic"]))
+def test_uint16_is_within_a_level_of_pillow_in_floats(size, target, interpolation):
     image = noise(size, 1, np.uint16)[..., 0]
-    expected = Image.fromarray(image.astype(np.float32)).resize(
-        target[::-1], Image.Resampling.BILINEAR
-    )
-    assert distance(liquid_tf.preprocess(image, target, antialias=True)[..., 0], expected) <= 1
+    if interpolation == "bicubic":  # It overshoots, and floats are not clamped between the passes.
+        image = image // 4 + 24000
+    floats = Image.fromarray(image.astype(np.float32))
+    expected = floats.resize(target[::-1], Image.Resampling[interpolation.upper()])
+    found = liquid_tf.preprocess(image, target, interpolation=interpolation)[..., 0]
+    assert distance(found, expected) <= (1.2 if interpolation == "bicubic" else 1)
+
+
+def test_nearest_takes_the_pixels_that_pillow_takes():
+    image = photo(45, 83)
+    for target in ((16, 128), (64, 32)):
+        expected = Image.fromarray(image).resize(target[::-1], Image.Resampling.NEAREST)
+        assert distance(liquid_tf.preprocess(image, target, interpolation="nearest"), expected) == 0
+
+
+def resize_then_center_crop(image, resize, size, interpolation="bilinear"):
+    """What torchvision does to a Pillow image."""
+    resized = [int(resize * side / min(image.shape[:2])) for side in image.shape[:2]]
+    image = Image.fromarray(image).resize(resized[::-1], Image.Resampling[interpolation.upper()])
+    spares = np.subtract(resized, size).tolist()
+    top, left = (round(spare / 2) if spare >= 0 else -(-spare // 2) for spare in spares)
+    return image.crop((left, top, left + size[1], top + size[0]))
+
+
+@given(sizes, st.integers(1, 90), sizes, st.sampled_from(["bilinear", "bicubic"]))
+def test_center_crop_with_resize_resizes_and_then_crops(size, resize, target, interpolation):
+    image, target = noise(size), [side // 3 + 1 for side in target]
+    crop = liquid_tf.CenterCrop(resize=resize)
+    found = liquid_tf.preprocess(image, target, crop=crop, interpolation=interpolation)
+    assert distance(found, resize_then_center_crop(image, resize, target, interpolation)) <= 1
 
 
 @pytest.mark.parametrize(
-    "crop", [None, "center", liquid_tf.CenterCrop(fraction=0.875), "letterbox"]
+    "crop",
+    [None, liquid_tf.CenterCrop(fraction=0.875), liquid_tf.CenterCrop(resize=37), "letterbox"],
 )
-@pytest.mark.parametrize("antialias", [False, True])
-def test_preprocess_equals_the_loader(photos, mixed, crop, antialias):
-    geometry = {"image_size": (30, 44), "crop": crop, "antialias": antialias}
+@pytest.mark.parametrize("filter", [{"antialias": False}, {"interpolation": "bicubic"}])
+def test_preprocess_equals_the_loader(photos, mixed, crop, filter):
+    geometry = {"image_size": (30, 44), "crop": crop, **filter}
     for name, image in by_name(mixed, **geometry).items():
         np.testing.assert_array_equal(
             liquid_tf.preprocess(pillow_pixels(photos / name), **geometry), image
@@ -69,7 +97,7 @@ def test_center_and_letterbox_take_the_expected_pixels():
 
 
 def draw(crop, image_size=(300, 400), count=4000):
-    geometry = Geometry.of((100, 100), crop, True, False)
+    geometry = Geometry.of((100, 100), crop, flip=True)
     return geometry.draw(1, 0, [image_size] * count).view(np.int32).reshape(count, -1).T
 
 
@@ -111,7 +139,15 @@ def test_a_plain_random_crop_is_a_window_of_the_image_and_moves_each_epoch(tmp_p
 
 
 @pytest.mark.parametrize(
-    "crop", [None, "center", "random_resized", "letterbox", liquid_tf.RandomCrop(scale=(0.3, 2))]
+    "crop",
+    [
+        None,
+        "center",
+        "random_resized",
+        "letterbox",
+        liquid_tf.RandomCrop(scale=(0.3, 2)),
+        liquid_tf.CenterCrop(resize=(101, 71)),
+    ],
 )
 def test_image_mask_and_box_move_together(annotated, crop):
     features = ("image", "mask", "boxes")
@@ -122,6 +158,7 @@ def test_image_mask_and_box_move_together(annotated, crop):
         image_size=(64, 80),
         crop=crop,
         flip=True,
+        antialias=False,
         epochs=3,
         seed=0,
     )

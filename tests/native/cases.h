@@ -9,7 +9,7 @@
 
 #include "custom_ops/codec/codec.h"
 #include "custom_ops/codec/crc32c.h"
-#include "custom_ops/geometry/placement.h"
+#include "custom_ops/geometry/crop.h"
 #include "tests/native/check.h"
 
 namespace liquid::testing {
@@ -187,7 +187,7 @@ inline std::pair<Placement, Canvas> RandomPlacement(const Shape& shape, Bytes* c
   const auto margin = [&] { return uint32_t(random() % 2 * (random() % 5)); };
   const Window to{margin(), margin(), side(from.height), side(from.width)};
   Canvas canvas{{to.bottom() + margin(), to.right() + margin(), shape.channels, shape.depth},
-                Filter(random() % 3),
+                Filter(random() % 5),
                 uint32_t(random() % (1u << 8 * shape.depth)),
                 nullptr};
   if (canvas.filter == Filter::kNearest && random() % 2) {
@@ -195,7 +195,14 @@ inline std::pair<Placement, Canvas> RandomPlacement(const Shape& shape, Bytes* c
     for (size_t i = 0; i < class_map->size(); ++i) (*class_map)[i] = i * 151 >> 3;
     canvas.class_map = class_map->data();
   }
-  return {{from, to, uint32_t(random() % 2)}, canvas};
+  Placement placement{from, to, 0};
+  if (random() % 4 == 0) {
+    const Window kept{uint32_t(random() % 9), uint32_t(random() % 9), to.height, to.width};
+    const Size resized{kept.bottom() + margin(), kept.right() + margin()};
+    placement = CutFromResized({shape.height, shape.width}, resized, kept, to);
+  }
+  placement.flip = random() % 2;
+  return {placement, canvas};
 }
 
 }  // namespace liquid::testing

@@ -165,18 +165,23 @@ void AHeaderPastTheLimitsIsRefused() {
   }
 }
 
+Bytes Placed(const Bytes& window, const Placement& placement, const Canvas& canvas) {
+  Bytes slot(canvas.shape.bytes());
+  if (canvas.shape.depth == 1) {
+    PlaceReference(window.data(), placement, canvas, slot.data());
+  } else {
+    PlaceReference(reinterpret_cast<const uint16_t*>(window.data()), placement, canvas,
+                   reinterpret_cast<uint16_t*>(slot.data()));
+  }
+  return slot;
+}
+
 void PlacementMatchesTheReference() {
   ForEachCase([](const Case& c, Random& random) {
     Bytes class_map;
     const auto [placement, canvas] = RandomPlacement(c.shape, &class_map, random);
     const Bytes window = Cropped(c.pixels, c.shape, placement.from);
-    Bytes expected(canvas.shape.bytes());
-    if (c.shape.depth == 1) {
-      PlaceReference(window.data(), placement, canvas, expected.data());
-    } else {
-      PlaceReference(reinterpret_cast<const uint16_t*>(window.data()), placement, canvas,
-                     reinterpret_cast<uint16_t*>(expected.data()));
-    }
+    const Bytes expected = Placed(window, placement, canvas);
     const Bytes bytes = ExcerptBytes(ImageOf(c), placement.from);
     Excerpt excerpt;
     CHECK(ParseExcerpt(bytes.data(), bytes.size(), placement.from, &excerpt) == Status::kOk);
@@ -191,6 +196,31 @@ void PlacementMatchesTheReference() {
       CHECK(slot == expected);
     });
   });
+}
+
+// These are large enough for the widest vectors, and take from one tap to many in each direction.
+void VectorResizingMatchesTheReference() {
+  Random random(4);
+  const Filter filters[] = {Filter::kBilinear, Filter::kAntialias, Filter::kAntialias,
+                            Filter::kBicubic, Filter::kBicubicAntialias};
+  const uint32_t percents[] = {30, 100, 101, 140, 190, 260, 500};
+  for (uint32_t round = 0; round < 35; ++round) {
+    context = "round " + std::to_string(round);
+    const Window to{0, 0, uint32_t(64 + random() % 9), uint32_t(64 + random() % 20)};
+    const Shape shape{to.height * percents[round * 3 % 7] / 100,
+                      to.width * percents[round % 7] / 100, 1 + round % 4, 1};
+    Bytes pixels = MakePixels(shape, kNoise, random);
+    for (uint8_t& sample : pixels) sample = sample < 80 ? 0 : sample > 170 ? 255 : sample;
+    const Placement placement{{0, 0, shape.height, shape.width}, to, round % 2};
+    const Canvas canvas{{to.height, to.width, shape.channels, 1}, filters[round % 5], 0, nullptr};
+    const Bytes expected = Placed(pixels, placement, canvas);
+    ForEachTarget([&](Target target) {
+      Bytes slot(expected.size());
+      std::make_unique<Placer>(target)->Place({pixels.data(), shape.row_bytes()}, placement, canvas,
+                                              slot.data());
+      CHECK(slot == expected);
+    });
+  }
 }
 
 }  // namespace
@@ -208,4 +238,5 @@ int main() {
   RUN(DecodersAgreeOnDamageThatPassesTheChecksums);
   RUN(AHeaderPastTheLimitsIsRefused);
   RUN(PlacementMatchesTheReference);
+  RUN(VectorResizingMatchesTheReference);
 }

@@ -79,6 +79,7 @@ void PlacementMatchesTheReference() {
     resized.RunAndCompare(random);
 
     // Without a resize, the decode launch flips and maps by itself.
+    placement.cut_down = placement.cut_across = {};
     placement.to.height = placement.from.height;
     placement.to.width = placement.from.width;
     canvas.shape.height = placement.to.bottom() + random() % 3;
@@ -94,8 +95,8 @@ void BatchesMixSizesFormatsAndReadySlots() {
   for (uint32_t round = 0; round < 18; ++round) {
     context = "round " + std::to_string(round);
     const Shape shape{90 + round, 120 + 4 * round, 1 + round % 4, 1 + round / 9};
-    Batch batch = MixedBatch({shape, Filter(round % 3), 0x1234, nullptr}, round % 9, 260, random);
-    if (round % 2) batch.most_scratch = 260 * 261 * shape.planes() + (64 << 10);  // So, in slices.
+    Batch batch = MixedBatch({shape, Filter(round % 5), 0x1234, nullptr}, round % 9, 260, random);
+    if (round % 2) batch.most_scratch = 260 * 481 * shape.planes() + (64 << 10);  // So, in slices.
     batch.RunAndCompare(random);
   }
   for (const size_t count : {32, 33, 1100}) {  // Finding a slot takes one, two and three steps.
@@ -109,7 +110,8 @@ void ExtremeRatiosResize() {
   Random random(6);
   for (const uint32_t depth : {1, 2}) {
     const Case c = MakeCase(Format::kPacked, {3, 3000, 1, depth}, kNoise, random);
-    for (const Filter filter : {Filter::kBilinear, Filter::kAntialias, Filter::kNearest}) {
+    for (const Filter filter : {Filter::kBilinear, Filter::kAntialias, Filter::kNearest,
+                                Filter::kBicubic, Filter::kBicubicAntialias}) {
       Batch batch(Canvas{{40, 700, 1, depth}, filter, 1, nullptr});
       batch.AddImage(c, {Whole(c.shape), {5, 5, 1, 1}, 0});
       batch.AddImage(c, {{1, 2047, 1, 2}, {0, 0, 40, 700}, 1});

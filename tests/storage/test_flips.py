@@ -66,7 +66,6 @@ def test_a_flip_in_a_shard_or_the_index_is_an_error_or_harmless_and_verify_sees_
         features=manifest.schema.features,
         shuffle=False,
         image_size=80,
-        antialias=True,
     )
     expected, weights = plain(load()), read_column(folder, manifest.schema, split, "weight")
     others = [outside_the_pixels(folder, manifest, n) for n in range(len(split.shards))]

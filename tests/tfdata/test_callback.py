@@ -304,13 +304,13 @@ def test_advice_names_the_bottleneck(numbered, eight_cores, figures, options, ex
 
 def test_the_advised_commands_describe_the_job_and_keep_an_odd_path_whole(eight_cores):
     path, options = "/my $data; 'x'", liquid_tf.Options(max_read_rate=2e7, threads=3)
-    job = {"image_size": (30, 40), "crop": liquid_tf.CenterCrop(fraction=0.9), "antialias": True}
+    job = {"image_size": (30, 40), "crop": liquid_tf.CenterCrop(fraction=0.9), "antialias": False}
     advice = advise(
         replace(WAITING, waited_on_storage=9), Job(Arguments(path=path, options=options, **job))
     )
     profile, remix = (_parse(shlex.split(line)) for line in advice.splitlines()[-2:])
     assert (profile.path, profile.image_size, profile.crop) == (path, [30, 40], "center")
-    assert (profile.storage_rate, profile.cores, profile.antialias) == ("20000000", 3, True)
+    assert (profile.storage_rate, profile.cores, profile.antialias) == ("20000000", 3, False)
     assert (remix.dataset, remix.profile) == (path, profile.save)
 
 
