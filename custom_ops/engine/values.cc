@@ -282,7 +282,8 @@ class Maker {
       if (!MoveBox(own, placement, moved)) continue;
       const double left = program ? program->MoveBox(slot.height, slot.width, moved) : 1;
       const double in_view = left * AreaInside(own, placement);
-      if (left == 0 || in_view < request_.min_visibility * AreaInside(own, {image, image, 0})) continue;
+      if (left == 0 || in_view < request_.min_visibility * AreaInside(own, {image, image, 0}))
+        continue;
       boxes.push_back({number, {}, own[4]});
       FormatBox(moved, slot, request_.box_format, boxes.back().coordinates);
     }
