@@ -53,6 +53,7 @@ def test_type_checkers_and_dir_see_every_public_name():
     tree = ast.parse(Path(liquid_tf.__file__).read_text())
     typed = next(node for node in tree.body if isinstance(node, ast.If)).body
     homes = {each.names[0].asname: each.module.removeprefix("liquid_tf.") for each in typed}
-    assert homes == liquid_tf._HOMES and set(homes) <= set(dir(liquid_tf))
+    assert set(homes) <= set(dir(liquid_tf))
+    assert homes.pop("augment") == "liquid_tf" and homes == liquid_tf._HOMES  # That is a module.
     with pytest.raises(AttributeError, match="no attribute 'datasets'"):
         _ = liquid_tf.datasets
