@@ -108,7 +108,10 @@ cc_library(
 
 cc_test(
     name = "codec_test",
-    srcs = ["tests/native/codec_test.cc"],
+    srcs = [
+        "tests/native/codec_test.cc",
+        "tests/native/dct_checks.cc",
+    ],
     copts = COMPILE_FLAGS,
     deps = [":testing"],
 )

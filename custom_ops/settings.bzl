@@ -12,7 +12,7 @@ ENGINE_SOURCES = [
     "custom_ops/order/*.cc",
     "custom_ops/source/*.cc",
 ]
-TEST_ONLY_SOURCES = ["custom_ops/codec/reference.cc"]
+TEST_ONLY_SOURCES = ["custom_ops/codec/dct_reference.cc", "custom_ops/codec/reference.cc"]
 ENGINE_LINK_FLAGS = ["-pthread", "-Wl,-soname,_engine.so", "-ljpeg", "-lpng", "-lz", "-ldl"]
 
 # _ops.so, its binding to TensorFlow. The engine and the stubs follow these flags.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "custom_ops/codec/dct.h"
 #include "hwy/cache_control.h"
 
 namespace liquid {
@@ -105,6 +106,9 @@ size_t Encode(Format format, const Shape& shape, const uint8_t* pixels, uint8_t*
 
 Status Decode(const Excerpt& excerpt, Pixels<uint8_t> out, Scratch* scratch,
               const DecodeOptions& options) {
+  if (excerpt.header.format == Format::kDct) {
+    return dct::Decode(excerpt, out, &scratch->dct, options.target);
+  }
   const Window& window = excerpt.window;
   Status status = Status::kOk;
   for (Run run = excerpt.first_run(); status == Status::kOk && run.row < excerpt.chunks.bottom();) {

@@ -9,6 +9,7 @@ namespace liquid {
 // The room that Encode needs.
 size_t EncodedBound(Format format, const Shape& shape);
 
+// For any format but `dct`, which dct.h makes of coefficients.
 // `shape` is well formed and within the limits. Returns the size. All targets give the same bytes.
 size_t Encode(Format format, const Shape& shape, const uint8_t* pixels, uint8_t* out,
               Scratch* scratch, Target target = BestTarget());

@@ -3,13 +3,16 @@
 #include <algorithm>
 
 #include "custom_ops/codec/crc32c.h"
+#include "custom_ops/codec/dct.h"
 
 namespace liquid {
 namespace {
 
 bool ChunkSizesArePossible(const Header& header) {
   const Shape& shape = header.shape;
-  const uint32_t descriptors = kDescriptorBytes * shape.planes();
+  const uint32_t descriptors = header.format == Format::kDct
+                                   ? 2 * dct::FrameOf(header).tile_groups()
+                                   : kDescriptorBytes * shape.planes();
   const int64_t least =
       header.version() == 1 ? int64_t{shape.tiles_across()} * (4 + descriptors) : descriptors;
   const uint32_t count = header.grid.count();
@@ -72,7 +75,7 @@ Status ParseHeader(const uint8_t* data, size_t size, Header* header) {
   if (version < 1 || version > kVersion) return Status::kNewerVersion;
   const auto format = static_cast<Format>(data[5]);
   const Shape shape{Get<uint32_t>(data + 8), Get<uint32_t>(data + 12), data[7], data[6]};
-  if (format < Format::kDense || format > Format::kRaw || !shape.well_formed()) {
+  if (!IsKnown(format, version) || !shape.well_formed()) {
     return Status::kMalformed;
   }
   if (!shape.within_limits()) return Status::kTooLarge;
@@ -86,6 +89,10 @@ Status ParseHeader(const uint8_t* data, size_t size, Header* header) {
   }
   if (size < header->size) return Status::kCutOff;
   if (Crc32c(data, header->size - 4) != header->checksum()) return Status::kBadChecksum;
+  if (format == Format::kDct &&
+      !dct::FrameOf(*header).suits(shape, header->grid.margin, header->own_size())) {
+    return Status::kMalformed;
+  }
   return ChunkSizesArePossible(*header) ? Status::kOk : Status::kMalformed;
 }
 

@@ -8,13 +8,14 @@
 namespace liquid {
 
 // The numbers are those in image headers and in a dataset's index. No header holds kSource.
-enum class Format : uint8_t { kSource = 0, kDense = 1, kPacked = 2, kRaw = 3 };
+enum class Format : uint8_t { kSource = 0, kDense = 1, kPacked = 2, kRaw = 3, kDct = 4 };
 
 constexpr uint8_t kMagic[4] = {'L', 'Q', 'T', 'F'};
 constexpr uint8_t kVersion = 2;  // That we write. We read all up to it.
 // What every header of that version starts with. Any image is longer than the second.
 constexpr uint32_t kVersion1FixedBytes = 16, kFixedHeaderBytes = 22;
 constexpr uint32_t kChunkEntryBytes = 8;  // A chunk's end and its checksum.
+constexpr uint32_t kMostOwnBytes = 512;   // Of a header's bytes that are its format's own.
 
 constexpr uint32_t kMaxChannels = 16;
 constexpr uint32_t kMaxSide = 1u << 20;
@@ -119,16 +120,22 @@ constexpr Grid GridOf(Format format, const Shape& upright, uint32_t orientation 
           margin};
 }
 
+// Whether a header of that version may name that format.
+constexpr bool IsKnown(Format format, uint32_t version) {
+  return format >= Format::kDense && format <= (version == 1 ? Format::kRaw : Format::kDct);
+}
+
 // No header of an image of that size is larger, whatever its format and version.
 constexpr uint32_t MostHeaderBytes(const Shape& shape) {
-  constexpr uint32_t kMostOwnBytes = 512;
   return kFixedHeaderBytes + kMostOwnBytes + GridOf(Format::kPacked, shape).table_bytes();
 }
 
 // Whether a header of version 2 and that format may have that turn, that margin and that size.
-constexpr bool SuitsFormat(Format, const Grid& grid, uint32_t header_bytes) {
-  return grid.orientation == 1 && grid.margin == 0 &&
-         header_bytes == kFixedHeaderBytes + grid.table_bytes();
+// dct::Frame::suits checks the rest for `dct`.
+constexpr bool SuitsFormat(Format format, const Grid& grid, uint32_t header_bytes) {
+  const uint32_t own_bytes = header_bytes - kFixedHeaderBytes - grid.table_bytes();
+  if (format != Format::kDct) return grid.orientation == 1 && grid.margin == 0 && own_bytes == 0;
+  return grid.orientation - 1 < 8 && grid.margin <= 1 && own_bytes <= kMostOwnBytes;
 }
 
 // The flags that plane `plane` of a tile may carry.

@@ -161,6 +161,9 @@ Status DecodeReference(const Header& header, uint8_t* out) {
       status != Status::kOk) {
     return status;
   }
+  if (header.format == Format::kDct) {
+    return DecodeDctReference(Excerpt::OfImage(header, {0, 0, shape.height, shape.width}), out);
+  }
   if (header.format == Format::kRaw) {
     std::memcpy(out, header.bytes + header.size, shape.bytes());
     return Status::kOk;

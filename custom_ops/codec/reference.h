@@ -9,4 +9,7 @@ namespace liquid {
 // Decodes the whole image, whose header ParseImage accepted, to header.shape.bytes() of `out`.
 Status DecodeReference(const Header& header, uint8_t* out);
 
+// Decodes a window of a `dct` image, whose rows follow each other in `out`. See docs/dct.md.
+Status DecodeDctReference(const Excerpt& excerpt, uint8_t* out);
+
 }  // namespace liquid

@@ -1,6 +1,7 @@
 // What the loops over an image ask of the per-target code, which works a tile at a time.
 #pragma once
 
+#include "custom_ops/codec/dct_tables.h"
 #include "custom_ops/codec/format.h"
 #include "custom_ops/codec/target.h"
 
@@ -19,6 +20,7 @@ struct alignas(64) Scratch {
   uint8_t unary[64 + kTile * kTile + 128];
   // A copy of bit planes that lie too near the end of the input for whole vectors.
   uint8_t padded[kTile * kTile + 64];
+  dct::Memory dct;
 };
 
 // A rectangle of pixels in memory.

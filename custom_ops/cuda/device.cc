@@ -53,6 +53,7 @@ Device::Device(Context context) : context_(context) {
   }
   Module module;
   driver().load_module(&module, image->second.c_str());
+  driver().find_function(&decode_dct_, module, "liquid_decode_dct");
   for (int i = 0; i < 2; ++i) {
     driver().find_function(&decode_[i], module, Text("liquid_decode_", 8 << i).c_str());
     driver().find_function(&resize_[i], module, Text("liquid_resize_", 8 << i).c_str());
@@ -81,6 +82,8 @@ void Device::Assemble(const Part& part, const std::vector<Slice>& slices, const 
               kDecode};
     LaunchKernel(decode_[shape.depth - 1], &work, slice.blocks[kDecode],
                  std::min(planes * kWarp, kMaxThreads), planes * kSharedBytesAPlane, stream);
+    LaunchKernel(decode_dct_, &work, slice.blocks[kDecodeDct], kDctThreads, sizeof(DctMemory),
+                 stream);
     for (const Launch pass : {kFirstPass, kSecondPass}) {
       work.launch = pass;
       LaunchKernel(resize_[shape.depth - 1], &work, slice.blocks[pass], kMaxThreads,

@@ -34,7 +34,7 @@ class Device {
   Context context_;
   int shared_bytes_;
   Function decode_[2], resize_[2], weigh_[2], augment_[2], finish_[2];  // By depth, from 1.
-  Function measure_;
+  Function decode_dct_, measure_;
 };
 
 }  // namespace liquid::cuda

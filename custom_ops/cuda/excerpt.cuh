@@ -26,7 +26,7 @@ LIQUID_DEVICE bool FindImage(const Job& job, uint32_t channels, Image* image) {
   const auto format = static_cast<Format>(kinds >> 8 & 255);
   const Shape shape{FromLane(fixed, 2), FromLane(fixed, 3), channels, sizeof(Sample)};
   const uint32_t stated_bytes = FromLane(fixed, 4), turn = FromLane(fixed, 5);
-  if (magic != kMagicWord || format < Format::kDense || format > Format::kRaw) return false;
+  if (magic != kMagicWord || !IsKnown(format, version)) return false;
   if (version < 1 || version > kVersion || kinds >> 16 != (shape.depth | channels << 8)) {
     return false;
   }
@@ -104,33 +104,47 @@ LIQUID_DEVICE void CopyRawTile(const Shape& image, Span band, uint32_t column,
   });
 }
 
-// Does tile `index` of those under the job's window. Fails on all threads, or on none.
-template <typename Sample>
-LIQUID_DEVICE bool PlaceTile(const Work& work, const Job& job, uint32_t index) {
+// One of the squares of 64x64 pixels that the upright image is divided into.
+struct Square {
+  uint32_t row, column;
+  TileTarget target;
+};
+
+// Number `index` of those under the job's window.
+LIQUID_DEVICE Square SquareOf(const Work& work, const Job& job, uint32_t index) {
   const Window from = job.placement.from;
   const uint32_t across = DivideUp(from.right(), kTile) - from.left / kTile;
-  const uint32_t number = from.first_band() + index / across;
+  const uint32_t row = from.first_band() + index / across;
   const uint32_t column = from.left / kTile + index % across;
-  Image image;
-  Span chunk;
-  if (!FindImage<Sample>(job, work.canvas.shape.channels, &image) ||
-      !FindChunk(job, image, number, column * kTile >> image.grid.column_shift, &chunk)) {
-    return false;
-  }
-
-  const uint32_t y = number * kTile, x = column * kTile;
+  const uint32_t y = row * kTile, x = column * kTile;
   const uint32_t top = Max(from.top, y), bottom = Min(from.bottom(), y + kTile);
   const uint32_t left = Max(from.left, x), right = Min(from.right(), x + kTile);
   // The second pass of a resize flips and maps by itself.
   const bool last_step = !job.placement.resizes(), flip = last_step && job.placement.flip;
-  const size_t corner = (top - from.top) * job.window.stride +
-                        (flip ? from.right() - right : left - from.left) * image.shape.planes();
-  const TileTarget target{{top - y, left - x, bottom - top, right - left},
-                          {job.window.data + corner, job.window.stride},
-                          flip,
-                          last_step ? work.canvas.class_map : nullptr};
-  const Shape shape{Min(kTile, image.shape.height - y), Min(kTile, image.shape.width - x),
-                    image.shape.channels, sizeof(Sample)};
+  const size_t corner =
+      (top - from.top) * job.window.stride +
+      (flip ? from.right() - right : left - from.left) * work.canvas.shape.planes();
+  return {row,
+          column,
+          {{top - y, left - x, bottom - top, right - left},
+           {job.window.data + corner, job.window.stride},
+           flip,
+           last_step ? work.canvas.class_map : nullptr}};
+}
+
+// Does tile `index` of those under the job's window. Fails on all threads, or on none.
+template <typename Sample>
+LIQUID_DEVICE bool PlaceTile(const Work& work, const Job& job, uint32_t index) {
+  const auto [row, column, target] = SquareOf(work, job, index);
+  Image image;
+  Span chunk;
+  if (!FindImage<Sample>(job, work.canvas.shape.channels, &image) || image.format == Format::kDct ||
+      !FindChunk(job, image, row, column * kTile >> image.grid.column_shift, &chunk)) {
+    return false;
+  }
+  const Shape shape{Min(kTile, image.shape.height - row * kTile),
+                    Min(kTile, image.shape.width - column * kTile), image.shape.channels,
+                    sizeof(Sample)};
   if (image.format == Format::kRaw) {
     if (chunk.size != shape.height * image.shape.row_bytes()) return false;
     CopyRawTile<Sample>(image.shape, chunk, column, target);

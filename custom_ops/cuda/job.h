@@ -1,6 +1,7 @@
 // What the host tells the kernels.
 #pragma once
 
+#include "custom_ops/codec/dct_format.h"
 #include "custom_ops/geometry/placement.h"
 
 namespace liquid::cuda {
@@ -52,12 +53,32 @@ struct TapTable {
   uint32_t stride;
 };
 
-enum Launch : uint32_t { kDecode, kFirstPass, kSecondPass, kLaunches };
+// A block of the `dct` launch makes one square of 64x64 pixels, which a turn may leave unaligned.
+constexpr uint32_t kDctWarps = 4, kDctThreads = kDctWarps * kWarp;
+constexpr uint32_t kDctSide = kTile + kBlock, kDctPitch = kDctSide + 4;
+// A warp's values lie frequency by frequency. The padding spreads both the eight columns and the
+// eight rows of four neighbouring blocks over all 32 banks.
+constexpr uint32_t kDctColumnWords = dct::kGroupBlocks + 4;
+constexpr uint32_t kDctRowWords = kBlock * kDctColumnWords + 4;
+constexpr uint32_t kDctValueWords = kBlock * kDctRowWords;
+
+// The shared memory of such a block.
+struct DctMemory {
+  uint32_t values[kDctWarps * kDctValueWords];
+  uint32_t positions[dct::kMaxComponents * dct::kPositions];
+  Span tiles[3 * 3];
+  uint8_t samples[dct::kMaxComponents][kDctSide * kDctPitch];
+};
+// The finished pixels take the place of the values, and every GPU has this much by default.
+static_assert(sizeof(DctMemory::values) >= kTile * kTile * 4 + 16 && sizeof(DctMemory) <= 48 << 10);
+
+enum Launch : uint32_t { kDecode, kDecodeDct, kFirstPass, kSecondPass, kLaunches };
 
 // One slot's work. The host has checked all of it, but not what `bytes` points to.
 struct Job {
   uint32_t first_block[kLaunches];
   // Its blocks of the decode launch: copies alone, or tiles, fills and then those for tap tables.
+  // The tiles of a `dct` image are not among them, since they have a launch of their own.
   uint32_t copies, tiles, fills;
   Placement placement;
   Span bytes;

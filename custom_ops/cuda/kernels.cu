@@ -1,6 +1,7 @@
 // The kernels, which NVRTC compiles on the user's machine. Each block finds its slot, and then
 // which part of that slot's work it has.
 #include "custom_ops/cuda/augment.cuh"
+#include "custom_ops/cuda/dct.cuh"
 #include "custom_ops/cuda/excerpt.cuh"
 #include "custom_ops/cuda/resize.cuh"
 
@@ -60,6 +61,14 @@ LIQUID_DEVICE void Decode(const Work& work) {
     FillMargins<Sample>(work.canvas, job.placement.to, index - job.tiles, out);
   } else {
     TabulateTaps<Sample>(job, work.canvas.filter, index - job.tiles - job.fills);
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(kDctThreads, 5) liquid_decode_dct(const Work work) {
+  const uint32_t slot = FindSlot(work, kDecodeDct);
+  const Job& job = work.jobs[slot];
+  if (!PlaceDctTile(work, job, blockIdx.x - job.first_block[kDecodeDct]) && threadIdx.x == 0) {
+    atomicMin(work.status, work.first_slot + slot);
   }
 }
 

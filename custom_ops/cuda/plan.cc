@@ -45,8 +45,9 @@ bool IsWellFormed(const Slot& slot, const Placement& placement, const Part& part
       !placement.from.fits(kMaxSide, kMaxSide) || !window.within_limits()) {
     return false;
   }
-  const size_t least_coded =
-      size_t{TilesUnder(placement.from)} * (4 + kDescriptorBytes * shape.planes());
+  if (slot.is_dct && shape.depth != 1) return false;
+  const size_t least_coded = size_t{TilesUnder(placement.from)} *
+                             (4 + (slot.is_dct ? 0 : kDescriptorBytes * shape.planes()));
   return slot.size >= kFixedHeaderBytes + std::min(least_coded, window.bytes());
 }
 
@@ -73,10 +74,15 @@ void AddResize(const Canvas& canvas, uint8_t* scratch, Job* job, Slice* slice) {
   slice->blocks[kSecondPass] += DivideUp(to.height, kResizeRows) * DivideUp(to.width, kTile);
 }
 
-void AddExcerpt(const Canvas& canvas, uint8_t* slot, uint8_t* scratch, Job* job, Slice* slice) {
+void AddExcerpt(const Canvas& canvas, bool is_dct, uint8_t* slot, uint8_t* scratch, Job* job,
+                Slice* slice) {
   const Shape& shape = canvas.shape;
   const Window& to = job->placement.to;
-  job->tiles = TilesUnder(job->placement.from);
+  if (is_dct) {
+    slice->blocks[kDecodeDct] += TilesUnder(job->placement.from);
+  } else {
+    job->tiles = TilesUnder(job->placement.from);
+  }
   if (to.height != shape.height || to.width != shape.width) {
     job->fills = DivideUp(shape.height, kFillRows);
   }
@@ -126,7 +132,8 @@ std::vector<Slice> PlanPart(const Part& part, uint8_t* scratch, size_t scratch_b
       continue;
     }
     job.placement = placement;
-    AddExcerpt(part.canvas, part.out + index * slot_bytes, scratch + used, &job, &slice);
+    AddExcerpt(part.canvas, slot.is_dct, part.out + index * slot_bytes, scratch + used, &job,
+               &slice);
     used += needed;
   }
   return slices;

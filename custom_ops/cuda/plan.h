@@ -14,6 +14,7 @@ struct Slot {
     kReady,    // The finished pixels of the whole slot. Its placement is ignored.
   } kind;
   uint64_t offset, size;  // In the input, at any alignment.
+  bool is_dct = false;    // For an excerpt. The kernels refuse one whose header disagrees.
 };
 
 // The images, or the masks, of a batch.

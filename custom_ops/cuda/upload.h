@@ -56,6 +56,10 @@ class Upload {
 
   // Room for an excerpt, or null if the CPU is to decode it.
   uint8_t* ClaimExcerpt(size_t part, size_t slot, const Placement& placement, size_t size);
+  // Once the excerpt's header is known.
+  void SetFormat(size_t part, size_t slot, Format format) {
+    parts_[part].slots[slot].is_dct = format == Format::kDct;
+  }
   uint8_t* ClaimPixels(size_t part, size_t slot);
   bool has_excerpt(size_t part, size_t slot) const {
     return parts_[part].slots[slot].kind == Slot::kExcerpt;

@@ -318,7 +318,9 @@ void Batch::DecodePart(size_t i, size_t part, size_t target) {
       if (uint8_t* const pinned = claim(excerpt.gathered_size())) excerpt.Gather(pinned);
     }
   }
-  if (upload_ && upload_->has_excerpt(target, i)) return;
+  if (upload_ && upload_->has_excerpt(target, i)) {
+    return upload_->SetFormat(target, i, payload.excerpt.header.format);
+  }
 
   const auto place = [&](uint8_t* pixels, bool is_slot) {
     const Clock::time_point start = movable ? Clock::now() : Clock::time_point();

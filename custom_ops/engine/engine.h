@@ -170,6 +170,17 @@ LIQUID_EXPORT int liquid_decode(const uint8_t* encoded, size_t size, const Liqui
 // A whole JPEG or PNG of that height and width, with all the checks that its decoder has.
 LIQUID_EXPORT int liquid_decode_source(const uint8_t* file, size_t size, const LiquidShape* shape,
                                        uint8_t* pixels);
+// JpegCoefficients of source/transcode.h, which the loan's `data` then stands for. `warning` has
+// room for that many bytes.
+LIQUID_EXPORT int liquid_read_jpeg(const uint8_t* file, size_t size, const LiquidShape* shape,
+                                   uint8_t* pixels, LiquidLoan* jpeg, char* warning,
+                                   size_t warning_bytes);
+// The size is 0 if the format cannot hold the file.
+LIQUID_EXPORT int liquid_encode_dct(void* jpeg, int orientation, int channels, LiquidLoan* encoded,
+                                    size_t* size);
+// RestoreJpeg.
+LIQUID_EXPORT int liquid_restore_jpeg(const uint8_t* encoded, size_t size, LiquidLoan* file,
+                                      size_t* file_size);
 // `geometry` is a request's, and `filter` one of geometry/placement.h. It changes the shape's size.
 LIQUID_EXPORT int liquid_preprocess(const char* geometry, size_t size, int filter,
                                     const uint8_t* pixels, LiquidShape* shape, LiquidLoan* placed);

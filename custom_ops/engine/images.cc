@@ -4,6 +4,7 @@
 #include "custom_ops/engine/interface.h"
 #include "custom_ops/engine/pixels.h"
 #include "custom_ops/source/source.h"
+#include "custom_ops/source/transcode.h"
 
 using namespace liquid;
 
@@ -82,6 +83,35 @@ int liquid_decode_source(const uint8_t* file, size_t size, const LiquidShape* gi
     for (size_t y = 0; y < shape.height; ++y) {
       std::memcpy(pixels + y * shape.row_bytes(), rows.data + y * rows.stride, shape.row_bytes());
     }
+  });
+}
+
+int liquid_read_jpeg(const uint8_t* file, size_t size, const LiquidShape* shape, uint8_t* pixels,
+                     LiquidLoan* jpeg, char* warning, size_t warning_bytes) {
+  return Guarded([&] {
+    auto* const read = new JpegCoefficients(file, size, CheckedShape(*shape), pixels);
+    *jpeg = {read, read, [](void* owner) { delete static_cast<JpegCoefficients*>(owner); }};
+    std::snprintf(warning, warning_bytes, "%s", read->warning());
+  });
+}
+
+int liquid_encode_dct(void* jpeg, int orientation, int channels, LiquidLoan* encoded,
+                      size_t* size) {
+  return Guarded([&] {
+    const Encoded image = static_cast<JpegCoefficients*>(jpeg)->ToDct(orientation, channels);
+    *encoded = Lend(image.data);
+    *size = image.size;
+  });
+}
+
+int liquid_restore_jpeg(const uint8_t* encoded, size_t size, LiquidLoan* file, size_t* file_size) {
+  return Guarded([&] {
+    Header header;
+    Check(ParseImage(encoded, size, &header));
+    Require(header.format == Format::kDct, "Only a `dct` image can become a JPEG again.");
+    const Encoded jpeg = RestoreJpeg(header, &ThreadPlacer().scratch()->dct);
+    *file = Lend(jpeg.data);
+    *file_size = jpeg.size;
   });
 }
 

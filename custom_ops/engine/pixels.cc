@@ -10,7 +10,8 @@ namespace {
 
 // By Format.
 constexpr const char* kDecodeSpans[] = {"liquid decode source", "liquid decode dense",
-                                        "liquid decode packed", "liquid decode raw"};
+                                        "liquid decode packed", "liquid decode raw",
+                                        "liquid decode dct"};
 constexpr char kResizeSpan[] = "liquid resize";
 
 struct SourceMemory {

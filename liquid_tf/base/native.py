@@ -1,9 +1,11 @@
 """Loads the engine's library, and holds the types and limits that Python shares with it."""
 
 import ctypes
+import math
 import os
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -78,17 +80,36 @@ def check(code: int) -> None:
     raise (InputError if code == _INVALID_ARGUMENT else OSError)(message)
 
 
+@contextmanager
+def _decoded(
+    data: bytes, shape: tuple[int, ...], dtype: np.dtype | str
+) -> Iterator[np.ndarray | None]:
+    """Lends the pixels of an image in our codec, or None unless it is valid and has that shape."""
+    found, loan, depth = Shape(), Loan(), np.dtype(dtype).itemsize
+    size, window = ctypes.c_size_t(len(data)), _Window(height=shape[0], width=shape[1])
+    if (
+        functions.liquid_read_shape(data, size, ctypes.byref(found)) != 0
+        or (found.height, found.width, found.channels, found.depth) != (*shape, depth)
+        or functions.liquid_decode(data, size, ctypes.byref(window), ctypes.byref(loan)) != 0
+    ):
+        yield None
+        return
+    try:
+        samples = ctypes.cast(loan.data, ctypes.POINTER(ctypes.c_uint8 * MAX_IMAGE_BYTES)).contents
+        yield np.frombuffer(samples, dtype, math.prod(shape)).reshape(shape)
+    finally:
+        loan.release(loan.owner)
+
+
 def decode(data: bytes, shape: tuple[int, ...], dtype: np.dtype | str) -> np.ndarray | None:
     """Decodes an image in our codec. Returns None unless it is valid and has that shape."""
-    pixels, found, loan = np.empty(shape, dtype), Shape(), Loan()
-    size, window = ctypes.c_size_t(len(data)), _Window(height=shape[0], width=shape[1])
-    if functions.liquid_read_shape(data, size, ctypes.byref(found)) != 0:
-        return None
-    if (found.height, found.width, found.channels, found.depth) != (*shape, pixels.itemsize):
-        return None
-    if functions.liquid_decode(data, size, ctypes.byref(window), ctypes.byref(loan)) != 0:
-        return None
-    return np.frombuffer(loan.take(pixels.nbytes), dtype).reshape(shape)
+    with _decoded(data, shape, dtype) as pixels:
+        return None if pixels is None else pixels.copy()
+
+
+def decodes_to(data: bytes, expected: np.ndarray) -> bool:
+    with _decoded(data, expected.shape, expected.dtype) as pixels:
+        return pixels is not None and np.array_equal(pixels, expected)
 
 
 def decode_source(data: bytes, shape: tuple[int, ...], dtype: np.dtype | str) -> np.ndarray | None:

@@ -13,14 +13,14 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image
 
-from liquid_tf.base import native
-from liquid_tf.images.pixels import ImageHeader, as_orientation
+from liquid_tf.images.coefficients import Coefficients
+from liquid_tf.images.pixels import Decoded, ImageHeader, as_orientation
 
 JPEG, PNG = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
 PNG_CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}  # By colour type.
 
-_PROGRESSIVE, _END, _SCAN, _APP1 = 0xC2, 0xD9, 0xDA, 0xE1
-_HUFFMAN_FRAMES = (0xC0, 0xC1, _PROGRESSIVE)
+_END, _SCAN, _APP1 = 0xD9, 0xDA, 0xE1
+_HUFFMAN_FRAMES = (0xC0, 0xC1, 0xC2)
 _MARKER = re.compile(rb"\xff[^\0\xd0-\xd7\xff]")  # Not a stuffed byte, a restart or padding.
 _OTHER_SEGMENTS = frozenset({0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0)})
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
@@ -76,14 +76,19 @@ def _jpeg_markers(data: bytes) -> list[int]:
     return markers
 
 
-def _decode_jpeg(data: bytes, header: ImageHeader) -> np.ndarray | None:
-    markers = _jpeg_markers(data)
-    if markers[-1:] != [_END]:  # libjpeg would make up whatever is missing.
+def _decode_jpeg(data: bytes, header: ImageHeader) -> Decoded | None:
+    pixels = np.empty((header.height, header.width, header.channels), np.uint8)
+    jpeg = Coefficients.read(data, pixels.shape, pixels)
+    # libjpeg makes up whatever follows a marker that is out of place.
+    if jpeg is None or (jpeg.warning and _jpeg_markers(data)[-1:] != [_END]):
         return None
-    if _PROGRESSIVE in markers:  # Its versions differ in how they smooth over a scan that is lost.
-        return native.decode_source(data, (header.height, header.width, header.channels), "uint8")
-    space = "RGB" if header.channels == 3 else "GRAYSCALE"
-    return np.atleast_3d(imagecodecs.jpeg8_decode(data, outcolorspace=space))
+    return Decoded(pixels, header.orientation, loads_as_is=True, jpeg=jpeg)
+
+
+def _decode_png(data: bytes) -> Decoded | None:
+    if not png_is_bare(data):
+        return None
+    return Decoded(np.atleast_3d(imagecodecs.png_decode(data)), loads_as_is=True)
 
 
 def png_header(head: bytes) -> ImageHeader | None:
@@ -109,11 +114,11 @@ def png_is_bare(data: bytes) -> bool:
     return data[at:] == _PNG_END
 
 
-def decode(data: bytes, header: ImageHeader, channels: int) -> np.ndarray | None:
+def decode(data: bytes, header: ImageHeader, channels: int) -> Decoded | None:
     """The pixels of a file of this `header`, in its own channels. None leaves it to Pillow."""
     try:
         if data.startswith(PNG):
-            return np.atleast_3d(imagecodecs.png_decode(data)) if png_is_bare(data) else None
+            return _decode_png(data)
         # Pillow converts colour to greyscale faster than we would, so it gets those files.
         return _decode_jpeg(data, header) if channels >= header.channels else None
     except (RuntimeError, ValueError):

@@ -135,9 +135,6 @@ def probe_mask(source: Any, name: str) -> ImageHeader:
         return replace(header, lossy=lossy)
 
 
-_UNDOING = {6: 8, 8: 6}  # Every other orientation undoes itself.
-
-
 def _by_pillow(data: bytes, channels: int | None, name: str) -> Decoded:
     image = pillow_image(io.BytesIO(data))
     header = within_limits(pillow_header(image), name)
@@ -155,8 +152,7 @@ def _by_pillow(data: bytes, channels: int | None, name: str) -> Decoded:
         pixels = np.asarray(image if image.mode == mode else image.convert(mode))
     pixels = np.atleast_3d(pixels)
     if data.startswith(tiff.MAGICS):  # Pillow has turned it already.
-        turn = header.orientation
-        return Decoded(Decoded(pixels, _UNDOING.get(turn, turn)).upright(), turn)
+        return Decoded.from_upright(pixels, header.orientation)
     return Decoded(pixels, pillow_orientation(image))
 
 
@@ -179,10 +175,8 @@ def _decode(data: bytes, channels: int | None, name: str) -> Decoded:
                 return Decoded(array_of_file(data))
             if data.startswith(tiff.MAGICS):
                 return Decoded(tiff.decode(file, header, name), header.orientation)
-            if (
-                pixels := fast_decode.decode(data, header, channels or header.channels)
-            ) is not None:
-                return Decoded(pixels, header.orientation, loads_as_is=True)
+            if decoded := fast_decode.decode(data, header, channels or header.channels):
+                return decoded
             if header.dtype == "uint16":
                 return _deep_png(data, header, channels)
         return _by_pillow(data, channels, name)
@@ -195,7 +189,7 @@ def read_image(
     pixels = with_channels(with_depth(own.stored, dtype), channels, name)
     as_it_was = own.stored.shape[2] == channels or (own.stored.shape[2], channels) == (1, 3)
     as_is = own.loads_as_is and as_it_was and pixels.dtype == own.stored.dtype
-    return Decoded(pixels, own.orientation if exif else 1, as_is)
+    return Decoded(pixels, own.orientation if exif else 1, as_is, own.jpeg)
 
 
 def read_mask(data: bytes, name: str, exif: bool = True) -> np.ndarray:

@@ -2,16 +2,19 @@
 
 import ctypes
 import struct
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import google_crc32c
 import numpy as np
 
 from liquid_tf.base import native
+from liquid_tf.images.coefficients import Coefficients, restore_jpeg
 from liquid_tf.images.pixels import Decoded, ImageHeader
 
 _JPEG_MAGIC, _PNG_MAGIC = b"\xff\xd8\xff", b"\x89PNG"
+_FORMAT_BYTE, _ORIENTATION_BYTE = 5, 20  # In an encoded image's header.
 BAND_ROWS = 64
 
 
@@ -38,6 +41,7 @@ class Format:
         tiled: Whether a crop reads only the tiles, or in `raw` the bands, under its window.
         capabilities: What a reader needs for it, by the names that a manifest lists.
         keeps_file: Whether it holds the user's file itself, whose EXIF rotation is still to come.
+        needs_file: Whether it is made of a file's bytes, and never of pixels alone.
         most_saved: For a slow encoder, the largest share of `packed`'s bytes that it can save.
             `auto` skips the encoding if even that would not change its choice.
     """
@@ -49,10 +53,15 @@ class Format:
     tiled: bool = True
     capabilities: tuple[str, ...] = ("tile_checksums",)
     keeps_file: bool = False
+    needs_file: bool = False
     most_saved: float | None = None
 
     def holds(self, image: "Encodings") -> bool:
         return True
+
+    def fallback(self, image: "Encodings") -> "Format":
+        """The format for an image that this one does not hold."""
+        return FALLBACK_FORMAT
 
     def encode(self, image: "Encodings") -> bytes:
         return self.encode_pixels(image.decoded.upright())
@@ -115,16 +124,57 @@ class _Source(Format):
         return google_crc32c.value(payload)
 
 
+class _Dct(Format):
+    """A JPEG's coefficients, if they decode to exactly the right pixels. See docs/dct.md."""
+
+    def holds(self, image: "Encodings") -> bool:
+        return len(image.payload(self)) > 0
+
+    def fallback(self, image: "Encodings") -> Format:
+        return SOURCE if image.is_jpeg and SOURCE.holds(image) else FALLBACK_FORMAT
+
+    def encode(self, image: "Encodings") -> bytes:
+        """Returns no bytes for an image that it does not hold."""
+        decoded = image.decoded
+        if image.jpeg is None:
+            return b""
+        payload = image.jpeg.to_dct(decoded.orientation, decoded.stored.shape[2])
+        return payload if payload and native.decodes_to(payload, decoded.upright()) else b""
+
+    def reopen(self, payload: bytes, header: ImageHeader) -> "Encodings | None":
+        image = super().reopen(payload, header)
+        if image is None or payload[_FORMAT_BYTE] != self.number:
+            return None
+        decoded = Decoded.from_upright(image.decoded.stored, payload[_ORIENTATION_BYTE])
+        reopened = Encodings(partial(restore_jpeg, payload), decoded)
+        reopened.payloads[self.name] = payload
+        return reopened
+
+
 _JPEG, _PNG = Decoder("jpeg", 100_000, 1.3, 14.0), Decoder("png", 120_000, 3.0, 16.0)
 
 SOURCE = _Source(
-    "source", 0, (_JPEG, _PNG), on_gpu=False, tiled=False, capabilities=(), keeps_file=True
+    "source",
+    0,
+    (_JPEG, _PNG),
+    on_gpu=False,
+    tiled=False,
+    capabilities=(),
+    keeps_file=True,
+    needs_file=True,
+)
+DCT = _Dct(
+    "dct",
+    4,
+    (Decoder("dct", 25_000, 0.3, 1.5),),
+    capabilities=("dct", "tile_checksums"),
+    needs_file=True,
 )
 DENSE = Format("dense", 1, (Decoder("dense", 25_000, 0.35, 1.15),), most_saved=0.3)
 PACKED = Format("packed", 2, (Decoder("packed", 25_000, 0.25, 0.5),))
 RAW = _Raw("raw", 3, (Decoder("raw", 25_000, 0.0, 0.55),))
 
-FORMATS = {format.name: format for format in (SOURCE, DENSE, PACKED, RAW)}
+FORMATS = {format.name: format for format in (SOURCE, DCT, DENSE, PACKED, RAW)}
 FORMAT_BY_NUMBER = {format.number: format for format in FORMATS.values()}
 MASK_FORMAT = PACKED
 FALLBACK_FORMAT = DENSE  # For an image that the format it is assigned cannot hold.
@@ -151,13 +201,39 @@ class Encodings:
     """One image in all the formats that hold it. Each is encoded when it is first asked for.
 
     Attributes:
-        original: The file's bytes, or the array that the user gave.
+        payloads: The encodings so far, by their format's name.
     """
 
-    def __init__(self, original: bytes | np.ndarray, decoded: Decoded) -> None:
-        self.original, self.decoded = original, decoded
+    def __init__(
+        self, original: bytes | np.ndarray | Callable[[], bytes], decoded: Decoded
+    ) -> None:
+        self._original, self.decoded = original, decoded
         self.pixel_bytes = decoded.stored.nbytes
-        self._payloads: dict[str, bytes] = {}
+        self.payloads: dict[str, bytes] = {}
+
+    @property
+    def original(self) -> bytes | np.ndarray:
+        """The file's bytes, or the array that the user gave. A function makes the file."""
+        if callable(self._original):
+            self._original = self._original()
+        return self._original
+
+    @property
+    def is_jpeg(self) -> bool:
+        return isinstance(self.original, bytes) and self.original.startswith(_JPEG_MAGIC)
+
+    @property
+    def jpeg(self) -> Coefficients | None:
+        """The file's coefficients, if it is a JPEG that libjpeg-turbo reads to its end."""
+        if self.decoded.jpeg is None and self.is_jpeg:
+            jpeg = Coefficients.read(bytes(self.original), self.decoded.stored.shape)
+            self.decoded = replace(self.decoded, jpeg=jpeg)
+        return self.decoded.jpeg
+
+    @property
+    def corruption(self) -> str:
+        """Why libjpeg-turbo calls the file corrupt, or "" if it does not."""
+        return self.jpeg.warning if self.jpeg else ""
 
     @cached_property
     def loads_as_is(self) -> bool:
@@ -166,7 +242,7 @@ class Encodings:
         if not isinstance(data, bytes):
             return False
         channels = pixels.shape[2]
-        is_jpeg = data.startswith(_JPEG_MAGIC) and pixels.dtype == "uint8" and channels in (1, 3)
+        is_jpeg = self.is_jpeg and pixels.dtype == "uint8" and channels in (1, 3)
         is_png = data.startswith(_PNG_MAGIC) and channels in (1, 3, 4)
         if not (is_jpeg or is_png):
             return False
@@ -177,9 +253,9 @@ class Encodings:
 
     def nearest(self, format: Format) -> Format:
         """The format that the image gets when `format` is asked for."""
-        return format if format.holds(self) else FALLBACK_FORMAT
+        return format if format.holds(self) else format.fallback(self)
 
     def payload(self, format: Format) -> bytes:
-        if format.name not in self._payloads:
-            self._payloads[format.name] = format.encode(self)
-        return self._payloads[format.name]
+        if format.name not in self.payloads:
+            self.payloads[format.name] = format.encode(self)
+        return self.payloads[format.name]

@@ -7,6 +7,7 @@ import numpy as np
 
 from liquid_tf.base import native
 from liquid_tf.base.errors import InputError
+from liquid_tf.images.coefficients import Coefficients
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
@@ -34,6 +35,12 @@ class Decoded:
     stored: np.ndarray  # [height, width, channels], as the file lays it out.
     orientation: int = 1
     loads_as_is: bool = False  # The loader is known to decode the file to `stored`.
+    jpeg: Coefficients | None = None  # If decoding the file has read them anyway.
+
+    @classmethod
+    def from_upright(cls, pixels: np.ndarray, orientation: int) -> "Decoded":
+        undoing = {6: 8, 8: 6}.get(orientation, orientation)  # The others undo themselves.
+        return cls(cls(pixels, undoing).upright(), orientation)
 
     def upright(self) -> np.ndarray:
         pixels = self.stored.swapaxes(0, 1) if self.orientation >= 5 else self.stored

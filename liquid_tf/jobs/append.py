@@ -181,12 +181,12 @@ class _StoredImages:
         image = decode_image(example, data, self._base.schema, self._exif)
         likely = {FORMAT_BY_NUMBER[number] for number in self._rows["format"][search.namesakes]}
         for format in sorted(formats, key=lambda format: format not in likely):
-            if format.keeps_file:
-                search.digest = _pixel_digest(image)
-            elif format.holds(image):
+            if not format.keeps_file and format.holds(image):
                 payloads = versions_of(image.payload(format), format)
                 if any(self._match(search, format, payload) for payload in payloads):
                     return self.judge(search)
+        if any(format.needs_file for format in formats):
+            search.digest = _pixel_digest(image)
         return search
 
     def compare_files(self, searches: Iterable[_Search], run: Mapper) -> None:
@@ -194,7 +194,9 @@ class _StoredImages:
         searches = [search for search in searches if search.digest]
         if not searches:
             return
-        rows = np.concatenate([self._of_size(size, SOURCE) for size in {s.size for s in searches}])
+        sizes = {search.size for search in searches}
+        formats = [format for format in FORMATS.values() if format.needs_file]
+        rows = np.concatenate([self._of_size(size, format) for size in sizes for format in formats])
         if np.count_nonzero(~self._held_out[rows]) > _MOST_DECODED:
             namesakes = np.concatenate([search.namesakes for search in searches])
             rows = rows[self._held_out[rows] | np.isin(rows, namesakes)]

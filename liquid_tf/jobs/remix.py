@@ -1,6 +1,6 @@
 """`remix`: stores a dataset again under another mix, with the same pixels in the same places."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from liquid_tf.base.errors import InputError, printable
 from liquid_tf.base.paths import Location, PathLike, locate
 from liquid_tf.base.units import Amount
-from liquid_tf.images.formats import FALLBACK_FORMAT, FORMATS, SOURCE
+from liquid_tf.images.formats import FALLBACK_FORMAT, FORMAT_BY_NUMBER, FORMATS
 from liquid_tf.planning.planner import Plan, plan_for
 from liquid_tf.planning.result import ProfileLike
 from liquid_tf.planning.sample import of_dataset
@@ -26,24 +26,36 @@ from liquid_tf.writing.shards import Task
 from liquid_tf.writing.staging import Staging, check_apart, recorded
 
 _NEEDS_ORIGINALS = (
-    "Going back to `source` needs the original files: run `liquid-tf convert` on them."
+    "Going back to `source` or `dct` needs the original files: run `liquid-tf convert` on them."
 )
+_FILE_FORMATS = [name for name, format in FORMATS.items() if format.needs_file]
 Shares = dict[str, float]
 
 
-def _by_kind(shares: Shares, files: int, count: int) -> tuple[Shares, Shares]:
-    """Returns the shares for the images that are still stored as files, and for the others."""
-    wanted, rest = shares.get(SOURCE.name, 0), {k: v for k, v in shares.items() if k != SOURCE.name}
-    if wanted > files / count + 0.01 or (wanted and not files):
+def _stored_as(manifest: Manifest, formats: Collection[str]) -> int:
+    splits = manifest.splits.values()
+    return sum(split.examples.get(name, 0) for split in splits for name in formats)
+
+
+def _by_kind(shares: Shares, files: int, fallbacks: int, count: int) -> tuple[Shares, Shares]:
+    """Returns the shares for the images that are still stored as files, and for the others.
+
+    `fallbacks` of the others are in the format that `convert` gives to what a mix cannot hold.
+    """
+    of_files = {name: share for name, share in shares.items() if name in _FILE_FORMATS}
+    rest = {name: share for name, share in shares.items() if name not in of_files}
+    wanted, total = sum(of_files.values()), sum(rest.values())
+    if wanted > (files + fallbacks) / count + 0.01 or (wanted and not files):
         raise InputError(
-            f"The mix has {wanted:.0%} as `source`, but only {files} of the {count} images "
-            f"({files / count:.0%}) are still stored as their files. {_NEEDS_ORIGINALS}"
+            f"The mix has {wanted:.0%} as {' or '.join(f'`{name}`' for name in of_files)}, but "
+            f"only {files} of the {count} images ({files / count:.0%}) are still stored as their "
+            f"files. {_NEEDS_ORIGINALS}"
         )
-    total = sum(rest.values())
     rest = {name: share / total for name, share in rest.items() if total}
     rest = rest or {FALLBACK_FORMAT.name: 1.0}
     kept = min(wanted * count / max(files, 1), 1)
-    return {SOURCE.name: kept} | {name: share * (1 - kept) for name, share in rest.items()}, rest
+    of_files = {name: share / wanted * kept for name, share in of_files.items() if wanted}
+    return of_files | {name: share * (1 - kept) for name, share in rest.items()}, rest
 
 
 def _encode(shard: Location, schema: Schema, plan: Plan, item: tuple[np.void, str]) -> Encoded:
@@ -62,7 +74,7 @@ def _tasks(
     assigned = [0, 0]
 
     def format_for(row: np.void) -> str:
-        kind = int(row["format"] != SOURCE.number)
+        kind = int(not FORMAT_BY_NUMBER[row["format"]].needs_file)
         assigned[kind] += 1
         return assign_format(shares[kind], assigned[kind] - 1)
 
@@ -89,8 +101,8 @@ def remix(
     check_apart(target, [folder])
     manifest = read_manifest(folder)
     count = sum(split.length for split in manifest.splits.values())
-    files = sum(split.examples.get(SOURCE.name, 0) for split in manifest.splits.values())
-    shares = _by_kind(asked, files, count)
+    files = _stored_as(manifest, _FILE_FORMATS)
+    shares = _by_kind(asked, files, _stored_as(manifest, [FALLBACK_FORMAT.name]), count)
 
     def make_plan() -> str:
         images, own = of_dataset(folder, manifest), asked if AUTO in asked else shares[0]
@@ -103,7 +115,7 @@ def remix(
         staging.check_inputs(folder / name for name in manifest.files)
         plan = Plan.from_json(staging.begin(manifest.to_json(), make_plan))
         print("\n".join(filter(None, [staging.note, plan.description])))
-        if AUTO in asked and files < count:
+        if files < count and asked.keys() & {AUTO, *_FILE_FORMATS}:
             print(f"{count - files} images are no longer stored as their files. {_NEEDS_ORIGINALS}")
         tasks, base = (
             _tasks(folder, manifest, plan, shares),

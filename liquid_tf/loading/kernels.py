@@ -22,7 +22,7 @@ _HEADERS = {
     "cstddef": "",
     "cstdint": """#pragma once
         using uint8_t = unsigned char; using uint16_t = unsigned short; using uint32_t = unsigned;
-        using int16_t = short;
+        using int16_t = short; using int32_t = int;
         using uint64_t = unsigned long; using int64_t = long; using uintptr_t = unsigned long;""",
     "type_traits": """#pragma once
         namespace std {
@@ -55,7 +55,7 @@ def sources() -> dict[str, str]:
     package = Path(__file__).resolve().parents[1]
     # A wheel carries them inside the package. A checkout has them beside it.
     root = package if (package / "custom_ops").is_dir() else package.parent
-    patterns = ("cuda/*.cu*", "cuda/*job.h", "codec/format.h", "geometry/[fp]*.h")
+    patterns = ("cuda/*.cu*", "cuda/*job.h", "codec/*format.h", "geometry/[fp]*.h")
     patterns += ("augment/arithmetic.h", "augment/ops.h", "base/random.h")
     paths = sorted(path for each in patterns for path in root.glob(f"custom_ops/{each}"))
     return _HEADERS | {path.relative_to(root).as_posix(): path.read_text() for path in paths}

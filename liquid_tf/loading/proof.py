@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from liquid_tf.loading import selftest
 from liquid_tf.loading.frameworks import framework_of
@@ -18,6 +18,7 @@ from liquid_tf.loading.loader import Loader, choose_gpu
 from liquid_tf.loading.options import Targets
 from liquid_tf.writing.writer import Writer
 
+_MIX = "source:0.1,dct:0.3,dense:0.25,packed:0.25,raw:0.1"
 _RECIPES: list[dict[str, Any]] = [
     {"image_size": (128, 192), "crop": "random", "features": ("image", "label")},
     {"image_size": (50, 70), "crop": "random_resized", "flip": True, "remainder": "pad"},
@@ -33,14 +34,15 @@ _RECIPES: list[dict[str, Any]] = [
 
 def _write(folder: Path, channels: int, dtype: str) -> None:
     random = np.random.RandomState(0)
-    with Writer(folder, mix="source:0.1,dense:0.4,packed:0.4,raw:0.1") as writer:
+    with Writer(folder, mix=_MIX) as writer:
         for label in range(22):
             height, width = random.randint(70, 260, size=2)
             steps = random.randint(-label, label + 1, (height, width, channels))
             image: Any = steps.cumsum(axis=label % 2).astype(dtype)
             if dtype == "uint8":
-                file = io.BytesIO()
-                Image.fromarray(image).save(file, "PNG")
+                file, exif = io.BytesIO(), Image.Exif()
+                exif[ExifTags.Base.Orientation] = 1 + 2 * (label % 2)
+                Image.fromarray(image).save(file, "JPEG", subsampling=label % 3, exif=exif)
                 image = file.getvalue()
             mask = (np.indices((height, width)).sum(axis=0) // 40).astype(np.uint8)
             writer.write(image, label=label, mask=mask)

@@ -1,6 +1,7 @@
 """TensorFlow ops on single images: `encode`, `decode` and `preprocess`."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import tensorflow as tf
 from liquid_tf.base import tf_compat
 from liquid_tf.base.errors import InputError, check_choice
 from liquid_tf.base.native import pack
-from liquid_tf.images.formats import FORMATS
+from liquid_tf.images.files import probe, read_image
+from liquid_tf.images.formats import FALLBACK_FORMAT, FORMATS, Encodings, Format
 from liquid_tf.loading.geometry import CropLike, Geometry, SizeLike
 
 _ops = tf_compat.load_ops()
@@ -29,18 +31,39 @@ def as_image(image: Any) -> tf.Tensor:
     return image
 
 
+def _encode_file(format: Format, file: bytes) -> bytes:
+    header = probe(file, "The file")
+    image = Encodings(file, read_image(file, header.channels, "The file"))
+    return image.payload(format if format.holds(image) else FALLBACK_FORMAT)
+
+
 def encode(image: Any, format: str = "packed") -> tf.Tensor:
     """Encodes an image without loss, into a scalar string tensor.
 
     Example:
         data = liquid_tf.encode(image, format="dense")
+        data = liquid_tf.encode(tf.io.read_file("photo.jpg"), format="dct")
 
     Args:
         image: A uint8 or uint16 array, as [height, width] or [height, width, 1 to 16 channels].
+            For "dct", it is the bytes of a JPEG file, whose EXIF orientation is applied.
         format: "packed" is the fastest to decode, "dense" is the smallest, and "raw" is pixels.
+            "dct" keeps a JPEG's coefficients. A file that it cannot hold becomes "dense".
     """
     check_choice("format", format, [name for name, each in FORMATS.items() if each.tiled])
-    return _ops.liquid_encode(as_image(image), format=FORMATS[format].number)
+    chosen = FORMATS[format]
+    if not chosen.needs_file:
+        return _ops.liquid_encode(as_image(image), format=chosen.number)
+    file = tf.convert_to_tensor(image)
+    if file.dtype != tf.string or file.shape.rank not in (0, None):
+        raise InputError(
+            f"The format {format} takes the bytes of one JPEG file, but got {file.dtype.name} of "
+            f'shape {file.shape}. For pixels, use "packed" or "dense".'
+        )
+    if tf.executing_eagerly():
+        return tf.constant(_encode_file(chosen, file.numpy()))
+    encoded = tf.numpy_function(partial(_encode_file, chosen), [file], tf.string, stateful=False)
+    return tf.ensure_shape(encoded, [])
 
 
 def decode(

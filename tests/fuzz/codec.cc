@@ -52,7 +52,7 @@ void Compare(Input& input, const Header& header) {
     Bytes slot(canvas.shape.bytes());
     const Status placed = placers[i]->Place(part, placement, canvas, slot.data(), false);
     CHECK(!sound || placed == Status::kOk);
-    if (!sound) continue;
+    if (!sound || header.format == Format::kDct) continue;  // Pixels cannot become `dct`.
 
     const Bytes again = Encoded(header.format, shape, expected, target);
     Header new_header;

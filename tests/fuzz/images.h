@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tests/fuzz/harness.h"
+#include "tests/native/dct_cases.h"
 
 namespace liquid::testing {
 
@@ -57,6 +58,14 @@ std::vector<Bytes> Seeds() {
         seeds.push_back(seed);
       }
     }
+  }
+  for (uint32_t number = 0; number < 70; ++number) {
+    const Shape& shape = kShapes[number % std::size(kShapes)];
+    DctCase c(FrameOfKind(shape.height, shape.width, number), Spectrum(number % kSpectra), random);
+    Bytes seed = c.Image(1 + random() % 8, 1 + random() % 4);
+    seed.insert(seed.begin(), kChoiceBytes, 0);
+    seed[0] = kLastChunk;
+    seeds.push_back(seed);
   }
   return seeds;
 }

@@ -224,6 +224,9 @@ void VectorResizingMatchesTheReference() {
 }
 
 }  // namespace
+
+void RunDctChecks();
+
 }  // namespace liquid::testing
 
 int main() {
@@ -239,4 +242,5 @@ int main() {
   RUN(AHeaderPastTheLimitsIsRefused);
   RUN(PlacementMatchesTheReference);
   RUN(VectorResizingMatchesTheReference);
+  RunDctChecks();
 }

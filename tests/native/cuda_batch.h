@@ -99,7 +99,8 @@ struct Batch {
 
  private:
   void Add(Slot::Kind kind, const Bytes& bytes, const Placement& placement, const Bytes& slot) {
-    slots.push_back({kind, input.size(), bytes.size()});
+    const bool is_dct = bytes.size() > 5 && Format(bytes[5]) == Format::kDct;
+    slots.push_back({kind, input.size(), bytes.size(), is_dct});
     input.insert(input.end(), bytes.begin(), bytes.end());
     if (kind == Slot::kExcerpt) needed_scratch_ += cuda::ScratchBytes(placement, canvas);
     placements.push_back(placement);

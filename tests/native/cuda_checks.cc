@@ -1,6 +1,7 @@
 // The CUDA kernels against the references. The stand-in runs these, and so does a real GPU.
 #include "custom_ops/codec/reference.h"
 #include "tests/native/cuda_batch.h"
+#include "tests/native/dct_cases.h"
 
 namespace liquid::testing {
 namespace {
@@ -276,6 +277,56 @@ void TheLowestMalformedSlotIsReported() {
   }
 }
 
+void AddDct(const Bytes& image, const Placement& placement, Batch* batch) {
+  const Shape shape = HeaderOf(image).shape;
+  batch->AddExcerpt(ExcerptBytes(image, placement.from), shape, DctReference(image, Whole(shape)),
+                    placement);
+}
+
+void DctImagesWindowsAndPlacementsMatchTheReference() {
+  ForEachDctCase([](DctCase&, const Bytes& image, Random& random) {
+    const Shape shape = HeaderOf(image).shape;
+    CHECK(AgreesWithTheReference(image, random));
+
+    const Window from = WindowNearEdges(shape, random);
+    Batch direct(Shape{from.height + 1, from.width + 2, shape.channels, 1});
+    AddDct(image, {from, {1, 1, from.height, from.width}, uint32_t(random() % 2)}, &direct);
+    direct.RunAndCompare(random);
+
+    Bytes class_map;
+    const auto [placement, canvas] = RandomPlacement(shape, &class_map, random);
+    Batch mixed = MixedBatch(canvas, 1, 20, random);
+    AddDct(image, placement, &mixed);
+    mixed.RunAndCompare(random);
+  });
+}
+
+void DctDamagePastTheChecksumsGetsTheReferencesVerdict() {
+  int verdicts[2] = {};
+  ForEachDctCase([&](DctCase&, const Bytes& image, Random& random) {
+    ++verdicts[AgreesWithTheReference(DamagedPastChecksums(image, random), random)];
+  });
+  CHECK(verdicts[false] > 15 && verdicts[true] > 15);
+}
+
+void AnExcerptInTheWrongLaunchIsRefused() {
+  Random random(15);
+  const Shape shape{9, 9, 3, 1};
+  const Placement whole{Whole(shape), Whole(shape), 0};
+  Batch sound(shape);
+  AddDct(DctCase(FrameOfKind(9, 9, 4), kFalling, random).Image(1, 3), whole, &sound);
+  sound.AddImage(MakeCase(Format::kPacked, shape, kPhoto, random), whole);
+  for (const int slot : {0, 1}) {
+    Batch batch = sound;
+    batch.slots[slot].is_dct ^= true;
+    CHECK(batch.Run(random) == slot && batch.SlotIsRight(1 - slot));
+  }
+  Batch deep(Shape{9, 9, 3, 2});
+  deep.AddExcerpt(Bytes(sound.input.begin(), sound.input.begin() + sound.slots[0].size),
+                  deep.canvas.shape, Bytes(deep.canvas.shape.bytes()), whole);
+  CHECK(deep.Run(random) == 0);
+}
+
 void EachKindOfBlockRunsOnce() {
   Random random(14);
   for (const Shape& shape : {Shape{70, 70, 3, 1}, {20, 70, 1, 2}, {9, 9, 16, 2}}) {
@@ -287,6 +338,10 @@ void EachKindOfBlockRunsOnce() {
         batch.AddImage(c, {Whole(shape), Whole(shape), content == kPhoto});
         batch.AddImage(c, {Whole(shape), {1, 1, 5, 7}, 0});
       }
+    }
+    if (shape.depth == 1) {
+      const Bytes image = DctCase(FrameOfKind(70, 70, 4), kFalling, random).Image(6, 3);
+      AddDct(image, {Whole(shape), Whole(shape), 1}, &batch);
     }
     batch.RunAndCompare(random);
   }
@@ -309,6 +364,9 @@ void RunCudaChecks() {
   RUN(InVersion1OnlyTheTilesUnderTheWindowAreJudged);
   RUN(EveryCutAndEveryChangeToAHeaderIsRefusedOrHarmless);
   RUN(ADamagedSlotOrPlacementHarmsNoOtherSlot);
+  RUN(DctImagesWindowsAndPlacementsMatchTheReference);
+  RUN(DctDamagePastTheChecksumsGetsTheReferencesVerdict);
+  RUN(AnExcerptInTheWrongLaunchIsRefused);
   RUN(TheLowestMalformedSlotIsReported);
 }
 

@@ -12,13 +12,14 @@ RUNNABLE = '-DHWY_BROKEN_TARGETS=(HWY_AVX3|HWY_AVX3_DL)' -DN_AVX3=N_AVX2 -DN_AVX
 endif
 
 CORE = $(wildcard custom_ops/codec/*.cc custom_ops/geometry/*.cc)
+CODEC_TEST = $(CORE) tests/native/codec_test.cc tests/native/dct_checks.cc
 AUGMENT = $(wildcard custom_ops/augment/*.cc) custom_ops/base/buffer.cc custom_ops/codec/target.cc \
 	tests/native/augment_test.cc
 ENGINE = $(filter-out custom_ops/ops/%,$(wildcard custom_ops/*/*.cc))
 ENGINE_LIBRARIES = -pthread -ljpeg -lpng -lz -ldl
 # Only loops over pixels are worth the time that optimizing takes.
-HOT = $(CORE) custom_ops/augment/apply.cc custom_ops/augment/finish.cc \
-	tests/native/codec_test.cc tests/native/cuda_checks.cc tests/fuzz/codec.cc
+HOT = $(CODEC_TEST) custom_ops/augment/apply.cc custom_ops/augment/finish.cc \
+	tests/native/cuda_checks.cc tests/fuzz/codec.cc
 LEVEL = $(if $(filter $(HOT),$<),-O1,-O0)
 
 sanitized = $(patsubst %.cc,build/sanitized/%.o,$1)
@@ -39,10 +40,10 @@ build/neon/%.o: %.cc | $(DEPENDENCIES)
 	@mkdir -p $(@D)
 	$(ARM_CXX) $(NATIVE_FLAGS) -O2 -c $< -o $@
 
-build/sanitized/codec_test: $(call sanitized,$(CORE) tests/native/codec_test.cc)
+build/sanitized/codec_test: $(call sanitized,$(CODEC_TEST))
 	$(CXX) $(SANITIZE) $^ -o $@
 
-build/targets/codec_test: $(patsubst %.cc,build/targets/%.o,$(CORE) tests/native/codec_test.cc)
+build/targets/codec_test: $(patsubst %.cc,build/targets/%.o,$(CODEC_TEST))
 	$(CXX) $(SANITIZE) $^ -o $@
 
 build/sanitized/augment_test: $(call sanitized,$(AUGMENT))
@@ -57,7 +58,7 @@ build/sanitized/engine_test: $(call sanitized,$(ENGINE) tests/native/engine_test
 build/threads/engine_test: $(patsubst %.cc,build/threads/%.o,$(ENGINE) tests/native/engine_test.cc)
 	$(CXX) -fsanitize=thread $^ $(ENGINE_LIBRARIES) -o $@
 
-build/neon/codec_test: $(patsubst %.cc,build/neon/%.o,$(CORE) tests/native/codec_test.cc)
+build/neon/codec_test: $(patsubst %.cc,build/neon/%.o,$(CODEC_TEST))
 	$(ARM_CXX) -static $^ -o $@
 
 build/neon/augment_test: $(patsubst %.cc,build/neon/%.o,$(AUGMENT))

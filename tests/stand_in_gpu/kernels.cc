@@ -23,7 +23,7 @@ std::vector<Kernel> Kernels() {
   return {KERNEL(liquid_decode_8),  KERNEL(liquid_decode_16), KERNEL(liquid_resize_8),
           KERNEL(liquid_resize_16), KERNEL(liquid_weigh_8),   KERNEL(liquid_weigh_16),
           KERNEL(liquid_measure),   KERNEL(liquid_augment_8), KERNEL(liquid_augment_16),
-          KERNEL(liquid_finish_8),  KERNEL(liquid_finish_16)};
+          KERNEL(liquid_finish_8),  KERNEL(liquid_finish_16), KERNEL(liquid_decode_dct)};
 }
 
 }  // namespace emulation

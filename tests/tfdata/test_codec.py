@@ -89,7 +89,7 @@ def test_a_header_past_the_limit_is_refused():
         (lambda: liquid_tf.encode(np.zeros((2, 2), np.float32)), "uint8 or uint16"),
         (lambda: liquid_tf.encode(np.zeros((2, 2, 17), np.uint8)), "1 to 16 channels"),
         (lambda: liquid_tf.encode(np.zeros((0, 2), np.uint8)), "at least 1x1"),
-        (lambda: liquid_tf.encode(photo(2, 2), "source"), "one of 'dense'"),
+        (lambda: liquid_tf.encode(photo(2, 2), "source"), "one of 'dct', 'dense'"),
         (lambda: liquid_tf.decode(liquid_tf.encode(photo(2, 2, 1, np.uint16))), "dtype=tf.uint16"),
         (lambda: liquid_tf.decode(liquid_tf.encode(photo(2, 2)), window=(-1, 0, 2, 1)), "inside"),
         (lambda: liquid_tf.decode(liquid_tf.encode(photo(2, 2)), window=(0, 1, 1, 2)), "inside"),
