@@ -22,7 +22,8 @@ from timing import machine
 import liquid_tf
 from liquid_tf.base.paths import locate
 from liquid_tf.base.remote import RemotePath
-from liquid_tf.loading.order import Blocks, Order
+from liquid_tf.loading.order import Order
+from liquid_tf.loading.origins import Blocks
 from liquid_tf.storage.index import row_type, seal_index
 from liquid_tf.storage.manifest import MANIFEST, read_manifest
 

@@ -13,6 +13,7 @@ _HOMES = {
     "Callback": "tfdata.callback",
     "CenterCrop": "loading.geometry",
     "DamageError": "base.errors",
+    "Examples": "loading.examples",
     "Letterbox": "loading.geometry",
     "Loader": "loading.loader",
     "Options": "loading.options",
@@ -36,6 +37,7 @@ if _TYPE_CHECKING:
     from liquid_tf.base.errors import DamageError as DamageError
     from liquid_tf.jobs.convert import convert as convert
     from liquid_tf.jobs.profile import profile as profile
+    from liquid_tf.loading.examples import Examples as Examples
     from liquid_tf.loading.geometry import CenterCrop as CenterCrop
     from liquid_tf.loading.geometry import Letterbox as Letterbox
     from liquid_tf.loading.geometry import RandomCrop as RandomCrop

@@ -95,7 +95,7 @@ void Batch::Plan(OpenBlocks& blocks) {
   const size_t count = draws.size();
   Require(!request_.unbatched || count == 1, "A single example was asked for, but not given.");
   examples_.resize(count);
-  rows_.resize(count * dataset_->index.row_bytes());
+  rows_.resize(count * dataset_->catalog.row_bytes());
   placements_.resize(count * request_.geometries.size());
   payloads_.resize(count * request_.parts.size());
   for (size_t i = 0; i < count; ++i) PlanExample(i, draws[i]);
@@ -117,7 +117,7 @@ void Batch::PlanExample(size_t i, const Draw& draw) {
   example.placements = placements_.data() + i * request_.geometries.size();
   example.payloads = payloads_.data() + i * request_.parts.size();
   if (!dataset_->stored) return ParseRecord(request_, records_.each[draw.position], &example);
-  uint8_t* const row = rows_.data() + i * dataset_->index.row_bytes();
+  uint8_t* const row = rows_.data() + i * dataset_->catalog.row_bytes();
   LookUp(*dataset_, dataset_->order.ExampleOf(step_, draw), row, &example);
 }
 

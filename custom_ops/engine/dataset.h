@@ -3,6 +3,7 @@
 
 #include "custom_ops/base/thread_pool.h"
 #include "custom_ops/engine/request.h"
+#include "custom_ops/io/catalog.h"
 #include "custom_ops/io/storage.h"
 #include "custom_ops/order/order.h"
 
@@ -12,11 +13,12 @@ struct Dataset {
   explicit Dataset(const Fields& fields)
       : request(fields),
         order(fields.Group("order")),
-        stored(!fields.Bytes("index").empty()),
-        index(fields.Group("index")),
+        catalog(fields.Group("catalog")),
+        stored(!catalog.empty()),
         storage(fields.Group("storage")),
         cache(fields.Group("cache")),
         record_starts(fields.Array<int64_t>("record_starts")),
+        record_ends(fields.Array<int64_t>("record_ends")),
         readers("liquid_tf_read", fields.Integer("read_threads")),
         decoders("liquid_tf_work", fields.Integer("threads")),
         local_workers(std::max<int64_t>(fields.Integer("local_workers"), 1)) {
@@ -35,13 +37,13 @@ struct Dataset {
 
   const Request request;
   const Order order;
+  Catalog catalog;
   const bool stored;  // Otherwise the caller hands over each batch's records.
-  Index index;
   Storage storage;
   Cache cache;
-  // With blocks: where the record at each place starts and the last one ends, counting the bytes of
-  // all shards in turn. And the same for the shards.
-  const std::vector<int64_t> record_starts;
+  // With blocks: where the record at each place starts and ends, counting the bytes of all shards
+  // in turn, and where each shard starts. Without ends, a record ends where the next one starts.
+  const std::vector<int64_t> record_starts, record_ends;
   std::vector<int64_t> shard_starts;
   const ThreadPool readers, decoders;
   const int64_t local_workers;  // That share these threads.

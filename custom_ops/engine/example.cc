@@ -173,18 +173,18 @@ bool Example::is_encoded(size_t part, const Request& request) const {
          (column.number != kImageColumn || !is_source || payloads[part].held.repacked);
 }
 
-void LookUp(Dataset& dataset, int64_t number, uint8_t* row, Example* example) {
-  example->row = dataset.index.Read(number, row);
+void LookUp(Dataset& dataset, int64_t index, uint8_t* row, Example* example) {
+  example->row = dataset.catalog.Read(index, row);
   const Row::Head head = example->row.head();
-  example->number = number;
+  example->index = index;
+  example->number = dataset.catalog.NumberAt(index);
   example->size = head.image;
   example->label = head.label;
   example->orientation = head.orientation;
   example->is_source = example->row.is_source(kImageColumn);
   if (head.shard >= dataset.storage.shards() || !HasPossibleFacts(*example) ||
-      !FitsShard(example->row, dataset.index.columns(), dataset.storage.size(head.shard))) {
-    throw Error{Code::kDataLoss, Text(dataset.index.path(), " is malformed: row ", number,
-                                      " describes no record of its shards.")};
+      !FitsShard(example->row, dataset.catalog.columns(), dataset.storage.size(head.shard))) {
+    throw dataset.catalog.MalformedRow(example->number, "describes no record of its shards");
   }
 }
 
@@ -197,7 +197,7 @@ void ParseRecord(const Request& request, std::string_view record, Example* examp
   };
   const auto integer = [&](std::string_view key) { return find(key, &Feature::integers); };
   example->record = record;
-  example->number = integer("number");
+  example->index = example->number = integer("number");
   example->size = {uint32_t(integer("image/height")), uint32_t(integer("image/width"))};
   example->label = integer("label");
   example->orientation = integer("image/orientation");

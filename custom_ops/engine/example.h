@@ -24,8 +24,8 @@ struct Example {
   bool is_encoded(size_t part, const Request& request) const;
 
   Draw draw;
-  int64_t number;  // In the dataset.
-  Size size;       // Upright.
+  int64_t index, number;  // See Catalog.
+  Size size;              // Upright.
   int32_t label;
   uint32_t orientation;
   bool is_source;
@@ -38,7 +38,7 @@ struct Example {
 };
 
 // These two fill in the facts of an example. `row` has room for a row of the index.
-void LookUp(Dataset& dataset, int64_t number, uint8_t* row, Example* example);
+void LookUp(Dataset& dataset, int64_t index, uint8_t* row, Example* example);
 void ParseRecord(const Request& request, std::string_view record, Example* example);
 
 // About how many bytes fetching it takes.

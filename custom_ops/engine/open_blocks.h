@@ -12,7 +12,7 @@ namespace liquid {
 class OpenBlocks {
  public:
   // Gives each example the range of its block.
-  void Assign(const Dataset& dataset, std::vector<Example>& examples) {
+  void Assign(Dataset& dataset, std::vector<Example>& examples) {
     const std::lock_guard lock(mutex_);
     for (Example& example : examples) {
       const auto [first, end] = example.draw.block;
@@ -43,14 +43,16 @@ class OpenBlocks {
     int64_t unused, used_at;  // In examples.
   };
 
-  static std::shared_ptr<Range> RangeOf(const Dataset& dataset, const Example& example) {
+  static std::shared_ptr<Range> RangeOf(Dataset& dataset, const Example& example) {
     const uint32_t shard = example.row.head().shard;
-    const uint64_t start = dataset.record_starts.at(example.draw.block.first_place);
-    const uint64_t size = dataset.record_starts.at(example.draw.block.end_place) - start;
+    const auto [first, end] = example.draw.block;
+    const uint64_t start = dataset.record_starts.at(first);
+    const uint64_t size = (dataset.record_ends.empty() ? dataset.record_starts.at(end)
+                                                       : dataset.record_ends.at(end - 1)) -
+                          start;
     const uint64_t begin = start - dataset.shard_starts[shard];
     if (begin > dataset.storage.size(shard) || size > dataset.storage.size(shard) - begin) {
-      throw Error{Code::kDataLoss, Text(dataset.index.path(), " is malformed: row ", example.number,
-                                        " is out of place in its shard.")};
+      throw dataset.catalog.MalformedRow(example.number, "is out of place in its shard");
     }
     return std::make_shared<Range>(shard, begin, size);
   }

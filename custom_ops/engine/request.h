@@ -43,6 +43,7 @@ struct Output {
     kPixelWeights,
     kLabels,
     kOneHot,
+    kIndices,
     kWeights,
     kBoxes,
     kBoxLabels,

@@ -126,6 +126,13 @@ class Maker {
     return tensor;
   }
 
+  Tensor Indices() const {
+    Tensor tensor = Dense();
+    int64_t* out = Fill<int64_t>(tensor, 0);
+    for (const Example& example : examples_) *out++ = example.index;
+    return tensor;
+  }
+
   Tensor Weights() const {
     const std::vector<float>& by_class = request_.class_weights;
     Tensor tensor = Dense();
@@ -159,7 +166,7 @@ class Maker {
         if (coordinates) {
           std::memcpy(out, box.coordinates, sizeof box.coordinates);
         } else if (output_.kind == Output::kBoxLabels) {
-          Put(ClassId(example, box.label), out);
+          Put(BoxClassId(example, box.label), out);
         } else {
           Check(box.number < flags.integers.size(), example, "A box has no flag");
           Put<int32_t>(flags.integers[box.number], out);
@@ -221,6 +228,11 @@ class Maker {
   int32_t ClassId(const Example& example, double label) const {
     Check(label >= 0 && label < request_.class_ids.size(), example, "A label has no class");
     return request_.class_ids[size_t(label)];
+  }
+
+  int32_t BoxClassId(const Example& example, double label) const {
+    if (dataset_.stored) label = dataset_.catalog.OriginOf(example.number).ClassOf(label);
+    return ClassId(example, label);
   }
 
   Feature ListOf(const Example& example, size_t part) const {
@@ -309,6 +321,8 @@ Tensor MakeValue(Dataset& dataset, const Output& output, const std::vector<Examp
       return maker.Labels();
     case Output::kOneHot:
       return maker.OneHot();
+    case Output::kIndices:
+      return maker.Indices();
     case Output::kWeights:
       return maker.Weights();
     case Output::kBoxes:

@@ -37,9 +37,13 @@ bool IsIntact(const uint8_t* data, size_t size, Row row, Column column) {
              Status::kOk;
 }
 
-std::vector<std::string> CopiesIn(const std::string& folder, size_t shards) {
+std::vector<std::string> CopiesIn(const std::vector<Fields>& folders) {
   std::vector<std::string> paths;
-  while (!folder.empty() && paths.size() < shards) paths.push_back(Text(folder, "/", paths.size()));
+  for (const Fields& folder : folders) {
+    for (int64_t shard = 0; shard < folder.Integer("shards"); ++shard) {
+      paths.push_back(Text(folder.Bytes("path"), "/", shard));
+    }
+  }
   return paths;
 }
 
@@ -81,8 +85,8 @@ int OpenCopyForReading(const std::string& path) { return OpenCopy(path, O_RDONLY
 Cache::Cache(const Fields& fields)
     : most_bytes_(fields.Integer("bytes")),
       admitted_(fields.Array<int64_t>("admitted")),
-      folder_(fields.Bytes("folder")),
-      copies_(CopiesIn(folder_, admitted_.size()), OpenCopyForReading) {}
+      on_disk_(!fields.List("folders").empty()),
+      copies_(CopiesIn(fields.List("folders")), OpenCopyForReading) {}
 
 bool Cache::Covers(Row row, int column) const {
   const uint32_t shard = row.head().shard;
@@ -140,8 +144,8 @@ void Cache::Keep(int64_t example, Row row, Column column, Held* held) {
   if ((file < 0 || pwrite(file, data, held->size, row.begin(column.number)) < 0) &&
       !folder_failed_.exchange(true)) {
     const std::string cause = std::generic_category().message(errno);
-    std::fprintf(stderr, "liquid_tf adds no more to the cache in %s: %s.\n", folder_.c_str(),
-                 cause.c_str());
+    std::fprintf(stderr, "liquid_tf adds no more to the cache in %s: %s.\n",
+                 copy.substr(0, copy.rfind('/')).c_str(), cause.c_str());
   }
   if (file >= 0) close(file);
 }

@@ -31,7 +31,7 @@ class Cache {
 
   // Whether a part would be kept now.
   bool Admits(Row row, int column) const;
-  bool on_disk() const { return !folder_.empty(); }
+  bool on_disk() const { return on_disk_; }
   // Whether memory has room for more re-encoded images.
   bool repacks() const { return !on_disk() && !refused_repacked_; }
 
@@ -50,7 +50,7 @@ class Cache {
   // A record is admitted if it ends before its shard's number here. What is left to read is then
   // still contiguous, and a folder's size is bounded whoever fills it.
   const std::vector<int64_t> admitted_;
-  const std::string folder_;  // If not empty, it takes the place of memory.
+  const bool on_disk_;  // Copies of the shards, in a folder for each origin, take memory's place.
   Files copies_;
   std::shared_mutex mutex_;
   std::unordered_map<int64_t, Held> held_;

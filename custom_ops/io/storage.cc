@@ -23,10 +23,12 @@ std::vector<std::string> PathsOf(const std::vector<Fields>& shards) {
 }  // namespace
 
 Storage::Storage(const Fields& fields)
-    : files_(PathsOf(fields.List("shards"))),
-      remote_(fields.Integer("remote")),
-      max_rate_(fields.Real("max_rate")) {
-  for (const Fields& shard : fields.List("shards")) sizes_.push_back(shard.Integer("size"));
+    : files_(PathsOf(fields.List("shards"))), max_rate_(fields.Real("max_rate")) {
+  for (const Fields& shard : fields.List("shards")) {
+    sizes_.push_back(shard.Integer("size"));
+    is_remote_.push_back(shard.Integer("remote"));
+    has_remote_ |= is_remote_.back();
+  }
 }
 
 // A read waits out its own bytes before it starts, so the cap holds from the first one.
@@ -69,8 +71,8 @@ size_t Storage::ReadLocal(uint32_t shard, uint64_t offset, size_t size, uint8_t*
 size_t Storage::Read(uint32_t shard, uint64_t offset, size_t size, uint8_t* out) {
   const TraceSpan span("liquid read");
   if (max_rate_ > 0) WaitForTurn(size);
-  const size_t read =
-      remote_ ? ReadRemote(path(shard), offset, size, out) : ReadLocal(shard, offset, size, out);
+  const size_t read = is_remote_[shard] ? ReadRemote(path(shard), offset, size, out)
+                                        : ReadLocal(shard, offset, size, out);
   bytes_read_ += read;
   return read;
 }

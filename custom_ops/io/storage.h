@@ -1,4 +1,4 @@
-// A split's shards, here or on a server, and the cap on how fast they are read.
+// The shards of all origins, here or on a server, and the cap on how fast they are read.
 #pragma once
 
 #include <condition_variable>
@@ -22,9 +22,9 @@ class Storage {
   size_t shards() const { return sizes_.size(); }
   const std::string& path(uint32_t shard) const { return files_.path(shard); }
   uint64_t size(uint32_t shard) const { return sizes_[shard]; }  // As the manifest has it.
-  bool remote() const { return remote_; }
+  bool remote() const { return has_remote_; }                    // Whether any shard is.
   // Whether reads have long returned without blocking, as from the page cache.
-  bool instant() const { return unblocked_reads_ >= kInstantReads; }
+  bool instant() const { return !has_remote_ && unblocked_reads_ >= kInstantReads; }
   int64_t bytes_read() const { return bytes_read_.total(); }
 
  private:
@@ -35,7 +35,8 @@ class Storage {
 
   Files files_;
   std::vector<uint64_t> sizes_;
-  const bool remote_;
+  std::vector<bool> is_remote_;
+  bool has_remote_ = false;
   const double max_rate_;  // 0 is no cap.
   Counter bytes_read_;
   std::atomic<int64_t> unblocked_reads_ = 0;

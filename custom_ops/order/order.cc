@@ -9,7 +9,7 @@ namespace liquid {
 namespace {
 
 // Keeps the random numbers of one purpose apart from those of another.
-enum Purpose { kOrder, kGeometry, kRetry };
+enum Purpose { kOrder, kGeometry, kRetry, kMixture };
 
 uint64_t EpochKey(Purpose purpose, int64_t seed, int64_t epoch) {
   return Mix(Mix(Mix(purpose, 0), seed), epoch);
@@ -29,6 +29,7 @@ Order::Order(const Fields& fields)
       remainder_(fields.Choice("remainder", Remainder::kPad)),
       shuffle_(fields.Choice("shuffle", Shuffle::kBlocks)),
       cumulative_weights_(fields.Array<double>("cumulative_weights")),
+      mixture_(fields.Group("mixture")),
       block_size_(fields.Integer("block_size")),
       shard_edges_(fields.Array<int64_t>("shard_edges")),
       example_at_(fields.Array<int64_t>("example_at")) {
@@ -56,6 +57,15 @@ int64_t Order::Retried(const Step& step, int64_t position) const {
   return other * together() + slot;
 }
 
+// The members of a mixture shuffle their own examples. This only hides the pattern of their turns,
+// within stretches of whole batches, so that each stretch keeps the members' shares.
+int64_t Order::ShuffledNearby(uint64_t key, int64_t position) const {
+  constexpr int64_t kLeastStretch = 16;
+  const int64_t stretch = (kLeastStretch + together() - 1) / together() * together();
+  const int64_t first = position - position % stretch;
+  return first + Shuffled(Mix(key, first), position - first, std::min(stretch, length_ - first));
+}
+
 std::vector<Draw> Order::DrawsOf(const Step& step) const {
   Require(step.number >= 0 && step.number < steps_per_epoch() && step.worker >= 0 &&
               step.worker < workers_,
@@ -77,7 +87,10 @@ std::vector<Draw> Order::DrawsOf(const Step& step) const {
   for (int64_t at = begin; at < end; ++at) {
     const int64_t position = at < length_ ? Retried(step, at) : at % length_;
     Draw draw{position, position, at < length_, {}};
-    if (shuffle_ == Shuffle::kGlobal) draw.index = Shuffled(key, position, length_);
+    if (shuffle_ == Shuffle::kGlobal) {
+      draw.index =
+          mixture_.empty() ? Shuffled(key, position, length_) : ShuffledNearby(key, position);
+    }
     if (blocks) {
       const BlockOrder::Place run = blocks->At(position);
       const int64_t place = (run.first + run.offset) % length_, start = place - run.offset;
@@ -97,10 +110,15 @@ Draw Order::Replacement(const Step& step, const Draw& damaged, int64_t attempt) 
   return {damaged.position, int64_t(Shuffled(key, damaged.position, length_)), false, {}};
 }
 
-// Evenly spaced points with one random offset: an example whose weight earns it n draws an epoch
-// gets the integer just below or above n.
 int64_t Order::ExampleOf(const Step& step, const Draw& draw) const {
+  if (!mixture_.empty()) {
+    if (shuffle_ == Shuffle::kNone) return mixture_.At(draw.index, std::nullopt);
+    return mixture_.At(Mixture::Turn(step.epoch) * length_ + draw.index,
+                       EpochKey(kMixture, step.seed, 0));
+  }
   if (cumulative_weights_.empty()) return draw.index;
+  // Evenly spaced points with one random offset: an example whose weight earns it n draws an epoch
+  // gets the integer just below or above n.
   constexpr int64_t kOffsets = 1 << 20;
   const int64_t offset = Shuffled(EpochKey(kOrder, step.seed, step.epoch), 0, kOffsets);
   const double point = double(draw.index * kOffsets + offset) / double(length_ * kOffsets);

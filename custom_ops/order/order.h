@@ -6,6 +6,7 @@
 
 #include "custom_ops/base/fields.h"
 #include "custom_ops/base/random.h"
+#include "custom_ops/order/mixture.h"
 
 namespace liquid {
 
@@ -53,11 +54,13 @@ class Order {
  private:
   int64_t together() const { return batch_size_ * workers_; }
   int64_t Retried(const Step& step, int64_t position) const;
+  int64_t ShuffledNearby(uint64_t key, int64_t position) const;
 
   int64_t length_, batch_size_, workers_;
   Remainder remainder_;
   Shuffle shuffle_;
   std::vector<double> cumulative_weights_;  // With sampling. They end at 1.
+  Mixture mixture_;
   // With blocks: the most examples in one, where each shard starts and the last one ends, and the
   // example at each place.
   int64_t block_size_;

@@ -12,9 +12,10 @@ import numpy as np
 
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.native import Fields
-from liquid_tf.base.paths import Location, locate
+from liquid_tf.base.paths import locate
 from liquid_tf.loading.options import Options
-from liquid_tf.storage.manifest import Split
+from liquid_tf.loading.origins import Origin, StoredSplit
+from liquid_tf.loading.selection import Selection
 
 # What memory takes for a part of an example, beside its bytes. The native cache counts the same.
 _ENTRY_BYTES = 128
@@ -23,20 +24,27 @@ _ENTRY_BYTES = 128
 _VERSION = re.compile(r"[0-9a-f]{8}-(?P<shards>\d+)-(?P<index>.+)", re.DOTALL)
 
 
-def cache_fields(split: Split, options: Options, folder: Path | None, processes: float) -> Fields:
+def cache_fields(selection: Selection, options: Options, processes: float) -> Fields:
     """The engine's settings for the cache. `processes` is how many of them share an epoch."""
-    if folder is not None:
-        with suppress(FileNotFoundError):  # Only a remote split has a copy of its index.
-            (folder / split.index).chmod(0o600)
-        share = options.cache_bytes / split.size if options.cache_bytes else 1
-    else:
-        # A process sees only its part of an epoch. Admitting more lets it fill up in the first.
-        share = options.cache_bytes * processes / (split.size + _ENTRY_BYTES * split.length)
-    admitted = [int(shard.size * min(share, 1)) for shard in split.shards]
+    origins = [origin for origin in selection.origins if isinstance(origin, StoredSplit)]
+    folders = [
+        {"path": origin.cache_folder, "shards": len(origin.split.shards)}
+        for origin in origins
+        if origin.cache_folder
+    ]
+    share = 1.0 if folders else 0.0
+    if options.cache_bytes and origins:
+        size, count = selection.stored_bytes()
+        if folders:
+            share = options.cache_bytes / size
+        else:
+            # A process sees only its part of an epoch. Admitting more lets it fill up in the first.
+            share = options.cache_bytes * processes / (size + _ENTRY_BYTES * count)
+    admitted = [int(shard.size * min(share, 1)) for each in origins for shard in each.split.shards]
     return {
         "bytes": int(options.cache_bytes),
         "admitted": np.array(admitted, np.int64),
-        "folder": folder,
+        "folders": folders,
     }
 
 
@@ -92,15 +100,14 @@ def _remove_if_unused(version: str, versions: int) -> None:
         os.rmdir(version, dir_fd=versions)
 
 
-def own_folder(
-    options: Options, dataset: Location, name: str, split: Split, held: ExitStack
-) -> Path | None:
-    """This user's private folder for the split, which stays for as long as `held` is open.
+def in_own_folder(options: Options, origin: Origin, held: ExitStack) -> Origin:
+    """The split with this user's private folder for it, which stays for as long as `held` is open.
 
     The copies of the split's other versions are removed, unless a job still uses them.
     """
     if options.cache_folder is None:
-        return None
+        return origin
+    dataset, name, split = origin.location, origin.name, origin.split
     root = Path(str(locate(options.cache_folder)))
     digest = hashlib.sha256(f"{dataset}/{name}".encode(errors="backslashreplace")).hexdigest()
     own_name = f"liquid_tf-{os.geteuid()}-{digest[:16]}"
@@ -126,4 +133,7 @@ def own_folder(
         raise InputError(
             f"cache_folder={root} cannot be used: {error.strerror or error}."
         ) from None
-    return root / own_name / version
+    path = root / own_name / version
+    with suppress(FileNotFoundError):  # Only a remote split has a copy of its index.
+        (path / split.index).chmod(0o600)
+    return StoredSplit(dataset, origin.manifest, name, path)

@@ -4,14 +4,14 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from liquid_tf.base.errors import InputError
-from liquid_tf.base.paths import Location, PathLike, locate
+from liquid_tf.base.native import Fields
+from liquid_tf.base.paths import PathLike, locate
 from liquid_tf.base.remote import RemotePath
 from liquid_tf.loading.origins import StoredSplit
 from liquid_tf.loading.selection import Selection, join
@@ -22,7 +22,7 @@ _WEIGHT_TOTAL = 2**30
 
 
 class HasSelection:
-    """The base of `Examples`, which is defined above this module because it opens an engine."""
+    """The base of `Examples`, whose module imports this one."""
 
     selection: Selection
 
@@ -36,8 +36,7 @@ class Choice:
     """The examples to load. In a mixture they are those of all members, in turn."""
 
     selection: Selection
-    members: tuple[slice, ...] = ()  # Where each one's examples are in the selection.
-    weights: np.ndarray | None = None  # Of the members.
+    mixture: Fields | None = None  # The settings of custom_ops/order/mixture.h.
 
 
 def selection_of(given: Any, split: str | None) -> Selection:
@@ -81,9 +80,8 @@ def _mixture(shares: Mapping[Any, float], split: str | None) -> Choice:
     weights = np.array(list(shares.values()), np.float64)
     weights /= weights.max()
     whole = np.maximum(np.round(weights / math.fsum(weights) * _WEIGHT_TOTAL), 1)
-    edges = accumulate((member.length for member in members), initial=0)
-    spans = tuple(slice(*pair) for pair in pairwise(edges))
-    return Choice(join(members), spans, whole.astype(np.uint32))
+    lengths = np.array([member.length for member in members], np.int64)
+    return Choice(join(members), {"lengths": lengths, "weights": whole.astype(np.uint32)})
 
 
 def _check_not_empty(selection: Selection) -> None:
@@ -97,10 +95,3 @@ def choose(given: ExamplesLike, split: str | None) -> Choice:
     selection = selection_of(given, split)
     _check_not_empty(selection)
     return Choice(selection)
-
-
-def locations_of(given: ExamplesLike) -> list[Location]:
-    """The paths behind it. It opens none of them."""
-    if isinstance(given, Mapping):
-        return [location for each in given for location in locations_of(each)]
-    return given.selection.locations if isinstance(given, HasSelection) else [locate(given)]

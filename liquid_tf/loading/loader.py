@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from liquid_tf.base import native
 from liquid_tf.base.errors import DamageError, InputError, check_integer
-from liquid_tf.base.paths import PathLike
 from liquid_tf.loading import dlpack, gpus, keras_input, selftest
 from liquid_tf.loading.augmentation import AugmentLike
+from liquid_tf.loading.choosing import ExamplesLike
 from liquid_tf.loading.engine import PassStart
 from liquid_tf.loading.frameworks import Framework, framework_of
 from liquid_tf.loading.geometry import CropLike, SizeLike
@@ -164,7 +164,8 @@ class Loader:
             loss = cross_entropy(model(images / 255), labels.long())
 
     Args:
-        path: The dataset's folder. The arguments that are not listed here are those of `dataset`.
+        path: A dataset, a folder of images, `Examples`, or a dict of those and their weights. The
+            arguments that are not listed here are those of `dataset`.
         framework: "numpy", "torch" or "jax". For PyTorch, images and masks are [batch, channels,
             height, width], in channels-last memory.
         seed: An integer that fixes the order and the crops. Among several ranks, the default is 0.
@@ -181,7 +182,7 @@ class Loader:
 
     def __init__(
         self,
-        path: PathLike,
+        path: ExamplesLike,
         *,
         framework: str = "numpy",
         split: str | None = None,

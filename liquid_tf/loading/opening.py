@@ -1,34 +1,29 @@
-"""Opens a split: checks the arguments and shards, makes the index local, and starts an engine."""
+"""Opens the examples to load: checks the arguments and the shards, and starts an engine."""
 
-import os
 import random
-import shutil
-import tempfile
 import weakref
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from liquid_tf.base import interrupts
-from liquid_tf.base.errors import DamageError, InputError, check_choice, check_integer, data_loss
+from liquid_tf.base.errors import InputError, check_choice, check_integer
 from liquid_tf.base.native import Fields
-from liquid_tf.base.paths import Location, PathLike, file_sizes, locate
-from liquid_tf.base.remote import CONNECTIONS, RemotePath
+from liquid_tf.base.paths import locate
+from liquid_tf.base.remote import CONNECTIONS
 from liquid_tf.base.threads import cores
 from liquid_tf.loading import cache
 from liquid_tf.loading.augmentation import Augmentation, AugmentLike
+from liquid_tf.loading.choosing import Choice, ExamplesLike, HasSelection, choose
 from liquid_tf.loading.engine import Engine, start_remote_reads
 from liquid_tf.loading.geometry import CropLike, Geometry, SizeLike
 from liquid_tf.loading.options import Options, Targets, check_options
-from liquid_tf.loading.order import SHUFFLES, Order, read_blocks, read_cumulative_weights
+from liquid_tf.loading.order import SHUFFLES, Order, cumulative_weights
 from liquid_tf.loading.recipe import FeaturesLike, Recipe
 from liquid_tf.loading.request import request_fields
-from liquid_tf.storage.index import read_index, scan_index
+from liquid_tf.loading.selection import Selection
 from liquid_tf.storage.manifest import Manifest, Split, read_manifest
-from liquid_tf.storage.records import RECORD_TAIL
-from liquid_tf.storage.schema import Schema
 from liquid_tf.storage.splits import is_held_out
 
 
@@ -36,7 +31,7 @@ from liquid_tf.storage.splits import is_held_out
 class Arguments:
     """Those of `dataset` that say what is loaded. Its docstring explains them."""
 
-    path: PathLike
+    path: ExamplesLike
     split: str | None = None
     batch_size: int | None = 32
     remainder: str = "keep"
@@ -65,6 +60,7 @@ class Opened:
     recipe: Recipe
     order: Order  # Of length 0 if the caller hands over the records.
     arguments: Arguments
+    selection: Selection | None = None  # None if the caller hands over the records.
 
     @property
     def reads(self) -> bool:
@@ -83,71 +79,9 @@ class Opened:
 
     @property
     def may_stall(self) -> bool:
-        remote = isinstance(locate(self.arguments.path), RemotePath)
-        return self.reads and (remote or bool(self.arguments.options.max_read_rate))
-
-
-def check_shards(folder: Location, schema: Schema, split: Split) -> None:
-    """Finds a missing or short shard now, and not an hour into training."""
-    sizes = file_sizes(folder)
-    for number, shard in enumerate(split.shards):
-        path, size = folder / shard.name, sizes.get(shard.name)
-        if size is not None and size >= shard.size:
-            continue
-        whole = 0
-        for rows, _ in scan_index(folder, schema, split):
-            last = rows[schema.parts[-1]]
-            ends = rows["offset"] + last["offset"] + last["size"] + RECORD_TAIL
-            whole += int(((rows["shard"] == number) & (ends <= (size or 0))).sum())
-        cause = "is missing" if size is None else f"has {size} of its {shard.size} bytes"
-        raise data_loss(
-            f"{path} {cause}: record {whole} and those after it are lost.\n"
-            f"Copy it again, or run `liquid-tf verify {folder}` to list all damage."
+        return self.selection is not None and (
+            self.selection.is_remote or bool(self.arguments.options.max_read_rate)
         )
-
-
-def _copy_index(folder: Location, schema: Schema, split: Split, target: Path) -> None:
-    """Puts the index into the folder `target`, unless a sound copy is there."""
-    with suppress(FileNotFoundError, DamageError):
-        for _ in read_index(target, schema, split):
-            pass
-        return
-    try:
-        # Under another name first, since other processes may share the folder.
-        with tempfile.TemporaryDirectory(dir=target) as scratch:
-            partial = Path(scratch, split.index)
-            partial.touch(0o600)
-            with partial.open("wb") as file:
-                for _, rows in read_index(folder, schema, split):
-                    file.write(rows.tobytes())
-            partial.replace(target / split.index)
-    except OSError as error:
-        if error.errno is None:  # The server's, which names its file.
-            raise
-        raise OSError(
-            f"The index of {folder} cannot be copied to {target}: {error.strerror}. Make room "
-            "there, or pass another folder as Options(cache_folder=)."
-        ) from None
-
-
-def _remove_own_folder(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:  # A forked child leaves it to its parent.
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _local_index(
-    folder: Location, schema: Schema, split: Split, target: Path | None, held: ExitStack
-) -> Path:
-    """The folder that holds it. A remote one goes to `target`, or else to a temporary folder."""
-    if isinstance(folder, Path):
-        with (folder / split.index).open("rb") as file:  # Or each first use of a page would wait.
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)
-        return folder
-    if target is None:
-        target, owner = Path(tempfile.mkdtemp(prefix="liquid_tf-")), os.getpid()
-        held.callback(_remove_own_folder, target, owner)
-    _copy_index(folder, schema, split, target)
-    return target
 
 
 def _check_steps(order: Order, recipe: Recipe, epochs: int | None, start_step: int) -> None:
@@ -214,67 +148,85 @@ def _common_fields(
 
 def open_records(arguments: Arguments) -> Opened:
     """For records of any split, which the caller reads."""
+    if isinstance(arguments.path, HasSelection | Mapping):
+        raise InputError(
+            "interleave takes the path of the dataset that your records come from. For Examples "
+            "or a mix, use liquid_tf.dataset."
+        )
     manifest = read_manifest(locate(arguments.path))
     recipe = _recipe(arguments, manifest, list(manifest.splits.values()))
     order = Order(0, int(recipe.batch_size or 1), recipe.remainder)
     return Opened(Engine(_common_fields(arguments, recipe, order)), recipe, order, arguments)
 
 
-def open_split(
-    arguments: Arguments, workers: int = 1, local_workers: int = 1, int32_on_host: bool = True
-) -> Opened:
-    """`workers` share each epoch. The engine serves `local_workers` of them."""
-    folder, options, sampling = locate(arguments.path), arguments.options, arguments.sampling
-    manifest = read_manifest(folder)
-    name = manifest.choose_split(arguments.split)
-    split, schema = manifest.splits[name], manifest.schema
-    recipe = _recipe(arguments, manifest, [split])
-    check_choice("shuffle", arguments.shuffle, (None, *SHUFFLES))
+def _order(arguments: Arguments, choice: Choice, recipe: Recipe, workers: int) -> Order:
+    """It lacks the tables that come from the index."""
+    selection, shuffle, sampling = choice.selection, arguments.shuffle, arguments.sampling
+    check_choice("shuffle", shuffle, (None, *SHUFFLES))
     check_choice("sampling", sampling, (None, "weighted", "balanced"))
-    shuffle = not is_held_out(name) if arguments.shuffle is None else arguments.shuffle
+    if choice.mixture and (shuffle == "blocks" or sampling is not None):
+        raise InputError(
+            "A mix draws its examples by its own weights, so it takes no sampling and no "
+            'shuffle="blocks". For those, join the Examples with +.'
+        )
     if shuffle == "blocks" and sampling is not None:
         raise InputError(
             'sampling draws examples from anywhere, so it needs shuffle=True, not "blocks".'
         )
-    order = Order(split.length, int(recipe.batch_size or 1), recipe.remainder, shuffle, workers)
+    if shuffle is None:
+        shuffle = not is_held_out(selection.split_name)
+    batch_size = int(recipe.batch_size or 1)
+    order = Order(
+        selection.length, batch_size, recipe.remainder, shuffle, workers, mixture=choice.mixture
+    )
     _check_steps(order, recipe, arguments.epochs, arguments.start_step)
-    if options.on_error == "fail":
-        check_shards(folder, schema, split)
+    return order
+
+
+def _storage_fields(selection: Selection, options: Options) -> Fields:
+    shards = [
+        {"path": str(origin.location / shard.name), "size": shard.size, "remote": origin.is_remote}
+        for origin in selection.origins
+        for shard in origin.split.shards
+    ]
+    return {"shards": shards, "max_rate": float(options.max_read_rate or 0)}
+
+
+def open_split(
+    arguments: Arguments, workers: int = 1, local_workers: int = 1, int32_on_host: bool = True
+) -> Opened:
+    """`workers` share each epoch. The engine serves `local_workers` of them."""
+    choice, options = choose(arguments.path, arguments.split), arguments.options
+    selection = choice.selection
+    recipe = _recipe(arguments, selection.manifest, selection.splits)
+    order = _order(arguments, choice, recipe, workers)
+    for origin in selection.origins:
+        origin.check_complete(options.on_error)
 
     with ExitStack() as held:
-        cache_folder = cache.own_folder(options, folder, name, split, held)
-        index_folder = _local_index(folder, schema, split, cache_folder, held)
-        if sampling is not None:
-            weights = read_cumulative_weights(sampling, index_folder, recipe, split)
-            order = replace(order, cumulative_weights=weights)
-        if shuffle == "blocks":
-            order = replace(order, blocks=read_blocks(index_folder, schema, split))
-        remote = isinstance(folder, RemotePath)
+        origins = tuple(cache.in_own_folder(options, each, held) for each in selection.origins)
+        selection = replace(selection, origins=origins)
+        tables = order  # The engine copies these arrays, so they are not kept.
+        if arguments.sampling is not None:
+            weights = cumulative_weights(arguments.sampling, selection, recipe)
+            tables = replace(order, cumulative_weights=weights)
+        if order.shuffle == "blocks":
+            tables = replace(order, blocks=selection.blocks())
         fields = {
-            **_common_fields(arguments, recipe, order, int32_on_host),
-            "index": {
-                "path": index_folder / split.index,
-                "rows": split.length,
-                "columns": len(schema.parts),
-                "salt": split.salt,
-                "temporary": remote,
-            },
-            "storage": {
-                "shards": [{"path": str(folder / s.name), "size": s.size} for s in split.shards],
-                "remote": remote,
-                "max_rate": float(options.max_read_rate or 0),
-            },
-            "cache": cache.cache_fields(split, options, cache_folder, workers / local_workers),
-            "record_starts": order.blocks and order.blocks.record_starts,
+            **_common_fields(arguments, recipe, tables, int32_on_host),
+            "catalog": selection.fields(),
+            "storage": _storage_fields(selection, options),
+            "cache": cache.cache_fields(selection, options, workers / local_workers),
+            "record_starts": tables.blocks and tables.blocks.record_starts,
+            "record_ends": tables.blocks and tables.blocks.record_ends,
             "skips_damage": options.on_error == "skip",
             "local_workers": local_workers,
         }
         engine = Engine(fields)
         weakref.finalize(engine, held.pop_all().close)
-    if remote:
+    if selection.is_remote:
         start_remote_reads()
-    # The engine has its own copy of the arrays.
-    opened = Opened(engine, recipe, replace(order, cumulative_weights=None, blocks=None), arguments)
+    opened = Opened(engine, recipe, order, arguments, selection)
     if opened.may_stall:
         interrupts.watch()
     return opened

@@ -7,28 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from liquid_tf.base import native
-from liquid_tf.base.errors import InputError, check_integer, data_loss
+from liquid_tf.base.errors import InputError, check_integer
 from liquid_tf.base.native import Fields, pack
-from liquid_tf.base.paths import Location
+from liquid_tf.loading.origins import Blocks
 from liquid_tf.loading.recipe import REMAINDERS, Recipe
-from liquid_tf.storage.index import check_index_size, damaged_index, read_column, read_index
-from liquid_tf.storage.manifest import Split
-from liquid_tf.storage.schema import Schema
+from liquid_tf.loading.selection import Selection
 
 SHUFFLES = (False, True, "blocks")
-# A block is measured in pixels, so that the order does not depend on the mix. This makes requests
-# of about 1.5 MB of JPEGs or 4 MB of packed photos. Users' seeds depend on it.
-BLOCK_PIXEL_BYTES = 8 << 20
-
-
-@dataclass(frozen=True)
-class Blocks:
-    """For shuffle="blocks". A place is a record's number, counting through all of the shards."""
-
-    size: int  # The most examples in one.
-    shard_edges: np.ndarray  # The place where each shard starts, and the last one ends.
-    example_at: np.ndarray
-    record_starts: np.ndarray  # For each place and the end, counting the bytes of all shards.
 
 
 @dataclass(frozen=True)
@@ -40,6 +25,7 @@ class Order:
     workers: int = 1
     cumulative_weights: np.ndarray | None = None  # With sampling.
     blocks: Blocks | None = None
+    mixture: Fields | None = None  # The settings of custom_ops/order/mixture.h.
 
     @property
     def steps_per_epoch(self) -> int:
@@ -59,8 +45,9 @@ class Order:
             "remainder": REMAINDERS.index(self.remainder),
             "shuffle": SHUFFLES.index(self.shuffle),
             "cumulative_weights": self.cumulative_weights,
+            "mixture": self.mixture,
             "block_size": blocks and blocks.size,
-            "shard_edges": blocks and blocks.shard_edges,
+            "shard_edges": blocks and blocks.edges,
             "example_at": blocks and blocks.example_at,
         }
 
@@ -84,44 +71,21 @@ def worker_of(shard: Sequence[int] | None) -> tuple[int, int]:
     return int(shard[0]), int(shard[1])
 
 
-def read_blocks(folder: Location, schema: Schema, split: Split) -> Blocks:
-    """`folder` holds the index."""
-    edges = np.cumsum([0, *(shard.records for shard in split.shards)])
-    shard_starts = np.cumsum([0, *(shard.size for shard in split.shards)])
-    check_index_size(folder, schema, split)
-    examples, starts = np.full(split.length, -1), np.empty(split.length + 1, np.int64)
-    starts[-1], pixels = shard_starts[-1], 0
-    for first, rows in read_index(folder, schema, split):
-        shards = rows["shard"]
-        places = edges[shards] + rows["record"]
-        examples[places] = first + np.arange(len(rows))
-        starts[places] = shard_starts[shards] + rows["offset"].astype(np.int64)
-        pixels += int(rows["height"].astype(np.int64) @ rows["width"])
-    if examples.min() < 0:  # Two rows name one record.
-        raise damaged_index(folder, split)
-    size = max(1, BLOCK_PIXEL_BYTES * split.length // (pixels * schema.pixel_bytes))
-    return Blocks(size, edges, examples, starts)
-
-
-def read_cumulative_weights(
-    sampling: str, folder: Location, recipe: Recipe, split: Split
-) -> np.ndarray:
-    """The running sum of the examples' shares, which ends at 1. `folder` holds the index."""
+def cumulative_weights(sampling: str, selection: Selection, recipe: Recipe) -> np.ndarray:
+    """The running sum of the examples' shares, which ends at 1."""
     if sampling == "weighted":
-        weights = read_column(folder, recipe.schema, split, "weight")
+        weights = selection.column("weight")
     elif recipe.schema.labels:
-        labels = read_column(folder, recipe.schema, split, "label")
-        if labels.max() >= len(recipe.class_ids):
-            raise data_loss(f"{folder} has the label {labels.max()}, but no such class.")
+        labels = selection.column("label")
         if labels.min() < 0:
             raise InputError(
-                f'sampling="balanced" needs labels, and this split of {folder} has none.'
+                f'sampling="balanced" needs labels, and this split of {selection} has none.'
             )
         labels = recipe.class_ids[labels]
         weights = 1 / np.bincount(labels)[labels]
     else:
-        raise InputError(f'sampling="balanced" needs labels, and {folder} has none.')
+        raise InputError(f'sampling="balanced" needs labels, and {selection} has none.')
     sums = np.cumsum(weights, dtype=np.float64)
     if sums[-1] == 0:
-        raise InputError(f"Every example of {folder} has the weight 0, so none can be drawn.")
+        raise InputError(f"Every example of {selection} has the weight 0, so none can be drawn.")
     return sums / sums[-1]

@@ -7,7 +7,7 @@ import weakref
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import numpy as np
 from liquid_tf.base.errors import DamageError, data_loss
 from liquid_tf.base.native import Fields
 from liquid_tf.base.paths import Location, file_sizes
+from liquid_tf.sources.tree import mapped
 from liquid_tf.storage.index import (
     check_index_size,
     damaged_index,
@@ -25,7 +26,7 @@ from liquid_tf.storage.index import (
     scan_index,
 )
 from liquid_tf.storage.manifest import Manifest, Split
-from liquid_tf.storage.records import RECORD_TAIL, Record, read_record
+from liquid_tf.storage.records import RECORD_TAIL, Record, read_local_parts, read_part, read_record
 from liquid_tf.storage.schema import Schema
 
 # A block is measured in pixels, so that the order does not depend on the mix. This makes requests
@@ -59,9 +60,18 @@ class Origin(ABC):
     def __str__(self) -> str:
         return str(self.location)
 
-    @abstractmethod
+    @property
+    def is_remote(self) -> bool:
+        return not isinstance(self.location, Path)
+
     def is_same(self, other: "Origin") -> bool:
         """Whether both have the same examples under the same numbers."""
+        own = str(self.location), self.manifest, self.name
+        return own == (str(other.location), other.manifest, other.name)
+
+    @abstractmethod
+    def check_complete(self, on_error: str) -> None:
+        """Reports what is known to be missing, before any example is loaded."""
 
     @abstractmethod
     def column(self, field: str) -> np.ndarray:
@@ -76,12 +86,16 @@ class Origin(ABC):
         """One example in its stored form, verified. Many threads may call it at once."""
 
     @abstractmethod
+    def payloads(self, part: str, numbers: np.ndarray) -> list[bytes]:
+        """A part other than pixels, of the examples with these ascending numbers."""
+
+    @abstractmethod
     def blocks(self) -> Blocks:
         """How the records lie in the shards."""
 
     @abstractmethod
     def fields(self) -> Fields:
-        """What custom_ops/engine/catalog.h needs to look up an example."""
+        """What custom_ops/io/catalog.h needs to look up an example."""
 
 
 def check_shards(folder: Location, schema: Schema, split: Split) -> None:
@@ -112,12 +126,12 @@ def _copy_index(folder: Location, schema: Schema, split: Split, target: Path) ->
     try:
         # Under another name first, since other processes may share the folder.
         with tempfile.TemporaryDirectory(dir=target) as scratch:
-            partial = Path(scratch, split.index)
-            partial.touch(0o600)
-            with partial.open("wb") as file:
+            draft = Path(scratch, split.index)
+            draft.touch(0o600)
+            with draft.open("wb") as file:
                 for _, rows in read_index(folder, schema, split):
                     file.write(rows.tobytes())
-            partial.replace(target / split.index)
+            draft.replace(target / split.index)
     except OSError as error:
         if error.errno is None:  # The server's, which names its file.
             raise
@@ -168,9 +182,9 @@ class StoredSplit(Origin):
         # Two threads may get here at once. The first one's copy stays.
         return vars(self).setdefault("_temporary", temporary).path
 
-    def is_same(self, other: Origin) -> bool:
-        own = str(self.location), self.manifest, self.name
-        return own == (str(other.location), other.manifest, other.name)
+    def check_complete(self, on_error: str) -> None:
+        if on_error == "fail":
+            check_shards(self.location, self.schema, self.split)
 
     def column(self, field: str) -> np.ndarray:
         column = read_column(self._index_folder, self.schema, self.split, field)
@@ -185,6 +199,23 @@ class StoredSplit(Origin):
     def record(self, number: int) -> Record:
         row = read_row(self._index_folder, self.schema, self.split, number)
         return read_record(self.location / self.split.shards[row["shard"]].name, row, self.schema)
+
+    def payloads(self, part: str, numbers: np.ndarray) -> list[bytes]:
+        chunks = []
+        for first, rows in read_index(self._index_folder, self.schema, self.split):
+            start, stop = np.searchsorted(numbers, [first, first + len(rows)])
+            chunks.append(rows[numbers[start:stop] - first])
+        rows, payloads = np.concatenate(chunks), np.empty(len(numbers), object)
+        order = np.lexsort((rows["offset"], rows["shard"]))
+        shards, starts = np.unique(rows["shard"][order], return_index=True)
+        for shard, places in zip(shards, np.split(order, starts[1:]), strict=False):
+            path = self.location / self.split.shards[shard].name
+            if isinstance(path, Path):
+                payloads[places] = read_local_parts(path, rows[places], part)
+            else:
+                read = partial(read_part, path, part=part)
+                payloads[places] = list(mapped(read, rows[places], remote=True))
+        return payloads.tolist()
 
     def blocks(self) -> Blocks:
         folder, schema, split = self._index_folder, self.schema, self.split
@@ -211,6 +242,6 @@ class StoredSplit(Origin):
             "path": index,
             "columns": len(self.schema.parts),
             "salt": self.split.salt,
-            "temporary": not isinstance(self.location, Path),
+            "temporary": self.is_remote,
             "shards": len(self.split.shards),
         }

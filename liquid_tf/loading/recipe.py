@@ -113,7 +113,7 @@ class Recipe:
         """The names, nested as a batch is."""
 
         def checked(name: str) -> str:
-            check_choice("A feature of this dataset", name, self.schema.features)
+            check_choice("A feature of this dataset", name, (*self.schema.features, "index"))
             return str(name)
 
         if self.asked_features is not None:

@@ -16,7 +16,8 @@ from liquid_tf.storage.records import KEYS
 
 Kind = IntEnum(
     "Kind",
-    "PIXELS PIXEL_WEIGHTS LABELS ONE_HOT WEIGHTS BOXES BOX_LABELS BOX_FLAGS BYTES LIST ROW_SPLITS",
+    "PIXELS PIXEL_WEIGHTS LABELS ONE_HOT INDICES WEIGHTS BOXES BOX_LABELS BOX_FLAGS "
+    "BYTES LIST ROW_SPLITS",
     start=0,
 )
 
@@ -72,6 +73,8 @@ def _feature_outputs(recipe: Recipe, name: str) -> Iterator[Output]:
         yield Output(name, Kind.BOX_FLAGS, "int32", (boxes,), name)
     elif name == "name":
         yield Output(name, Kind.BYTES, "string", (), name)
+    elif name == "index" and name not in schema.features:  # A stored one keeps its name.
+        yield Output(name, Kind.INDICES, "int64", ())
     else:
         extra = next(each for each in schema.extra_features if each.name == name)
         yield Output(name, Kind.LIST, extra.dtype, extra.shape, extra.part, extra.is_ragged)

@@ -1,15 +1,15 @@
 """Which examples of which splits are meant, in which order, and with which labels."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from liquid_tf.base.errors import InputError, data_loss
 from liquid_tf.base.native import Fields
-from liquid_tf.base.paths import Location
 from liquid_tf.loading.origins import Blocks, Origin
 from liquid_tf.sources.names import as_read
 from liquid_tf.storage.manifest import Manifest, Split
@@ -19,8 +19,9 @@ from liquid_tf.storage.splits import is_held_out
 
 # Of all origins together, so that a chosen example takes four bytes.
 _MOST_EXAMPLES = 2**32
-# Under shuffle="blocks", one read passes over this many bytes of examples that are not chosen.
-_MOST_SKIPPED_BYTES = 128 << 10
+# Under shuffle="blocks", one read passes over this share of a block that is not chosen. It counts
+# examples and not bytes, so that the order does not depend on the mix.
+_MOST_SKIPPED_SHARE = 1 / 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +58,8 @@ class Selection:
         return self.edges[-1] if self.numbers is None else len(self.numbers)
 
     @property
-    def locations(self) -> list[Location]:
-        return [origin.location for origin in self.origins]
+    def is_remote(self) -> bool:
+        return any(origin.is_remote for origin in self.origins)
 
     @property
     def split_name(self) -> str:
@@ -94,24 +95,42 @@ class Selection:
             columns = list(map(_renumbered, columns, self._class_ids))
         return self.chosen(columns)
 
+    def number_at(self, index: int) -> int:
+        return index if self.numbers is None else int(self.numbers[index])
+
+    def locate(self, number: int) -> tuple[Origin, int]:
+        """An example's origin, and its number there."""
+        own = bisect_right(self.edges, number) - 1
+        return self.origins[own], number - self.edges[own]
+
     def record(self, index: int) -> Record:
         """One example as a dataset of this selection would store it, with the same payloads."""
-        number = index if self.numbers is None else int(self.numbers[index])
-        own = int(np.searchsorted(self.edges, number, "right")) - 1
-        origin, class_ids = self.origins[own], self._class_ids[own]
-        record = origin.record(number - self.edges[own])
+        origin, number = self.locate(self.number_at(index))
+        record, class_ids = origin.record(number), self._class_ids[self.origins.index(origin)]
         parts = {part: record.parts[part] for part in self.manifest.schema.parts}
-        try:
+        if "boxes" in parts:
+            parts["boxes"] = _renumbered_boxes(parts["boxes"], class_ids, origin)
+        if record.label >= len(origin.manifest.class_names):
+            raise data_loss(f"{origin} has the label {record.label}, but no such class.")
+        if self.labels is None:
             label = _renumbered(np.array(record.label), class_ids)
-            if "boxes" in parts and class_ids is not None:
-                boxes = np.frombuffer(parts["boxes"], "<f4").reshape(-1, BOX_COLUMNS).copy()
-                boxes[:, -1] = class_ids[boxes[:, -1].astype(int)]
-                parts["boxes"] = boxes.tobytes()
-        except IndexError:
-            name = parts["name"].decode(errors="backslashreplace")
-            raise data_loss(f"In {origin}, {name} has a label, but no such class.") from None
-        label = label if self.labels is None else self.labels[index]
+        else:
+            label = self.labels[index]
         return replace(record, number=index, label=int(label), parts=parts)
+
+    def payloads(self, part: str) -> list[bytes]:
+        """One part of every example, such as its name. It reads no other part."""
+        numbers = np.arange(self.length) if self.numbers is None else self.numbers
+        wanted, places = np.unique(numbers, return_inverse=True)
+        found: list[bytes] = []
+        for own, (first, end) in enumerate(pairwise(self.edges)):
+            origin, class_ids = self.origins[own], self._class_ids[own]
+            start, stop = np.searchsorted(wanted, [first, end])
+            payloads = origin.payloads(part, wanted[start:stop].astype(np.int64) - first)
+            if part == "boxes":
+                payloads = [_renumbered_boxes(each, class_ids, origin) for each in payloads]
+            found += payloads
+        return [found[place] for place in places.tolist()]
 
     def numbers_of(self, other: "Selection") -> np.ndarray:
         """The numbers here of another selection's examples. Its origins must be among ours."""
@@ -143,11 +162,11 @@ class Selection:
         manifest = replace(old, schema=schema, class_names=class_names, category_ids=ids)
         return replace(self, manifest=manifest, labels=labels.astype(np.int32))
 
-    def blocks(self, spans: Sequence[slice] = (slice(None),)) -> list[Blocks]:
-        """For each span of indices: its records, in the order in which they are stored."""
+    def blocks(self) -> Blocks:
+        """The chosen records, in the order in which they are stored."""
         each = [origin.blocks() for origin in self.origins]
-        if len(each) == 1 and self.numbers is None and len(spans) == 1:
-            return each
+        if len(each) == 1 and self.numbers is None:
+            return each[0]
         places, starts, ends, runs, first_byte = [], [], [], [], 0
         for first, own in zip(self.edges, each, strict=False):
             stored = np.arange(len(own.example_at))
@@ -158,17 +177,13 @@ class Selection:
             shard_start = own.edges[np.searchsorted(own.edges, stored, "right") - 1]
             runs.append(first + stored - (stored - shard_start) % own.size)
             first_byte += own.record_starts[-1]
-        chosen, tables = self.chosen(places), list(map(np.concatenate, (starts, ends, runs)))
-
-        def of(own: np.ndarray) -> Blocks:
-            example_at = np.argsort(own, kind="stable")
-            start, end, run = (table[own[example_at]] for table in tables)
-            apart = (run[1:] != run[:-1]) | (start[1:] - end[:-1] > _MOST_SKIPPED_BYTES)
-            edges = np.concatenate([[0], np.flatnonzero(apart) + 1, [len(own)]])
-            used = np.unique(np.searchsorted(self.edges, own, "right") - 1)
-            return Blocks(min(each[i].size for i in used), edges, example_at, start, end)
-
-        return [of(chosen[span]) for span in spans]
+        chosen = self.chosen(places)
+        example_at = np.argsort(chosen, kind="stable")
+        start, end, run = (np.concatenate(own)[chosen[example_at]] for own in (starts, ends, runs))
+        size, skipped = min(own.size for own in each), np.diff(chosen[example_at]) - 1
+        apart = (run[1:] != run[:-1]) | (skipped > size * _MOST_SKIPPED_SHARE)
+        edges = np.concatenate([[0], np.flatnonzero(apart) + 1, [len(chosen)]])
+        return Blocks(size, edges, example_at, start, end)
 
     def stored_bytes(self) -> tuple[int, int]:
         """The size of the distinct records that are chosen, and their count."""
@@ -180,7 +195,7 @@ class Selection:
         return int(sizes[is_chosen].sum()), int(is_chosen.sum())
 
     def fields(self) -> Fields:
-        """The settings of custom_ops/engine/catalog.h."""
+        """The settings of custom_ops/io/catalog.h."""
         parts = self.manifest.schema.parts
         origins = [
             {
@@ -205,6 +220,17 @@ def _class_ids(own: list[str], joined: list[str]) -> np.ndarray | None:
 def _renumbered(labels: np.ndarray, class_ids: np.ndarray | None) -> np.ndarray:
     """The label -1 stays."""
     return labels if class_ids is None else np.where(labels < 0, labels, class_ids[labels])
+
+
+def _renumbered_boxes(payload: bytes, class_ids: np.ndarray | None, origin: Origin) -> bytes:
+    if class_ids is None:
+        return payload
+    try:
+        boxes = np.frombuffer(payload, "<f4").reshape(-1, BOX_COLUMNS).copy()
+        boxes[:, -1] = class_ids[boxes[:, -1].astype(int)]
+    except (IndexError, ValueError):
+        raise data_loss(f"Boxes in {origin} are malformed, though their checksum holds.") from None
+    return boxes.tobytes()
 
 
 def _check_total(origins: Sequence[Origin]) -> None:

@@ -19,7 +19,7 @@ from liquid_tf.base.remote import CONNECTIONS
 from liquid_tf.base.threads import cores
 from liquid_tf.loading import gpus
 from liquid_tf.loading.geometry import Geometry
-from liquid_tf.loading.order import BLOCK_PIXEL_BYTES
+from liquid_tf.loading.origins import BLOCK_PIXEL_BYTES
 from liquid_tf.planning import trials
 from liquid_tf.planning.conditions import Conditions
 from liquid_tf.planning.sample import Images

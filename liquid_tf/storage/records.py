@@ -1,8 +1,10 @@
 """One example as a `tf.train.Example`, with its large features at known offsets."""
 
+import os
 import struct
 from dataclasses import dataclass, replace
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
 import google_crc32c
@@ -11,7 +13,7 @@ from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
 
 from liquid_tf.base.errors import data_loss
-from liquid_tf.base.paths import Location, read_range
+from liquid_tf.base.paths import Location, open_local, read_range
 from liquid_tf.images.formats import FORMAT_BY_NUMBER, MASK_FORMAT, Encodings, Format
 from liquid_tf.images.pixels import ImageHeader
 from liquid_tf.storage.schema import Example, Schema, as_arrays, cast_exactly
@@ -213,6 +215,18 @@ def read_part(shard: Location, row: np.void, part: str) -> bytes:
     if not is_whole or span_checksum(part, FORMAT_BY_NUMBER[row["format"]], payload) != checksum:
         raise _damaged(shard, row, "fails its checksum" if is_whole else "is cut off")
     return payload
+
+
+def read_local_parts(shard: Path, rows: np.ndarray, part: str) -> list[bytes]:
+    """`read_part` for many rows of one shard, and a part that is not pixels."""
+    spans, payloads = rows[part], []
+    offsets = (rows["offset"] + spans["offset"]).tolist()
+    with open_local(shard) as file:
+        for i, (_, size, checksum) in enumerate(spans.tolist()):
+            payload = os.pread(file.fileno(), size, offsets[i])
+            is_sound = len(payload) == size and google_crc32c.value(payload) == checksum
+            payloads.append(payload if is_sound else read_part(shard, rows[i], part))
+    return payloads
 
 
 def read_record(shard: Location, row: np.void, schema: Schema) -> Record:

@@ -11,10 +11,10 @@ from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import PathLike, locate
 from liquid_tf.base.threads import cores
 from liquid_tf.images.drawing import class_name, contact_sheet, draw
+from liquid_tf.loading.choosing import choose
 from liquid_tf.loading.opening import Arguments
 from liquid_tf.loading.options import Options, Targets
 from liquid_tf.loading.recipe import map_names
-from liquid_tf.storage.manifest import read_manifest
 from liquid_tf.tfdata.dataset import dataset
 from liquid_tf.tfdata.figures import Figures
 
@@ -90,7 +90,7 @@ def sample_sheet(arguments: Arguments) -> np.ndarray | None:
 
     They come from a second dataset, so that training's order, reads and cache stay as they are.
     """
-    manifest, asked = read_manifest(locate(arguments.path)), arguments.features
+    manifest, asked = choose(arguments.path, arguments.split).selection.manifest, arguments.features
     loaded = (
         manifest.schema.features[:2] if asked is None else tf.nest.flatten(map_names(str, asked))
     )

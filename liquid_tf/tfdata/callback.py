@@ -39,7 +39,8 @@ class Monitor:
         self._parts, self._model, self._board, self._first_step = parts, model, board, first_step
         self._opened = parts[0].opened
         has_map_fn = not isinstance(parts[0], Loader) and parts[0].pipeline.ops.map_fn is not None
-        self._job = Job(self._opened.arguments, self._opened.reads, has_map_fn)
+        opened = self._opened
+        self._job = Job(opened.arguments, opened.reads, has_map_fn, opened.selection)
         sizes = [part.opened.recipe.batch_size or 0 for part in parts]
         self._clock = StepClock(model, sum(sizes))
         self._epoch_steps: int | None = None

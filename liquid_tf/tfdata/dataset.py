@@ -13,6 +13,7 @@ from liquid_tf.base import tf_compat
 from liquid_tf.base.errors import InputError, check_choice
 from liquid_tf.base.paths import PathLike
 from liquid_tf.loading.augmentation import AugmentLike
+from liquid_tf.loading.choosing import ExamplesLike
 from liquid_tf.loading.geometry import CropLike, SizeLike
 from liquid_tf.loading.opening import Arguments, Opened, open_records, open_split
 from liquid_tf.loading.options import Options, Targets
@@ -42,7 +43,7 @@ def check_seed(opened: Opened) -> None:
 
 
 def dataset(
-    path: PathLike,
+    path: ExamplesLike,
     *,
     split: str | None = None,
     batch_size: int | None = 32,
@@ -75,13 +76,15 @@ def dataset(
         model.fit(train, epochs=10)
 
     Args:
-        path: The dataset's folder. It may be remote, such as gs://bucket/data.
+        path: A dataset, which may be remote, such as gs://bucket/data. Or a folder of images,
+            `Examples`, or a dict of any of those and their weights.
         split: The split to load. The default is the only one, or else "train".
         batch_size: The number of examples in each worker's batch. None gives single examples.
         remainder: What to do with an epoch's last examples: "keep" a short batch, "drop" it, or
             "pad" it. With "pad", batches end with a sample weight, which is 0 in the padding.
-        features: The names to load: "image", "label", "mask", "boxes", "iscrowd", "name" or an
-            extra feature. Give one, or any nest of them. The default is the image and its target.
+        features: The names to load: "image", "label", "mask", "boxes", "iscrowd", "name", "index"
+            or an extra feature. Give one, or any nest of them. The default is the image and its
+            target.
         image_size: The (height, width) of the output. None keeps the stored size.
         crop: The window to take: "center", "random", "random_resized", "letterbox", or one of
             their objects. None resizes the whole image.
@@ -266,7 +269,7 @@ def _replica_gpus(strategy: tf.distribute.Strategy, device: str) -> list[int | N
 
 
 def distribute(
-    strategy: tf.distribute.Strategy, path: PathLike, **arguments: Any
+    strategy: tf.distribute.Strategy, path: ExamplesLike, **arguments: Any
 ) -> tf.distribute.DistributedDataset:
     """Calls `dataset(path, **arguments)` for each replica, so `batch_size` is each replica's.
 

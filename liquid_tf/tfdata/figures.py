@@ -10,18 +10,19 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import keras
 import psutil
 
-from liquid_tf.base.paths import locate
+from liquid_tf.base.paths import Location, PathLike, locate
 from liquid_tf.base.tf_compat import imported_tensorflow
 from liquid_tf.base.threads import cores
 from liquid_tf.base.units import show_bytes
 from liquid_tf.loading.geometry import CROPS, Geometry
 from liquid_tf.loading.opening import Arguments
 from liquid_tf.loading.options import Options
+from liquid_tf.loading.selection import Selection
 from liquid_tf.tfdata.resume import Part
 
 # Taking a batch that is ready costs a fraction of this, in seconds.
@@ -197,11 +198,19 @@ class Job:
     arguments: Arguments
     reads: bool = True  # It is false under `interleave`, where the user reads the records.
     has_map_fn: bool = False
+    selection: Selection | None = None
+
+    @property
+    def location(self) -> Location:
+        """The dataset that gives the most examples."""
+        if self.selection is None:
+            return locate(cast(PathLike, self.arguments.path))
+        return max(self.selection.origins, key=lambda origin: origin.length).location
 
 
-def _cache_bytes(figures: Figures, arguments: Arguments) -> float | None:
+def _cache_bytes(figures: Figures, job: Job) -> float | None:
     """What a plan may count on. None leaves it to the page cache, which is serving this job."""
-    options, is_local = arguments.options, isinstance(locate(arguments.path), Path)
+    options, is_local = job.arguments.options, isinstance(job.location, Path)
     if is_local and not options.max_read_rate and not figures.is_limited_by_storage:
         return None
     if options.cache_folder and not options.cache_bytes:
@@ -212,12 +221,12 @@ def _cache_bytes(figures: Figures, arguments: Arguments) -> float | None:
 def _commands(figures: Figures, job: Job) -> str:
     """The commands that plan and store a better mix for this very job."""
     arguments = job.arguments
-    path, options = str(locate(arguments.path)), arguments.options
+    path, options = str(job.location), arguments.options
     geometry = Geometry.of(
         arguments.image_size, arguments.crop, interpolation=arguments.interpolation
     )
     left = figures.free_cores - max(figures.training_cpu_seconds, 0) / figures.seconds
-    cache_bytes = _cache_bytes(figures, arguments)
+    cache_bytes = _cache_bytes(figures, job)
     settings = {
         "image_size": geometry.size and "{}x{}".format(*geometry.size),
         "crop": next((name for name, kind in CROPS.items() if type(geometry.crop) is kind), None),

@@ -89,8 +89,9 @@ class Holdouts:
             if first_begin < first_end <= second_begin and not is_a_peek:
                 raise InputError(
                     "take and skip cannot split this dataset: each pass has a new order, so both "
-                    "parts would get the same examples. Store a split with convert(val_fraction=) "
-                    "and load it with split=, or fix the order first, as in `fixed = "
+                    "parts would get the same examples. Choose each part with "
+                    "liquid_tf.Examples(path).select(indices), or store a split with "
+                    "convert(val_fraction=), or fix the order first, as in `fixed = "
                     "dataset.epoch(0)`, `fixed.take(n)` and `fixed.skip(n)`."
                 )
         cuts.add((begin, end))

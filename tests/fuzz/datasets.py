@@ -16,8 +16,10 @@ import liquid_tf
 from liquid_tf.base.errors import InputError
 from liquid_tf.jobs import inspection
 from liquid_tf.jobs.append import next_numbers
-from liquid_tf.loading.opening import Arguments, check_shards, open_split
-from liquid_tf.loading.order import read_blocks, read_cumulative_weights
+from liquid_tf.loading.opening import Arguments, open_split
+from liquid_tf.loading.order import cumulative_weights
+from liquid_tf.loading.origins import StoredSplit, check_shards
+from liquid_tf.loading.selection import Selection
 from liquid_tf.storage import index, manifest
 from liquid_tf.storage.index import stored_rows
 from liquid_tf.storage.info import summary
@@ -149,10 +151,12 @@ class Index:
                 read_record(folder / split.shards[row["shard"]].name, row, schema)
 
         assert not _attempts(lambda: check_shards(folder, schema, short))
+        selection = Selection.of(StoredSplit(folder, found, "train"))
         sound = _attempts(
-            lambda: read_blocks(folder, schema, split),
-            lambda: read_cumulative_weights("weighted", folder, self._recipe, split),
-            lambda: read_cumulative_weights("balanced", folder, self._recipe, split),
+            selection.blocks,
+            lambda: cumulative_weights("weighted", selection, self._recipe),
+            lambda: cumulative_weights("balanced", selection, self._recipe),
+            lambda: selection.payloads("name"),
             lambda: next_numbers(folder, found),
             records,
         )

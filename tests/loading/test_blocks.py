@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 from support import labels, totals
 
 import liquid_tf
-from liquid_tf.loading import order
+from liquid_tf.loading import order, origins
 
 LENGTH = 3000
 
 
 def places(shards, together, block, epoch=0):
     edges = np.cumsum([0, *shards])
-    blocks = order.Blocks(block, edges, np.arange(edges[-1]), np.zeros(0))
+    blocks = origins.Blocks(block, edges, np.arange(edges[-1]), np.zeros(0))
     return order.Order(edges[-1], together, shuffle="blocks", blocks=blocks).draw_epoch(7, epoch).T
 
 
@@ -74,7 +74,7 @@ def by_class(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def blocks_of_six(monkeypatch):
-    monkeypatch.setattr(order, "BLOCK_PIXEL_BYTES", 6 * 8 * 8 * 3)
+    monkeypatch.setattr(origins, "BLOCK_PIXEL_BYTES", 6 * 8 * 8 * 3)
 
 
 def test_the_order_is_a_permutation_under_any_mix_start_and_sharding(by_class):

@@ -116,11 +116,12 @@ struct Settings {
     const auto output = [](liquid::Output::Kind kind, const std::string& more) {
       return Field("outputs", Integer("kind", kind) + more);
     };
-    std::string storage = Integer("remote", remote) + Real("max_rate", max_rate);
+    std::string storage = Real("max_rate", max_rate);
     std::vector<int64_t> edges{0}, numbers;
     for (size_t shard = 0; shard < dataset.shard_sizes.size(); ++shard) {
       storage += Field("shards", Field("path", dataset.ShardPath(shard)) +
-                                     Integer("size", dataset.shard_sizes[shard]));
+                                     Integer("size", dataset.shard_sizes[shard]) +
+                                     Integer("remote", remote));
     }
     for (int64_t number = 0; number < length; ++number) {
       if (number > 0 && Row(dataset.rows[number].data()).head().record == 0)
@@ -131,6 +132,13 @@ struct Settings {
     std::vector<float> class_weights;
     while (class_weights.size() < 256) class_weights.push_back(class_weights.size() / 3.f);
 
+    const std::string shards = Integer("shards", dataset.shard_sizes.size());
+    const std::string origin = Field("path", dataset.folder + "/index") + Integer("rows", length) +
+                               Integer("columns", StoredDataset::kColumns) + shards +
+                               ArrayField("kept_columns", std::vector<int32_t>{0, 1, 2});
+    const std::string folders =
+        cache_folder.empty() ? "" : Field("folders", Field("path", cache_folder) + shards);
+
     std::string fields =
         Integer("id", ++id) + Integer("threads", threads) + Integer("read_threads", threads) +
         Integer("skips_damage", skips_damage) + Field("storage", storage) +
@@ -139,8 +147,7 @@ struct Settings {
                            Integer("block_size", 4) + ArrayField("shard_edges", edges) +
                            ArrayField("example_at", numbers)) +
         ArrayField("record_starts", dataset.record_starts) +
-        Field("index", Field("path", dataset.folder + "/index") + Integer("rows", length) +
-                           Integer("columns", StoredDataset::kColumns)) +
+        Field("catalog", Field("origins", origin)) +
         Field(
             "geometries",
             Field("size", sides(size)) + Field("stored_size", sides(stored_size)) +
@@ -150,7 +157,7 @@ struct Settings {
         ArrayField("class_ids", std::vector<int32_t>(numbers.begin(), numbers.end())) +
         Field("parts", pixels(1, 3)) + output(liquid::Output::kPixels, "");
     if (cache_bytes > 0 || !cache_folder.empty()) {
-      fields += Field("cache", Integer("bytes", cache_bytes) + Field("folder", cache_folder) +
+      fields += Field("cache", Integer("bytes", cache_bytes) + folders +
                                    ArrayField("admitted", dataset.shard_sizes));
     }
     if (images_only) return fields;

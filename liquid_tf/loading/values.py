@@ -1,0 +1,77 @@
+"""Decodes the stored parts of single examples into NumPy arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from liquid_tf.base.errors import data_loss
+from liquid_tf.storage.records import BOX_COLUMNS, Record, TfExample, decode_mask, reopened
+from liquid_tf.storage.schema import Feature, Schema
+
+
+def _extra_feature(name: str, schema: Schema) -> Feature | None:
+    return next((each for each in schema.extra_features if each.name == name), None)
+
+
+def part_of(name: str, schema: Schema) -> str:
+    """The part of a record that holds a feature."""
+    extra = _extra_feature(name, schema)
+    return extra.part if extra else name
+
+
+def _text(data: bytes) -> str:
+    """Bytes that are not UTF-8 come back from `text.encode(errors="surrogateescape")`."""
+    return data.decode(errors="surrogateescape")
+
+
+def _listed(payload: bytes, key: str, dtype: str) -> np.ndarray:
+    """The values of a part that is a tf.train.Example."""
+    stored = TfExample.FromString(payload).features.feature[key]
+    if dtype == "string":
+        return np.array(list(map(_text, stored.bytes_list.value)), object)
+    if stored.bytes_list.value:  # A type that has no list of its own.
+        return np.frombuffer(stored.bytes_list.value[0], dtype).copy()
+    return np.array(stored.int64_list.value or stored.float_list.value, dtype)
+
+
+def _value(name: str, payload: bytes, schema: Schema) -> Any:
+    if name == "name":
+        return _text(payload)
+    try:
+        if name == "boxes":
+            boxes = np.frombuffer(payload, "<f4").reshape(-1, BOX_COLUMNS)
+            return {"boxes": boxes[:, :4].copy(), "labels": boxes[:, 4].astype(np.int64)}
+        if (extra := _extra_feature(name, schema)) is None:
+            return _listed(payload, name, "int64")
+        shape = [-1 if side is None else side for side in extra.shape]
+        return _listed(payload, extra.part, extra.dtype).reshape(shape)[()]
+    except (ValueError, DecodeError):
+        raise data_loss(f"The feature {name!r} is malformed, though its checksum holds.") from None
+
+
+def decode_feature(name: str, record: Record, schema: Schema) -> Any:
+    if name == "label":
+        return np.int64(record.label)
+    if name == "image":
+        pixels = reopened(record, schema).decoded.upright()
+    elif name == "mask":
+        owner, dtype = _text(record.parts["name"]), str(schema.mask_dtype)
+        pixels = decode_mask(record.parts["mask"], record.height, record.width, dtype, owner)
+    else:
+        return _value(name, record.parts[part_of(name, schema)], schema)
+    return np.require(pixels, requirements=["C_CONTIGUOUS", "WRITEABLE"])
+
+
+def as_column(name: str, payloads: Sequence[bytes], schema: Schema) -> np.ndarray:
+    """One feature of many examples. Values of unequal shape lie in an array of objects."""
+    extra = _extra_feature(name, schema)
+    if extra is None or extra.is_ragged:
+        column = np.empty(len(payloads), object)
+    else:
+        dtype = object if extra.dtype == "string" else extra.dtype
+        column = np.empty((len(payloads), *extra.shape), dtype)  # type: ignore[arg-type]
+    for index, payload in enumerate(payloads):
+        column[index] = _value(name, payload, schema)
+    return column
