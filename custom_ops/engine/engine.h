@@ -184,6 +184,9 @@ LIQUID_EXPORT int liquid_restore_jpeg(const uint8_t* encoded, size_t size, Liqui
 // `geometry` is a request's, and `filter` one of geometry/placement.h. It changes the shape's size.
 LIQUID_EXPORT int liquid_preprocess(const char* geometry, size_t size, int filter,
                                     const uint8_t* pixels, LiquidShape* shape, LiquidLoan* placed);
+// `pipeline` is a geometry's, and makes no use of its draws. The result has `value_bytes` a sample.
+LIQUID_EXPORT int liquid_augment(const char* pipeline, size_t size, const uint8_t* pixels,
+                                 const LiquidShape* shape, size_t value_bytes, LiquidLoan* result);
 // For the first `count` draws of an epoch, whose images have the heights and widths in `sizes`.
 // Each placement is nine numbers.
 LIQUID_EXPORT int liquid_draw_placements(const char* geometry, size_t size, int64_t seed,

@@ -1,6 +1,7 @@
 // The C interface for single images, and for the pure functions that batches are made with.
 #include <algorithm>
 
+#include "custom_ops/augment/slots.h"
 #include "custom_ops/engine/interface.h"
 #include "custom_ops/engine/pixels.h"
 #include "custom_ops/source/source.h"
@@ -129,6 +130,22 @@ int liquid_preprocess(const char* fields, size_t size, int filter, const uint8_t
     const Buffer out = NewBuffer(canvas.shape.bytes());
     ThreadPlacer().Place({pixels, image.row_bytes()}, placement, canvas, out.get());
     *placed = Lend(out);
+  });
+}
+
+int liquid_augment(const char* fields, size_t size, const uint8_t* pixels, const LiquidShape* given,
+                   size_t value_bytes, LiquidLoan* result) {
+  return Guarded([&] {
+    const augment::Pipeline pipeline(Fields({fields, size}));
+    const Shape shape = CheckedShape(*given);
+    Require(shape.channels == pipeline.channels && shape.depth == pipeline.depth &&
+                value_bytes == pipeline.on_image.conversion.bytes(shape.depth),
+            "The augmentation was made for images of another type, or with other channels.");
+    const augment::Drawn drawn =
+        augment::DrawBatch(pipeline, shape.height, shape.width, {{GeometryDraws({}, 0), true}});
+    augment::Slots slots(shape, 1, pipeline.on_image, &drawn);
+    slots.Fill(0, [&](uint8_t* out, bool) { std::memcpy(out, pixels, shape.bytes()); });
+    *result = Lend(slots.buffer());
   });
 }
 

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <mutex>
 
+#include "custom_ops/base/random.h"
 #include "custom_ops/ops/kernel.h"
 
 namespace liquid {
@@ -205,6 +206,21 @@ class TicketKernel : EngineKernel {
   bool follows_, shared_;
 };
 
+// Users' seeds depend on this.
+struct SeedKernel {
+  explicit SeedKernel(const Attributes&) {}
+
+  void Run(const Call& call) const {
+    const LiquidKey key = Unpack<Ticket>(call.Input(0, {})).key;
+    uint64_t mixed = 0;
+    for (const int64_t each : {key.seed, key.epoch, key.step, key.worker, key.retry}) {
+      mixed = Mix(mixed, each);
+    }
+    int32_t* const seed = call.Output(0, {2}).data<int32_t>();
+    seed[0] = mixed >> 33, seed[1] = mixed & INT32_MAX;
+  }
+};
+
 struct AwaitKernel : EngineKernel {
   using EngineKernel::EngineKernel;
 
@@ -308,6 +324,12 @@ const bool registered[] = {
          {"worker: int", "gpu: int", "steps_per_epoch: int", "follows: bool", "shared: bool"},
          ScalarShape,
          kStateful}),
+    // Gives the ticket's batch a seed for TensorFlow's stateless random ops.
+    Register<SeedKernel>({"LiquidSeed",
+                          {"ticket: string"},
+                          {"seed: int32"},
+                          {},
+                          [](auto* context, auto* status) { SetShapes(context, status, {{2}}); }}),
     Register<AwaitKernel>({"LiquidAwait",
                            {"request: uint8", "ticket: string", "since: int64"},
                            {"still_since: int64"},

@@ -71,6 +71,25 @@ class PreprocessKernel {
   int filter_;
 };
 
+class AugmentKernel {
+ public:
+  explicit AugmentKernel(const Attributes& attributes)
+      : pipeline_(attributes.String("pipeline")), value_bytes_(attributes.SizeOfType("Out")) {}
+
+  void Run(const Call& call) const {
+    const Tensor image = call.Input(0, {kAny, kAny, kAny});
+    const LiquidShape shape = ShapeOf(image);
+    LiquidLoan result;
+    Check(liquid_augment(pipeline_.data(), pipeline_.size(), image.data<uint8_t>(), &shape,
+                         value_bytes_, &result));
+    call.Output(0, {shape.height, shape.width, shape.channels}, result);
+  }
+
+ private:
+  std::string pipeline_;
+  size_t value_bytes_;
+};
+
 void ImageShape(TF_ShapeInferenceContext* context, TF_Status* status) {
   SetShapes(context, status, {{kAny, kAny, kAny}});
 }
@@ -91,6 +110,12 @@ const bool registered[] = {
                                 {"placed: T"},
                                 {"T: {uint8, uint16}", "geometry: string", "filter: int"},
                                 ImageShape}),
+    Register<AugmentKernel>(
+        {"LiquidAugment",
+         {"image: T"},
+         {"result: Out"},
+         {"T: {uint8, uint16}", "Out: {uint8, uint16, float, half, bfloat16}", "pipeline: string"},
+         ImageShape}),
 };
 
 }  // namespace

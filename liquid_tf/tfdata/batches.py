@@ -180,13 +180,24 @@ for _name in _TRANSFORMATIONS:
     setattr(Batches, _name, _transformation(_name))
 
 
+def _passing_seed(map_fn: Callable[..., Any]) -> Callable[[Any, tf.Tensor], Any]:
+    def call(batch: Any, seed: tf.Tensor) -> Any:
+        parts = batch if type(batch) is tuple else (batch,)
+        if "seed" in inspect.signature(map_fn).bind_partial(*parts).arguments:
+            return map_fn(*parts)  # The batch has a part for it, such as a feature of that name.
+        return map_fn(*parts, seed=seed)
+
+    return call
+
+
 def batches_of(ops: EngineOps, *, shared: bool, gpu: int | None) -> Batches:
     """With the user's `map_fn`, which runs on several batches at once."""
     arguments = ops.opened.arguments
     pipeline = Pipeline(ops, arguments.epochs and int(arguments.epochs), shared, gpu)
     if ops.map_fn is not None:
         calls = arguments.options.threads or tf.data.AUTOTUNE
-        step = {"map_func": traced_once(ops.map_fn), "num_parallel_calls": calls}
+        map_fn = _passing_seed(ops.map_fn) if ops.gives_seeds else ops.map_fn
+        step = {"map_func": traced_once(map_fn), "num_parallel_calls": calls}
         pipeline = pipeline.then(Call("map", {**step, "deterministic": True}))
         pipeline = pipeline.then(Call("prefetch", {"buffer_size": tf.data.AUTOTUNE}))
     return Batches(pipeline)

@@ -1,6 +1,7 @@
 """TensorFlow ops on single images: `encode`, `decode` and `preprocess`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,9 @@ from liquid_tf.base.errors import InputError, check_choice
 from liquid_tf.base.native import pack
 from liquid_tf.images.files import probe, read_image
 from liquid_tf.images.formats import FALLBACK_FORMAT, FORMATS, Encodings, Format
+from liquid_tf.loading.augmentation import Augmentation, AugmentLike
 from liquid_tf.loading.geometry import CropLike, Geometry, SizeLike
+from liquid_tf.tfdata import portable as standard_ops
 
 _ops = tf_compat.load_ops()
 
@@ -95,6 +98,12 @@ def decode(
     return image
 
 
+def _augment(image: tf.Tensor, geometry: Geometry) -> tf.Tensor:
+    augmentation = geometry.augmentation
+    fields = pack(augmentation.fields(image.shape[2], image.dtype.name))
+    return _ops.liquid_augment(image, pipeline=fields, Out=augmentation.dtype or image.dtype)
+
+
 def preprocess(
     image: Any,
     image_size: SizeLike,
@@ -102,24 +111,58 @@ def preprocess(
     crop: CropLike = None,
     antialias: bool = True,
     interpolation: str = "bilinear",
+    augment: AugmentLike = None,
+    dtype: Any = None,
+    portable: bool = False,
 ) -> tf.Tensor:
     """Gives one image the very pixels that `dataset` would, for inference.
 
+    docs/serving.md shows how to save it with a model.
+
     Example:
-        model(liquid_tf.preprocess(photo, 224, crop="center")[None])
+        model(liquid_tf.preprocess(photo, 224, crop=liquid_tf.CenterCrop(resize=256))[None])
 
     Args:
         image: A uint8 or uint16 array, as [height, width] or [height, width, channels].
         image_size: The (height, width) of the output.
         crop: The window to take: "center", "letterbox" or their objects. None takes all.
-        antialias: Whether to shrink the image as Pillow does.
+        antialias: Whether shrinking blends all pixels, as in Pillow and torchvision.
         interpolation: "bilinear", "bicubic" or "nearest".
+        augment: Objects from `liquid_tf.augment` that are not random, such as `Normalize`.
+        dtype: "float32" gives unscaled floats.
+        portable: Whether to use TensorFlow's standard ops alone, so that a SavedModel loads
+            without liquid_tf. That is slower, and gives the same result within 1 level.
     """
+    check_choice("portable", portable, (False, True))
     geometry = Geometry.of(image_size, crop, False, antialias, interpolation)
     if geometry.is_random:
         raise InputError(f'preprocess takes no random crop, but got {crop!r}. Use "center".')
+    augmentation = Augmentation.of(augment, dtype)
+    if random := augmentation.random_transforms:
+        raise InputError(
+            f"preprocess takes no random step, but got {type(random[0]).__name__}. Pass the steps "
+            "of your evaluation recipe, such as Normalize."
+        )
+    geometry = replace(geometry, augmentation=augmentation)
     image = as_image(image)
-    placed = _ops.liquid_preprocess(image, geometry=pack(geometry.fields()), filter=geometry.filter)
-    shape = image.shape.with_rank(3)
-    placed.set_shape([*(geometry.size or shape[:2]), shape[2]])
-    return placed
+    if image.shape.rank is None:
+        image = tf.ensure_shape(image, [None] * 3)
+    size, channels = geometry.size or image.shape[:2], image.shape[2]
+
+    if portable:
+        image = standard_ops.place(image, geometry)
+    else:
+        fields = pack(geometry.fields())
+        image = _ops.liquid_preprocess(image, geometry=fields, filter=geometry.filter)
+    image.set_shape([*size, channels])
+    if augmentation == Augmentation():
+        return image
+    if channels is None:
+        raise InputError(
+            "augment and dtype need an image whose number of channels is known. Decode it with "
+            "channels=3, or use tf.ensure_shape."
+        )
+    augmentation.check_images(size, channels, image.dtype.name)
+    image = (standard_ops.augment if portable else _augment)(image, geometry)
+    image.set_shape([*size, channels])
+    return image

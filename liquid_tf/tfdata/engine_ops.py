@@ -1,5 +1,7 @@
 """One worker's batches of an open engine, as TensorFlow ops: custom_ops/ops/batch_ops.cc."""
 
+import functools
+import inspect
 import json
 import struct
 from collections.abc import Callable, Sequence
@@ -45,12 +47,25 @@ def hold_request(opened: Opened) -> tf.Tensor:
         return _ops.liquid_hold(np.frombuffer(opened.engine.request, np.uint8))
 
 
+def _takes_seed(function: Callable[..., Any] | None) -> bool:
+    """Whether it has a parameter named seed, which no `functools.partial` has filled."""
+    if function is None or (
+        isinstance(function, functools.partial) and "seed" in function.keywords
+    ):
+        return False
+    try:
+        return "seed" in inspect.signature(function).parameters
+    except (TypeError, ValueError):  # It has no signature. tf.data says so if it is no function.
+        return False
+
+
 class EngineOps:
     """What a dataset and all that is made from it share.
 
     Attributes:
         records: For `interleave`: batches of serialized records.
         map_fn: The user's, if any.
+        gives_seeds: Whether `load` and `deliver` give (batch, seed), because `map_fn` takes one.
     """
 
     def __init__(
@@ -62,7 +77,7 @@ class EngineOps:
         map_fn: Callable[..., Any] | None = None,
     ) -> None:
         self.opened, self.worker, self.records, self.map_fn = opened, worker, records, map_fn
-        self.cursor = Cursor(opened, worker)
+        self.cursor, self.gives_seeds = Cursor(opened, worker), _takes_seed(map_fn)
         self._request, self._outputs = request, outputs_of(opened.recipe)
         order = opened.order
         full = order.batches_are_full if records is None else order.remainder != "keep"
@@ -115,7 +130,8 @@ class EngineOps:
     def load(self, ticket: tf.Tensor, records: tf.Tensor) -> Any:
         """The batch, on the host."""
         types = [tf.as_dtype(output.dtype) for output in self._outputs]
-        return self._batch(self._outputs, _ops.liquid_load(self._request, ticket, records, types))
+        tensors = _ops.liquid_load(self._request, ticket, records, types)
+        return self._with_seed(self._batch(self._outputs, tensors), ticket)
 
     def finish(self, ticket: tf.Tensor) -> None:
         """Tells the cursor that the user has this batch."""
@@ -129,7 +145,13 @@ class EngineOps:
             engine = tf.constant(struct.pack("<q", self.opened.engine.id))
         types = ([tf.as_dtype(output.dtype) for output in each] for each in (on_gpu, on_host))
         there, here = _ops.liquid_deliver(engine, ticket, records, *types)
-        return self._batch(on_gpu + on_host, [*there, *here])
+        return self._with_seed(self._batch(on_gpu + on_host, [*there, *here]), ticket)
+
+    def _with_seed(self, batch: Any, ticket: tf.Tensor) -> Any:
+        if not self.gives_seeds:
+            return batch
+        with tf.device("/CPU:0"):
+            return batch, _ops.liquid_seed(ticket)
 
     def _batch(self, outputs: Sequence[Output], tensors: Sequence[tf.Tensor]) -> Any:
         recipe, found = self.opened.recipe, dict(zip(outputs, tensors, strict=True))

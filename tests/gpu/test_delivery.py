@@ -115,8 +115,8 @@ def test_a_transformed_dataset_gives_the_cpus_bytes(mixed, notices, name):
 
 @pytest.mark.parametrize("device", ["auto", "gpu:1"])
 def test_map_fn_runs_an_op_without_a_gpu_kernel_on_the_cpu(mixed, device):
-    def step(images, labels):
-        return images, tf.fingerprint(images), tf.strings.as_string(labels)
+    def step(images, labels, seed):
+        return images, tf.fingerprint(images), tf.strings.as_string(labels), seed
 
     found = list(liquid_tf.dataset(mixed, map_fn=step, device=device, **PLAIN))
     assert_same(found, batches(mixed, map_fn=step, device="cpu", **PLAIN))
