@@ -10,8 +10,7 @@ from augmenting import NORMALIZE, load, write
 from PIL import Image
 from scipy import stats
 from support import REAL, photo
-from torchvision import tv_tensors
-from torchvision.transforms import v2
+from torchvision_transforms import tv_tensors, v2
 
 from liquid_tf import augment as A
 
