@@ -12,13 +12,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from job import Job, check
+from job import Loading, check
 
 _LEAST_BATCHES = 8  # In a turn, since a slow loader's batches come in bursts.
 
@@ -49,9 +50,14 @@ class Worker:
             )
         self._rival, self._folder = rival, folder
 
+    def _signal(self, number: int) -> None:
+        """It also reaches the loader's own processes, such as those of a DataLoader."""
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, number)
+
     def _ask(self, *request: object) -> Any:
         assert self._process.stdin and self._process.stdout
-        self._process.send_signal(signal.SIGCONT)
+        self._signal(signal.SIGCONT)
         try:
             pickle.dump(request, self._process.stdin)
             self._process.stdin.flush()
@@ -60,18 +66,19 @@ class Worker:
             log = self._log.read_text()[-4000:]
             raise SystemExit(f"{self._rival.module}.py failed:\n{log}") from None
         finally:
-            self._process.send_signal(signal.SIGSTOP)
+            self._signal(signal.SIGSTOP)
 
-    def load(self, job: Job) -> tuple[int, str]:
+    def load(self, job: Any, checker: Callable[[Any, Loading], None] = check) -> tuple[int, str]:
         """Drops any earlier job, and checks a batch. Gives the dataset's bytes, and a version."""
-        return self._ask("load", self._rival, job, Path(tempfile.mkdtemp(dir=self._folder)))
+        folder = Path(tempfile.mkdtemp(dir=self._folder))
+        return self._ask("load", self._rival, job, folder, checker)
 
     def rate(self, settling: float, seconds: float) -> float:
         """Examples a second."""
         return self._ask("rate", settling, seconds)
 
     def close(self) -> None:
-        self._process.kill()
+        self._signal(signal.SIGKILL)
         self._process.communicate()
 
 
@@ -89,11 +96,11 @@ def _serve() -> None:
     os.dup2(2, 1)
     while True:
         match pickle.load(sys.stdin.buffer):
-            case "load", rival, job, folder:
+            case "load", rival, job, folder, checker:
                 loading = None  # Frees the last job's iterator first.
                 gc.collect()
                 loading = importlib.import_module(rival.module).load(job, folder, *rival.arguments)
-                check(job, loading)
+                checker(job, loading)
                 pickle.dump((loading.bytes, loading.version), answers)
             case "rate", settling, seconds:
                 assert loading

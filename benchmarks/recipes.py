@@ -1,0 +1,163 @@
+"""Whole training recipes beside the peers', in turns within one run. All end in normalised float32.
+
+recipe: a random resized crop to 224, a flip, RandAugment(2, 9), erasing, and MixUp or CutMix.
+normalize: that crop and flip alone. segmentation: a scaled crop of 512 from frames with masks, a
+flip, a rotation of up to 10 degrees, and colour jitter.
+
+`make recipe-peers` sets up the environment that the peers run in.
+"""
+
+import argparse
+import os
+import re
+import statistics
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from baseline import examples_in
+from figures import Ratio, at_least
+from job import Loading
+from recipe_loaders import RecipeJob, check, check_samples
+from timing import machine
+from worker import Rival, Worker
+
+from liquid_tf.base.threads import cores
+
+_OURS = "liquid_tf"
+_BATCH_SIZES = {"recipe": 64, "normalize": 64, "segmentation": 4}
+_IN_OUR_ENVIRONMENT = ("with_liquid_tf", "with_keras")
+_WARMING = 1  # Seconds before a rival's first turn, for autotuners and the page cache.
+
+
+@dataclass(frozen=True)
+class Entrant:
+    module: str  # In recipe_loaders.
+    arguments: tuple[Any, ...] = ()
+    target: float | None = None  # For our rate over this one's.
+    batch_size: int | None = None  # A smaller one keeps a slow loader's turn short.
+    check: Callable[[Any, Loading], None] = check
+
+
+def _ours(mix: str, entry: str = "Loader", **changes: Any) -> Entrant:
+    return Entrant("with_liquid_tf", (mix, entry, changes))
+
+
+def _entrants(workload: str, mix: str) -> dict[str, Entrant]:
+    if workload == "recipe":
+        plain = replace(_ours(mix, augment=None), target=0.4, check=check_samples)
+        return {
+            "torchvision": Entrant("with_torchvision", target=10),
+            _OURS: _ours(mix),
+            "liquid_tf, crop and flip to uint8": plain,
+            "liquid_tf, in tf.data": _ours(mix, "dataset"),
+            "liquid_tf, source": _ours("source"),
+            "DALI": Entrant("with_dali"),
+            "tf.data, Keras's layers": Entrant("with_keras", batch_size=8),
+        }
+    if workload == "normalize":
+        return {
+            "TurboLoader, raw": Entrant("with_turboloader", (False,), target=3),
+            _OURS: _ours(mix),
+            "TurboLoader, raw, channels last": Entrant("with_turboloader", (True,), target=3),
+            "liquid_tf, no antialiasing": _ours(mix, antialias=False),
+            "DALI": Entrant("with_dali"),
+            "torchvision": Entrant("with_torchvision"),
+        }
+    return {_OURS: _ours("packed"), "albumentations": Entrant("with_albumentations", target=15)}
+
+
+def _job(workload: str, given: argparse.Namespace) -> RecipeJob:
+    folders = (given.frames, given.masks) if workload == "segmentation" else (given.imagenet, None)
+    examples = examples_in(*folders)
+    images = [Path(str(each.image)) for each in examples]
+    masks = [Path(str(each.mask)) for each in examples if each.mask]
+    classes = sorted({file.parent for file in images})
+    labels = [classes.index(file.parent) for file in images]
+    return RecipeJob(workload, _BATCH_SIZES[workload], *folders, images, masks, labels)
+
+
+def _start(entrant: Entrant, peers: Path, folder: Path) -> Worker:
+    apart = entrant.module not in _IN_OUR_ENVIRONMENT
+    python = peers / "bin/python" if apart else Path(sys.executable)
+    if not python.exists():
+        raise SystemExit(f"{python} is missing. Run `make recipe-peers`, or give --peers.")
+    return Worker(python, Rival(f"recipe_loaders.{entrant.module}", entrant.arguments), folder)
+
+
+def _contest(job: RecipeJob, given: argparse.Namespace) -> Iterator[str]:
+    """Prints a table, and yields a line for each target."""
+    entrants = {
+        name: entrant
+        for name, entrant in _entrants(job.workload, given.mix).items()
+        if name == _OURS or re.search(given.rivals, name, re.I)
+    }
+
+    def load(name: str) -> tuple[int, str]:
+        batch_size = entrants[name].batch_size or job.batch_size
+        return workers[name].load(replace(job, batch_size=batch_size), entrants[name].check)
+
+    with TemporaryDirectory() as scratch, ExitStack() as stack:
+        workers = {
+            name: stack.enter_context(closing(_start(each, given.peers, Path(scratch, str(n)))))
+            for n, (name, each) in enumerate(entrants.items())
+        }
+        with ThreadPoolExecutor(cores() + 1) as pool:
+            sizes, versions = zip(*pool.map(load, workers), strict=True)
+        os.sync()
+        rates: dict[str, list[float]] = {name: [] for name in workers}
+        for round in range(given.rounds):
+            for name, worker in workers.items():
+                settling = given.seconds / 4 if round else _WARMING
+                rates[name].append(worker.rate(settling, given.seconds))
+
+    tools = ", ".join(sorted(set(versions) - {_OURS}))
+    print(f"\n{job.workload}: {len(job.images)} images, batch {job.batch_size}; {tools}")
+    print(f"  {'':<36}{'a second':>9}{'MB':>7}  liquid_tf against it")
+    for (name, own), size in zip(rates.items(), sizes, strict=True):
+        ratio = Ratio.of(rates[_OURS], own)
+        figures = f"{statistics.median(own):>9.1f}{size / 1e6:>7.1f}"
+        print(f"  {name:<36}{figures}  {'' if name == _OURS else ratio}".rstrip(), flush=True)
+        if target := entrants[name].target:
+            yield at_least(target, f"{job.workload}, against {name}", ratio)
+
+
+def _parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("--imagenet", type=Path, help="class folders of JPEGs")
+    add("--frames", type=Path, help="a folder of PNGs, each at least 1024 pixels on a side")
+    add("--masks", type=Path, help="the frames' masks")
+    add("--mix", default="dct", help="how we store the JPEGs")
+    add("--only", choices=_BATCH_SIZES, nargs="+", help="by default, all that the folders allow")
+    add("--rivals", default="", help="a regular expression for the loaders beside ours")
+    add("--peers", type=Path, default=Path("build/recipe-peers"), help="the peers' environment")
+    add("--rounds", type=int, default=5)
+    add("--seconds", type=float, default=0.8, help="of a loader's turn")
+    given = parser.parse_args()
+    possible = [
+        workload
+        for workload in _BATCH_SIZES
+        if (given.frames and given.masks if workload == "segmentation" else given.imagenet)
+    ]
+    given.only = given.only or possible
+    if not given.only or set(given.only) - set(possible):
+        parser.error("segmentation needs --frames and --masks, and the rest need --imagenet")
+    return given
+
+
+def main(given: argparse.Namespace) -> None:
+    print(machine())
+    targets = [line for each in given.only for line in _contest(_job(each, given), given)]
+    print("\nTargets", *targets, sep="\n")
+
+
+if __name__ == "__main__":
+    main(_parse())
