@@ -1,4 +1,4 @@
-"""The loaders of one workload, in turns, and the targets that `packed` is held to."""
+"""The loaders of one workload, in turns, and the targets that `packed` and `dct` are held to."""
 
 import os
 import re
@@ -16,10 +16,15 @@ from worker import Rival, Worker
 from liquid_tf.base.threads import cores
 
 PACKED, SMOOTH, TF_DATA = "liquid_tf, packed", "liquid_tf, packed, antialias", "tf.data, source"
+DCT, SMOOTH_DCT = "liquid_tf, dct", "liquid_tf, dct, antialias"
 ONE_CORE, FFCV_RAW = "liquid_tf, packed, one core", "FFCV, raw"
 TWO_CORES = PACKED if cores() == 2 else "liquid_tf, packed, two cores"
 # Rivals that a target compares are neighbours, since the machine's speed drifts.
 _RIVALS = {
+    "FFCV, JPEG": Rival("with_ffcv", ("jpg",)),
+    SMOOTH_DCT: Rival("loader", ("dct", True)),
+    "DALI, source": Rival("with_dali", (False,)),
+    DCT: Rival("loader", ("dct",)),
     TF_DATA: Rival("baseline", (False,)),
     PACKED: Rival("loader", ("packed",)),
     **({} if cores() == 2 else {TWO_CORES: Rival("loader", ("packed",), cores=2)}),
@@ -30,8 +35,6 @@ _RIVALS = {
     "tf.data, raw": Rival("baseline", (True,)),
     "liquid_tf, dense": Rival("loader", ("dense",)),
     "liquid_tf, source": Rival("loader", ("source",)),
-    "DALI, source": Rival("with_dali", (False,)),
-    "FFCV, JPEG": Rival("with_ffcv", ("jpg",)),
     "Keras, source": Rival("with_keras"),
 }
 _APART = ("with_dali", "with_ffcv")  # These run in the peers' environment.
@@ -53,7 +56,7 @@ def _is_bare(job: Job) -> bool:
 
 
 def _enters(job: Job, name: str) -> bool:
-    if name == SMOOTH:
+    if name in (SMOOTH, DCT, SMOOTH_DCT):
         return job.workload == "imagenet"
     if _is_bare(job):  # Masks change little for the slow ones.
         return "source" not in name
@@ -79,6 +82,9 @@ def _targets(job: Job, title: str, rates: Rates, sizes: dict[str, int]) -> Itera
     if job.workload == "imagenet" and peers:
         best = min(peers, key=lambda name: Ratio.of(rates[_ours(job, name)], rates[name]))
         yield from held(3, _ours(job, best), best, f"against the closest other peer ({best})")
+    yield from held(7, DCT, TF_DATA, "dct against tf.data")
+    yield from held(8, DCT, "DALI, source", "dct against DALI")
+    yield from held(8, SMOOTH_DCT, "FFCV, JPEG", "dct with antialias against FFCV on JPEGs")
     yield from held(1.8, TWO_CORES, ONE_CORE, "from one core to two")
 
 

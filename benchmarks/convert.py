@@ -109,7 +109,8 @@ def speed(
             seconds[name][turn] = run()[0]
     decoders = {name: own for name, own in seconds.items() if name.startswith("decoding")}
     fastest = min(decoders, key=lambda name: np.median(decoders[name]))
-    print(f"{count} images. Time on two cores (target: 1.5x the faster decoder's at most)")
+    print(f"{count} images. Time on two cores against the faster decoder's")
+    print("The target is at most 1.5x, or 2.5x for dct.")
     times = {fastest: decoders[fastest], **decoders, **{m: seconds[f"{m}, 2"] for m in mixes}}
     report({name: list(own) for name, own in times.items()}, "s")
     for each in mixes:

@@ -18,13 +18,14 @@ class Job:
     mask_folder: Path | None
     files: list[list[Path]]  # The images and then, in step with them, any masks.
     arrays: list[list[Path]]  # The same as .npy files, [height, width, channels].
+    own_batch_size: int | None = None  # In place of the workload's.
 
     def __len__(self) -> int:
         return len(self.files[0])
 
     @property
     def batch_size(self) -> int:
-        return BATCH_SIZES[self.workload]
+        return self.own_batch_size or BATCH_SIZES[self.workload]
 
     def __getitem__(self, number: int) -> tuple[np.ndarray, ...]:
         return tuple(np.load(column[number]) for column in self.arrays)

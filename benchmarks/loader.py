@@ -25,13 +25,21 @@ def _check_stored(data: Path, images: Path) -> None:
             np.testing.assert_array_equal(pixels, ImageOps.exif_transpose(image).convert("RGB"))
 
 
-def load(job: Job, folder: Path, mix: str, antialias: bool = False) -> Loading:
+def load(
+    job: Job,
+    folder: Path,
+    mix: str,
+    antialias: bool = False,
+    max_read_rate: float | None = None,
+    limit: dict[str, Any] | None = None,
+    shrunken: Path | None = None,
+) -> Loading:
+    """`limit` has `convert`'s `max_size` and `quality`, and `shrunken` the images to expect."""
     data = folder / "data"
-    liquid_tf.convert(
-        job.image_folder, data, masks=job.mask_folder, mix=mix, channels=3, verbose=False
-    )
+    reading: dict[str, Any] = {"masks": job.mask_folder, "channels": 3, **(limit or {})}
+    liquid_tf.convert(job.image_folder, data, mix=mix, verbose=False, **reading)
     if job.workload == "imagenet":  # Its batches cannot be traced to the files.
-        _check_stored(data, job.image_folder)
+        _check_stored(data, shrunken or job.image_folder)
     dataset = liquid_tf.dataset(
         data,
         epochs=None,
@@ -39,6 +47,7 @@ def load(job: Job, folder: Path, mix: str, antialias: bool = False) -> Loading:
         device="cpu",
         seed=0,
         antialias=antialias,
+        options=liquid_tf.Options(max_read_rate=max_read_rate),
         **WORKLOADS[job.workload],
     )
     size = size_of(list(data.iterdir()))

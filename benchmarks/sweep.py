@@ -36,9 +36,10 @@ MACHINES = {"storage-poor": 1 / 3, "balanced": 1, "CPU-poor": 8}
 MIXES = {
     "imagenet": [
         "source",
-        *(f"source:{1 - share:.1f},dense:{share}" for share in (0.3, 0.5, 0.7)),
+        *(f"source:{1 - share:.1f},dct:{share}" for share in (0.3, 0.7)),
+        "dct",
         "dense",
-        *(f"source:{1 - share:.1f},packed:{share}" for share in (0.2, 0.5, 0.8)),
+        *(f"dct:{1 - share:.1f},packed:{share}" for share in (0.3, 0.7)),
         "packed",
         "raw",
     ],
@@ -81,6 +82,10 @@ class Case:
         return float(np.mean(self.predicted[mix]) / np.mean(self.measured[mix]) - 1)
 
 
+def _single(mixes: Sequence[str]) -> list[str]:
+    return [mix for mix in mixes if mix in FORMATS]
+
+
 def rate(batches: tf.data.Dataset, batch_size: int, seconds: float) -> float:
     iterator = iter(batches)
 
@@ -114,7 +119,7 @@ def sweep(
         return liquid_tf.dataset(scratch / folder, seed=seed, options=options, **fixed, **loading)
 
     first = liquid_tf.profile(images, **job)
-    smallest, second, *_ = sorted(FORMATS, key=lambda format: first.predict(format).bytes)
+    smallest, second, *_ = sorted(_single(mixes), key=lambda format: first.predict(format).bytes)
     # Measured, so that the machine does not depend on the predictions that it is to test.
     unbound = [rate(load(smallest, 1e15, n), loading["batch_size"], seconds) for n in range(5)]
     balanced = statistics.median(unbound) * first.predict(second).storage_bytes
@@ -141,7 +146,7 @@ def sweep(
             for mix in np.random.RandomState(number).permutation([*mixes, "auto"]).tolist():
                 case.measured[mix].append(turn(name, mix, number))
     for name, case in cases.items():
-        rivals = list(dict.fromkeys([case.best(mixes), "auto", case.best(list(FORMATS))]))
+        rivals = list(dict.fromkeys([case.best(mixes), "auto", case.best(_single(case.mixes))]))
         for number in range(2 * rounds):
             for mix in rivals[:: (-1) ** number]:
                 case.duels[mix].append(turn(name, mix, rounds + number))
@@ -160,7 +165,7 @@ def report(title: str, case: Case) -> None:
         )
     for what, best in (
         ("point", case.best(case.mixes)),
-        ("single format", case.best(list(FORMATS))),
+        ("single format", case.best(_single(case.mixes))),
     ):
         ratios = np.divide(case.duels["auto"], case.duels[best])
         print(

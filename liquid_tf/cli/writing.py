@@ -22,6 +22,8 @@ def add_reading_flags(command: Any) -> None:
     flag("--channels", type=int, help="convert images to this many (default: theirs, or 3)")
     flag("--dtype", choices=("uint8", "uint16"), help="convert images to this depth")
     flag("--noexif", dest="exif", action="store_false", help="do not turn images upright")
+    flag("--max_size", type=int, help="shrink the images whose longer side is above this")
+    flag("--quality", type=int, help="store the shrunken images as JPEG data, such as 90")
 
 
 def add_mix_flags(command: Any) -> None:

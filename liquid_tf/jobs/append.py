@@ -179,6 +179,8 @@ class _StoredImages:
         if isinstance(data, bytes) and self._match(search, SOURCE, data):
             return self.judge(search)
         image = decode_image(example, data, self._base.schema, self._exif)
+        if example.shrink and image.is_jpeg and self._match(search, SOURCE, image.payload(SOURCE)):
+            return self.judge(search)
         likely = {FORMAT_BY_NUMBER[number] for number in self._rows["format"][search.namesakes]}
         for format in sorted(formats, key=lambda format: format not in likely):
             if not format.keeps_file and format.holds(image):

@@ -33,6 +33,7 @@ from liquid_tf.writing.engine import Mapper, progress_bar, publish, write_shards
 from liquid_tf.writing.files import read_or_empty
 from liquid_tf.writing.mix import MixLike, parse_mix
 from liquid_tf.writing.shards import Placement, ShardResult
+from liquid_tf.writing.size_limit import SizeLimit
 from liquid_tf.writing.staging import Staging, check_apart, recorded, skipped_list_of
 
 BadFiles = Sequence[tuple[str, str]]  # The name of each example, and a message that names its file.
@@ -45,6 +46,7 @@ _FEW_PIXELS = 100 * 100
 # Where a message says that its error is. Past a few repeats, only these numbers are listed.
 _POSITION = re.compile(r"(?i)\b(?:line|row|record|element) (\d+)\b")
 _MOST_REPEATS, _MOST_POSITIONS = 5, 30
+_MOST_CORRUPT = 1000  # That a summary names.
 _VALIDATION_WORDS = tuple(word for word, kind in SPLIT_WORDS.items() if kind == "val")
 
 
@@ -88,6 +90,22 @@ def _skipped_list(bad_files: BadFiles, earlier: bytes, listed: Sequence[str]) ->
     return "".join(f"{line}\n" for line in sorted(set(lines))).encode()
 
 
+def _notes_on_encoding(results: Sequence[ShardResult]) -> Iterator[str]:
+    for format in sorted({name for result in results for name in result.displaced}):
+        counts, names = zip(
+            *(r.displaced[format] for r in results if format in r.displaced), strict=True
+        )
+        yield (
+            f"Stored {sum(counts)} images in another format, as `{format}` cannot hold them, "
+            f"such as {names[0]}"
+        )
+    if corrupt := sorted(each for result in results for each in result.corrupt):
+        yield f"libjpeg-turbo calls {len(corrupt)} files corrupt, and they load as it decodes them:"
+        yield from (f"  {name}: {complaint}" for name, complaint in corrupt[:_MOST_CORRUPT])
+        if corrupt[_MOST_CORRUPT:]:
+            yield f"  and {len(corrupt) - _MOST_CORRUPT} more"
+
+
 def _locations(*arguments: Any) -> list[Location]:
     """Those of the arguments that are paths."""
     return [locate(each) for each in arguments if isinstance(each, str | os.PathLike)]
@@ -97,9 +115,15 @@ class Conversion:
     """One call of `convert`. Only `plan` and `write` change the output."""
 
     def __init__(
-        self, input: Any, options: InputOptions, output: Location, scratch: Path, verbose: bool
+        self,
+        input: Any,
+        options: InputOptions,
+        limit: SizeLimit,
+        output: Location,
+        scratch: Path,
+        verbose: bool,
     ) -> None:
-        self._options, self._output, self._verbose = options, output, verbose
+        self._options, self._limit, self._output, self._verbose = options, limit, output, verbose
         self._listing = listing = read_input(input, options, scratch, verbose)
         if not listing.examples:
             raise _refusal(listing.bad_files, _NOTHING_LEFT)
@@ -115,7 +139,10 @@ class Conversion:
         if any(isinstance(path, RemotePath) for path in _locations(input, options.masks)):
             threads = max(CONNECTIONS, cores())
         self._threads, self._run = threads, Mapper(threads, verbose)
-        self._base = Manifest(schema_of(listing), listing.class_names, {}, listing.category_ids)
+        limit.apply(listing, options.exif, self._run)
+        self._base = Manifest(
+            schema_of(listing), listing.class_names, {}, listing.category_ids, **vars(limit)
+        )
         # For an append: each split's next number, the input's names before any were passed over,
         # and the examples whose pixels the dataset has.
         self._first_numbers: dict[str, int] = {}
@@ -131,10 +158,14 @@ class Conversion:
         if not (self._output / MANIFEST).exists():
             return
         listing, output, old = self._listing, self._output, read_manifest(self._output)
+        self._limit.check_append(old)
         self._listed = [example.name for example in listing.examples]
         self._base = append.join(old, self._base.schema, listing)
         self._first_numbers = append.next_numbers(output, old)
         self._copies = append.keep_new(listing, output, self._base, self._options.exif, self._run)
+
+    def count_shrunken(self) -> None:
+        self._listing.notes += self._limit.notes(self._listing)
 
     def count_shared_files(self) -> None:
         listing = self._listing
@@ -237,6 +268,7 @@ class Conversion:
         earlier_list = skipped_list_of(base)
         earlier = read_or_empty(self._output / earlier_list) if earlier_list else b""
         manifest = publish(staging, base, results, _skipped_list(bad_files, earlier, self._listed))
+        listing.notes += _notes_on_encoding(results)
         self._report(manifest, added, len(bad_files))
 
     def _write_shards(self, staging: Staging, plan: Plan, pipeline: Any) -> list[ShardResult]:
@@ -260,7 +292,7 @@ class Conversion:
             self._say(f"{done} {self._output}", summary(manifest) + ("\n" if notes else ""), *notes)
             return
         for note in notes:
-            is_routine = note.startswith("Read as")
+            is_routine = note.startswith(("Read as", "Shrank", "Stored"))
             _logger.log(logging.INFO if is_routine else logging.WARNING, "%s", note)
 
 
@@ -271,6 +303,8 @@ def convert(
     mix: MixLike = "auto",
     profile: ProfileLike = None,
     disk_budget: int | str | None = None,
+    max_size: int | None = None,
+    quality: int | None = None,
     layout: str | None = None,
     masks: PathLike | None = None,
     labels: PathLike | None = None,
@@ -302,8 +336,11 @@ def convert(
         mix: The formats to store. Pass "auto", one format, or shares such as
             "source:0.6,packed:0.4".
         profile: What "auto" plans for: a `liquid_tf.profile` result, or the path of a saved one.
-            The default is this machine and whole images.
+            With neither this nor `disk_budget`, images stay close to the size of their files.
         disk_budget: The most bytes that the dataset may take, such as 50e9 or "50GB".
+        max_size: Shrinks the images whose longer side is above this, with their masks and boxes.
+            Every example then has the feature "original_size", its height and width from before.
+        quality: Stores the images that `max_size` shrinks as JPEG data of this quality, 1 to 100.
         layout: The input's layout, if it cannot be detected from the files.
         masks: A folder that has each image's mask under the same name, with any extension.
         labels: A CSV of labels, or a COCO JSON file.
@@ -338,6 +375,7 @@ def convert(
         flags = " ".join(str(option).partition("=")[0] for option in beam_options)
         raise InputError(f"{flags} would go to Beam, but no runner is given.")
     target, shares = locate(output), parse_mix(mix)
+    limit = SizeLimit.of(max_size, quality)
     check_apart(target, _locations(input, masks))
     files: dict[str, Any] = {"masks": masks, "labels": labels, "color_map": color_map}
     choices: dict[str, Any] = {"layout": layout, "channels": channels, "dtype": dtype, "exif": exif}
@@ -345,9 +383,10 @@ def convert(
     options, skip = InputOptions(**files, **choices), on_error == "skip"
 
     def prepare(scratch: Path) -> Conversion:
-        conversion = Conversion(input, options, target, scratch, verbose)
+        conversion = Conversion(input, options, limit, target, scratch, verbose)
         if append:
             conversion.join_dataset()
+        conversion.count_shrunken()
         conversion.count_shared_files()
         if val_fraction is not None:
             conversion.set_validation_aside(val_fraction)
@@ -361,6 +400,7 @@ def convert(
     arguments = {
         **{k: recorded(v) for k, v in {"input": input, **files, "profile": profile}.items()},
         **{k: str(v) for k, v in {**choices, "disk_budget": disk_budget, "append": append}.items()},
+        **vars(limit),
         "mix": shares,
         "val_fraction": val_fraction and float(val_fraction),
     }

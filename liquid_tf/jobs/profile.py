@@ -14,6 +14,7 @@ from liquid_tf.loading.geometry import CropLike, Geometry, SizeLike
 from liquid_tf.loading.order import SHUFFLES
 from liquid_tf.planning import measure
 from liquid_tf.planning.model import Model
+from liquid_tf.planning.oversize import advice_on_size
 from liquid_tf.planning.result import Profile, ProfileLike, conditions_of
 from liquid_tf.planning.sample import (
     MOST_LISTED,
@@ -27,6 +28,8 @@ from liquid_tf.sources.listing import InputOptions, schema_of
 from liquid_tf.sources.read import read_input
 from liquid_tf.storage.manifest import MANIFEST, read_manifest
 from liquid_tf.storage.schema import Example
+from liquid_tf.writing.engine import Mapper
+from liquid_tf.writing.size_limit import SizeLimit
 
 
 def _files(path: Location, examples: Sequence[Example]) -> list[Location]:
@@ -40,15 +43,16 @@ def _files(path: Location, examples: Sequence[Example]) -> list[Location]:
     return [folder / name for name, _ in Counter(file_sizes(folder)).most_common()]
 
 
-def _images(path: Location, reading: InputOptions, scratch: Path) -> Images:
+def _images(path: Location, reading: InputOptions, limit: SizeLimit, scratch: Path) -> Images:
     """Lists a dataset, or anything that `convert` reads."""
     if (path / MANIFEST).is_file():
-        if reading != InputOptions():
+        if reading != InputOptions() or limit != SizeLimit():
             raise InputError(f"{path} is a dataset. Leave out the arguments for reading images.")
         return of_dataset(path, read_manifest(path))
     listing = read_input(str(path), replace(reading, most=MOST_LISTED), scratch)
     if not listing.examples:
         raise InputError(listing.bad_files[0].message)
+    limit.apply(listing, reading.exif, Mapper(None, verbose=False))
     images = of_examples(listing.examples, listing.sizes, schema_of(listing), reading.exif)
     return replace(images, count=listing.total, files=_files(path, listing.examples))
 
@@ -83,6 +87,8 @@ def profile(
     split: str | None = None,
     columns: Mapping[str, str] | str | None = None,
     encoding: str | None = None,
+    max_size: int | None = None,
+    quality: int | None = None,
 ) -> Profile:
     """Finds this machine's bottleneck, and the mix that would give the highest throughput.
 
@@ -135,9 +141,11 @@ def profile(
         reading = InputOptions(
             layout, masks, labels, color_map, channels, dtype, exif, split, columns, encoding
         )
-        images = _images(locate(path), reading, Path(scratch, "input"))
+        limit = SizeLimit.of(max_size, quality)
+        images = _images(locate(path), reading, limit, Path(scratch, "input"))
         sampling = max(seconds / 4 if profile is None else seconds, 2)
         sample = take_sample(images, MOST_SAMPLED, time.monotonic() + sampling)
+        notes = advice_on_size(images, sample, geometry, time.monotonic() + seconds / 8)
         if profile is None:
             remote = not isinstance(place, Path)
             given = measure.with_host(given, remote)
@@ -146,4 +154,4 @@ def profile(
             )
             left = max(deadline - time.monotonic(), seconds / 3)
             given = measure.with_decoders(given, images, geometry, device, remote, left, blocks)
-    return Profile(Model(sample, given.checked()))
+    return Profile(Model(sample, given.checked()), notes)

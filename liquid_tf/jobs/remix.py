@@ -119,7 +119,9 @@ def remix(
             print(f"{count - files} images are no longer stored as their files. {_NEEDS_ORIGINALS}")
         tasks, base = (
             _tasks(folder, manifest, plan, shares),
-            replace(manifest, splits={}, other_files=[]),
+            replace(
+                manifest, splits={}, other_files=[], remixed_file_bytes=manifest.mean_file_bytes
+            ),
         )
         with progress_bar("converting", count, verbose=True) as bar:
             made = publish(staging, base, write_shards(staging, tasks, base, bar=bar))

@@ -22,6 +22,7 @@ from liquid_tf.loading.geometry import Geometry
 from liquid_tf.loading.origins import BLOCK_PIXEL_BYTES
 from liquid_tf.planning import trials
 from liquid_tf.planning.conditions import Conditions
+from liquid_tf.planning.reading import ReadCosts, read_costs
 from liquid_tf.planning.sample import Images
 
 _MOST_FILES = 256
@@ -207,12 +208,10 @@ def with_decoders(
 ) -> Conditions:
     cached = not remote and images.total_pixels <= given.memory
     timings, helper = trials.time_decoders(images, geometry, device, cached, seconds)
-    read_share, requests = trials.read_costs(images, geometry, remote)
+    reads = read_costs(images, geometry, remote)
     if blocks:  # Whole records are read, a block to a request.
-        read_share, requests = 1, min(images.pixels.mean() / BLOCK_PIXEL_BYTES, 1)
-    timings = replace(
-        timings, workload=_workload(geometry), read_share=read_share, requests=requests
-    )
+        reads = ReadCosts(1, 1, min(images.pixels.mean() / BLOCK_PIXEL_BYTES, 1))
+    timings = replace(timings, workload=_workload(geometry), **reads._asdict())
     if helper is not None:
         given = _fill(given, gpus=gpus.count(), pcie_rate=pcie_rate(helper))
     return replace(given, timings=timings)

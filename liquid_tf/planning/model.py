@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from liquid_tf.base.remote import CONNECTIONS
-from liquid_tf.images.formats import FALLBACK_FORMAT, FORMATS
+from liquid_tf.images.formats import DCT, FALLBACK_FORMAT, FORMATS
 from liquid_tf.planning.conditions import (
     DECODERS,
     FORMAT_OF,
+    IN_BANDS,
     IS_TILED,
-    KEEPS_FILE,
+    JPEG_COLUMN,
+    NEEDS_FILE,
     ON_GPU,
     Conditions,
     by_decoder,
@@ -44,7 +46,8 @@ class Model:
         self.sample, self.conditions = sample, conditions
         timings = conditions.timings
         typical = typical_seconds(sample.pixels, sample.sizes)
-        self.read_shares = np.where(IS_TILED, timings.read_share, 1)
+        self.read_shares = np.where(IS_TILED, timings.read_share, 1.0)
+        self.read_shares[IN_BANDS] = timings.band_share or timings.read_share
         read = sample.sizes * self.read_shares
         masks = sample.masks[:, None]
         columns = [
@@ -66,15 +69,17 @@ class Model:
     def under_shares(
         self, shares: dict[str, float], fileless: dict[str, float] | None = None
     ) -> np.ndarray:
-        """The mean uses under a mix. Images that `source` cannot hold may have their own shares."""
+        """The mean uses under a mix. Images that have no file may have their own shares."""
         exists = ~np.isnan(self.sample.sizes)
         own, other = (
             [each.get(FORMAT_OF[decoder].name, 0) for decoder in DECODERS]
             for each in (shares, fileless or shares)
         )
-        parts = np.where(exists[:, KEEPS_FILE].any(axis=1, keepdims=True), own, other) * exists
-        # What a format cannot hold goes to the fallback.
+        parts = np.where(exists[:, NEEDS_FILE].any(axis=1, keepdims=True), own, other) * exists
+        # What a format cannot hold goes to its fallback.
         parts = parts.astype(float)
+        stays_jpeg = exists[:, JPEG_COLUMN] & ~exists[:, DECODERS.index(DCT.decoders[0].name)]
+        parts[stays_jpeg, JPEG_COLUMN] += shares.get(DCT.name, 0)
         parts[:, DECODERS.index(FALLBACK_FORMAT.decoders[0].name)] += 1 - parts.sum(axis=1)
         return (self.uses * parts[..., None])[exists].sum(axis=0)
 

@@ -3,15 +3,24 @@
 import importlib.util
 import io
 import os
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
 
 from liquid_tf.base.errors import InputError, check_choice
 from liquid_tf.base.paths import Location, PathLike, locate
 from liquid_tf.base.units import show_bytes
 from liquid_tf.images.formats import FORMATS
-from liquid_tf.planning.conditions import Conditions
+from liquid_tf.planning.conditions import DECODERS, Conditions
+from liquid_tf.planning.default import default_uses
 from liquid_tf.planning.model import Model, Prediction
 from liquid_tf.planning.search import best_plan
 from liquid_tf.writing.mix import AUTO, MixLike, parse_mix
+
+# The rows of a profile that are no mix to ask for: what a plain `convert` gives, and the dataset.
+_DEFAULT, _AS_IT_IS = "default", "as it is"
+# Predictions that are closer than this factor may be in either order.
+_CLEARLY = 1.1
 
 
 def _mix(prediction: Prediction) -> str:
@@ -79,12 +88,12 @@ def _table(predictions: dict[str, Prediction], model_rate: float | None) -> list
             row += [f"{show_bytes(model_rate * each.storage_bytes)}/s"]
             row += [f"{model_rate * each.cpu_seconds:.1f}"]
         rows.append(row)
-    return [f"{name:<7}" + "".join(f"{cell:>12}" for cell in cells) for name, *cells in rows]
+    return [f"{name:<8}" + "".join(f"{cell:>12}" for cell in cells) for name, *cells in rows]
 
 
 def _verdict(predictions: dict[str, Prediction], given: Conditions) -> list[str]:
     best = predictions[AUTO]
-    rate, name = max((each.rate, name) for name, each in predictions.items() if name != AUTO)
+    rate, name = max((each.rate, name) for name, each in predictions.items() if name in FORMATS)
     within = f" within {show_bytes(given.disk_budget)}" if given.disk_budget else ""
     lines = [
         f"The best mix{within} is {_mix(best)}: {best.rate / rate:.2f} times the speed of {name}, "
@@ -106,9 +115,40 @@ def _verdict(predictions: dict[str, Prediction], given: Conditions) -> list[str]
     return lines + _advice(best, given)
 
 
-def describe_profile(model: Model, predictions: dict[str, Prediction]) -> str:
-    given = model.conditions
-    parts = (_figures(model), _table(predictions, given.model_rate), _verdict(predictions, given))
+def _original_files(model: Model) -> Prediction | None:
+    """How the files that a dataset was made from would load."""
+    files, timings = model.sample.originals, model.conditions.timings
+    if files is None or files.stored is None:
+        return None
+    # A decoder that no image was left to time is taken to be as far from typical as the others.
+    usual = statistics.median(timings.cpu.values() or [1.0])
+    timings = replace(timings, cpu=dict.fromkeys(DECODERS, usual) | timings.cpu)
+    as_files = Model(files, replace(model.conditions, timings=timings))
+    return as_files.predict(as_files.total(files.stored))
+
+
+def _on_dataset(model: Model, now: Prediction, best: Prediction) -> list[str]:
+    lines = [f"The dataset as it is has {now.rate / best.rate:.0%} of the best mix's speed."]
+    if (files := _original_files(model)) and files.rate > _CLEARLY * now.rate:
+        lines.append(
+            f"The original files, of about {show_bytes(files.bytes)}, would be faster than it: "
+            f"{_rate(files.rate)} examples a second."
+        )
+        if files.rate > best.rate:
+            lines[-1] += " No remix can match that, so convert them again with this profile."
+    return lines
+
+
+def _describe_profile(
+    model: Model, predictions: dict[str, Prediction], notes: Sequence[str]
+) -> str:
+    given, verdict = model.conditions, _verdict(predictions, model.conditions)
+    if model.sample.stored is None:
+        row = {_DEFAULT: model.predict(default_uses(model))}
+    else:
+        row = {_AS_IT_IS: model.predict(model.total(model.sample.stored))}
+        verdict += _on_dataset(model, row[_AS_IT_IS], predictions[AUTO])
+    parts = (_figures(model), _table(row | predictions, given.model_rate), [*verdict, *notes])
     return "\n\n".join("\n".join(lines) for lines in parts)
 
 
@@ -129,8 +169,8 @@ class Profile:
         profile.plot("roofline.png")
     """
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, notes: Sequence[str] = ()) -> None:
+        self._model, self._notes = model, notes
         self._frontier, self._place = best_plan(model)
 
     def predict(self, mix: MixLike = AUTO) -> Prediction:
@@ -160,7 +200,7 @@ class Profile:
         return {name: own for name, own in each.items() if name in (*own.mix, AUTO)}
 
     def __repr__(self) -> str:
-        return describe_profile(self._model, self._predictions())
+        return _describe_profile(self._model, self._predictions(), self._notes)
 
 
 ProfileLike = Profile | PathLike | None

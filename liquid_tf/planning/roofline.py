@@ -48,5 +48,7 @@ def draw(model: Model, frontier: Frontier, predictions: dict[str, Prediction]) -
     strip.set(ylim=(0, 1), ylabel="the mix", xlabel="size on disk")
     strip.xaxis.set_major_formatter(EngFormatter("B"))
     strip.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(handles=strip.collections, loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(
+        handles=strip.collections, loc="outside lower center", ncols=len(FORMATS), frameon=False
+    )
     return figure

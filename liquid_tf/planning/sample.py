@@ -12,7 +12,7 @@ from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import Location
 from liquid_tf.base.threads import cores, in_order
 from liquid_tf.images.formats import FORMATS, PACKED, Encodings
-from liquid_tf.planning.conditions import sizes_of
+from liquid_tf.planning.conditions import DECODERS, JPEG_COLUMN, PNG_COLUMN, sizes_of
 from liquid_tf.storage.index import row_type, stored_rows
 from liquid_tf.storage.manifest import Manifest
 from liquid_tf.storage.records import Record, read_record, reopened, serialize
@@ -30,6 +30,9 @@ class Images:
     sizes: np.ndarray  # For each: its height, its width, and the bytes of its file or payload.
     read: Callable[[int], tuple[Record, Encodings]]
     files: Sequence[Location] = ()  # Some that they are in, to time their storage by.
+    # For a stored dataset: the mean size of the files that it was made from.
+    mean_file_bytes: float | None = None
+    is_shrunken: bool = False  # The original files have more pixels than these images.
 
     @property
     def pixels(self) -> np.ndarray:
@@ -67,7 +70,8 @@ def of_dataset(folder: Location, manifest: Manifest) -> Images:
 
     sizes = [(row["height"], row["width"], row["image"]["size"]) for _, row in found]
     shards = list(dict.fromkeys(shard for shard, _ in found))
-    return Images(schema, count, np.array(sizes, np.int64), read, shards)
+    origin = manifest.mean_file_bytes, manifest.max_size is not None
+    return Images(schema, count, np.array(sizes, np.int64), read, shards, *origin)
 
 
 T = TypeVar("T")
@@ -84,6 +88,11 @@ class Sample:
     masks: np.ndarray  # [images], in bytes.
     weights: np.ndarray  # [images]: the share of all examples that each stands for.
     overhead: float  # An example's other bytes on disk.
+    jpeg_share: float = 0  # Of the images, how many came as JPEG files.
+    # For a stored dataset, [images]: the decoder that each has now.
+    stored: np.ndarray | None = None
+    # The same images as their original files, whose sizes are estimated where they are gone.
+    originals: "Sample | None" = None
 
     @property
     def margin(self) -> float:
@@ -134,6 +143,18 @@ def _draws(images: Images, order: np.ndarray, size: int) -> np.ndarray:
     return np.bincount(drawn, minlength=len(pixels)) / pixels
 
 
+def _as_files(sample: Sample, was_jpeg: np.ndarray, mean_bytes: float) -> Sample:
+    """The files that are gone share the bytes that the others leave, by how each compresses."""
+    files = np.fmin(sample.sizes[:, JPEG_COLUMN], sample.sizes[:, PNG_COLUMN])
+    if (gone := np.isnan(files)).any():
+        smallest, weights = np.nanmin(sample.sizes[gone], axis=1), sample.weights
+        left = mean_bytes * weights.sum() - weights[~gone] @ files[~gone]
+        files[gone] = smallest * (left / (weights[gone] @ smallest) if left > 0 else 1)
+    sizes, stored = np.full_like(sample.sizes, np.nan), np.where(was_jpeg, JPEG_COLUMN, PNG_COLUMN)
+    sizes[np.arange(len(files)), stored] = files
+    return replace(sample, sizes=sizes, stored=stored)
+
+
 def take_sample(
     images: Images, size: int, deadline: float = np.inf, formats: Collection[str] = FORMATS
 ) -> Sample:
@@ -145,19 +166,30 @@ def take_sample(
         mask = len(stored.parts.get("mask", b""))
         sizes = sizes_of(image, {image.nearest(FORMATS[name]) for name in formats})
         others = sum(map(len, serialize(bare)[0])) - mask
-        return image.pixel_bytes, mask, others, *sizes
+        if images.mean_file_bytes is None:
+            return image.pixel_bytes, mask, others, image.is_jpeg, -1, *sizes
+        # An image that is stored as pixels has only its name left to tell what its file was.
+        was_jpeg = image.is_jpeg or stored.parts["name"].lower().endswith((b".jpg", b".jpeg"))
+        decoder = DECODERS.index(stored.format.decoder_of(image).name)
+        sizes[decoder] = len(stored.parts["image"])
+        return image.pixel_bytes, mask, others, was_jpeg, decoder, *sizes
 
     # How well its file compresses says the most about an image's best format.
     order = np.argsort(images.sizes[:, 2] / images.pixels, kind="stable")
     draws = _draws(images, order, size)
     found = read_some(measure, spread(order[draws[order] > 0]), deadline)
     table, weights = np.array(list(found.values())), draws[list(found)]
-    pixels, masks, others = table.T[:3]
-    return Sample(
+    pixels, masks, others, was_jpeg, decoders = table.T[:5]
+    sample = Sample(
         images.count,
         pixels,
-        table[:, 3:],
+        table[:, 5:],
         masks,
         weights * images.pixels.mean() / (weights @ pixels),
         float(np.average(others, weights=weights) + row_type(images.schema).itemsize),
+        float(np.average(was_jpeg, weights=weights)),
     )
+    if images.mean_file_bytes is None:
+        return sample
+    files = None if images.is_shrunken else _as_files(sample, was_jpeg > 0, images.mean_file_bytes)
+    return replace(sample, stored=decoders.astype(int), originals=files)

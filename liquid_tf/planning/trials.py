@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from liquid_tf.base.threads import cores
-from liquid_tf.images.formats import BAND_ROWS, Encodings
+from liquid_tf.images.formats import Encodings
 from liquid_tf.loading.frameworks import framework_of
 from liquid_tf.loading.geometry import Geometry
 from liquid_tf.loading.loader import Loader, choose_gpu, why_gpu_is_unproven
@@ -35,8 +35,6 @@ _TRIAL_BYTES, _BATCH_BYTES = 96 << 20, 32 << 20
 _MOST_IMAGES, _LARGEST_BATCH = 256, 64
 _LEAST_TURNS = 7  # For each decoder, where there is time.
 _LONGEST_TURN = 0.35  # Seconds. After a longer round, the loader would have freed its buffers.
-# The loader takes a whole record from a server, unless a crop spares more than this.
-_REQUEST_BYTES = 512 << 10
 
 
 @dataclass(frozen=True)
@@ -134,24 +132,6 @@ def _time_device(trial: _Trial, device: str, seconds: float) -> tuple[float, flo
     # A side that got no work cannot be the faster one.
     host = totals.cpu_nanoseconds / totals.images_on_cpu if totals.images_on_cpu else np.inf
     return host * scale, totals.gpu_nanoseconds / max(totals.images_on_gpu, 1) * scale
-
-
-def read_costs(images: Images, geometry: Geometry, remote: bool) -> tuple[float, int]:
-    """The share that the loader reads of an image in our formats, and an example's requests."""
-    parts = 1 + bool(images.schema.mask_dtype)
-    if geometry.size is None:
-        return 1.0, 1 if remote else parts
-    requests = 1 if remote else 2 * parts  # Of a local file, a header and then the bands.
-    picks = np.resize(np.arange(len(images.sizes)), max(len(images.sizes), 4096))
-    sides, pixels = images.sizes[picks, :2], images.pixels[picks]
-    windows = geometry.draw(0, 0, sides)["window"]
-    top, height = windows["top"], windows["height"]
-    end = np.minimum(np.ceil((top + height) / BAND_ROWS) * BAND_ROWS, sides[:, 0])
-    rows = end - top // BAND_ROWS * BAND_ROWS
-    shares = rows / sides[:, 0]
-    if remote:  # Our formats take about half the bytes of the pixels.
-        shares = np.where((1 - shares) * pixels / 2 > _REQUEST_BYTES, shares, 1)
-    return float(np.average(shares, weights=pixels)), requests
 
 
 def _gpu_to_time(device: str) -> int | None:

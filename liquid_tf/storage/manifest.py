@@ -69,6 +69,18 @@ class Manifest:
     # last append. They are named so that a later conversion may delete them.
     other_files: list[str] = field(default_factory=list)
     capabilities: list[str] = field(default_factory=list)  # What a reader needs.
+    # The options that `convert` shrank the images with, which an append must repeat.
+    max_size: Annotated[int, Meta(gt=0)] | None = None
+    quality: Annotated[int, Meta(gt=0)] | None = None
+    # After a remix, whose input is not the user's files: their bytes for an average example.
+    remixed_file_bytes: Annotated[int, Meta(gt=0)] | None = None
+
+    @property
+    def mean_file_bytes(self) -> int:
+        """The mean size of the image files, or the arrays, that the dataset was first made from."""
+        splits = self.splits.values()
+        total = sum(split.input_bytes.get(name, 0) for split in splits for name in FORMATS)
+        return self.remixed_file_bytes or math.ceil(total / sum(s.length for s in splits))
 
     @property
     def category_labels(self) -> dict[int, int] | None:
@@ -85,7 +97,13 @@ class Manifest:
     def to_json(self) -> str:
         content = {"format_version": FORMAT_VERSION, **asdict(self)}
         content["schema"] = self.schema.to_json()
-        for optional in ("binary_masks", "other_files"):
+        for optional in (
+            "binary_masks",
+            "other_files",
+            "max_size",
+            "quality",
+            "remixed_file_bytes",
+        ):
             if not content[optional]:
                 del content[optional]
         if labels := self.category_labels:

@@ -10,6 +10,7 @@ import numpy as np
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import Location
 from liquid_tf.base.tf_compat import untensored
+from liquid_tf.images.shrinking import Shrink
 
 EXTRA_FEATURES_KEY = "further"
 
@@ -38,6 +39,7 @@ class Example:
     weight: float = 1.0
     iscrowd: np.ndarray | None = None  # bool [count], for each box.
     features: Mapping[str, Any] | None = None  # Extra numbers, strings, and arrays of either.
+    shrink: Shrink | None = None  # What is still to be done to the image and the mask.
 
 
 @dataclass(frozen=True)

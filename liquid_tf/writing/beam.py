@@ -19,6 +19,7 @@ import numpy as np
 from liquid_tf.base.errors import InputError, printable
 from liquid_tf.base.remote import RemotePath
 from liquid_tf.base.urls import Url
+from liquid_tf.images.shrinking import Shrink
 from liquid_tf.sources.files import LocalFile, Span, ZipMember
 from liquid_tf.sources.layouts.masks import ColourMap, ColourMask
 from liquid_tf.storage.manifest import Manifest
@@ -30,7 +31,8 @@ from liquid_tf.writing.staging import Staging, StagingPaths
 
 # The only classes that a worker builds from a task.
 _ALLOWED = {
-    cls.__name__: cls for cls in (Item, Example, LocalFile, Span, ZipMember, ColourMask, ColourMap)
+    cls.__name__: cls
+    for cls in (Item, Example, Shrink, LocalFile, Span, ZipMember, ColourMask, ColourMap)
 }
 
 

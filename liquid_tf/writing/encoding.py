@@ -9,6 +9,7 @@ from liquid_tf.base.errors import InputError, printable
 from liquid_tf.images.files import read_image, read_mask
 from liquid_tf.images.formats import MASK_FORMAT, Encodings, Format
 from liquid_tf.images.pixels import Decoded, check_limits, narrowed, with_channels
+from liquid_tf.images.shrinking import Shrink
 from liquid_tf.storage.records import Record, annotation_parts
 from liquid_tf.storage.schema import Example, ImageLike, Schema
 
@@ -23,6 +24,8 @@ class Encoded:
     record: Record
     input_bytes: dict[str, int]  # For the image's format, and for "mask".
     mask_kind: str | None = None
+    displaced_from: str | None = None  # The format that it was assigned, if that cannot hold it.
+    corruption: str = ""  # libjpeg-turbo's complaint about its file.
 
     @classmethod
     def from_record(cls, old: Record, new: Record) -> "Encoded":
@@ -80,12 +83,13 @@ def encode_targets(
     name = _describe(example.mask, f"The mask of {_describe(example.image, example.name)}")
     data = read_content(example.mask)
     ids = read_mask(data, name, exif) if isinstance(data, bytes) else data
+    size = example.shrink.original_size if example.shrink else size
     if ids.shape[:2] != size:
         raise InputError(
             f"{name} has {ids.shape[0]}x{ids.shape[1]} pixels, "
             f"but its image has {size[0]}x{size[1]}."
         )
-    ids = narrowed(ids, schema.mask_dtype, name)
+    ids = narrowed(example.shrink.mask(ids) if example.shrink else ids, schema.mask_dtype, name)
     parts = {"mask": MASK_FORMAT.encode_pixels(ids), **parts}
     return EncodedTargets(parts, {"mask": _size(data)}, mask_kind(ids))
 
@@ -94,24 +98,51 @@ def open_image(example: Example, schema: Schema, exif: bool) -> Encodings:
     return decode_image(example, read_content(example.image), schema, exif)
 
 
+def _decoded(data: Content, schema: Schema, name: str, exif: bool) -> Decoded:
+    if isinstance(data, bytes):
+        return read_image(data, schema.channels, name, exif, schema.dtype)
+    return Decoded(with_channels(data, schema.channels, name))
+
+
+class Shrunken(Encodings):
+    """A smaller image, which keeps of the large one only what a summary reports."""
+
+    def __init__(self, large: Encodings, shrink: Shrink, schema: Schema, name: str) -> None:
+        small = shrink.image(large.decoded.upright())
+        super().__init__(small, _decoded(small, schema, name, exif=False))
+        self.input_bytes, self._corruption = _size(large.original), large.corruption
+
+    @property
+    def corruption(self) -> str:
+        return self._corruption
+
+
 def decode_image(example: Example, data: Content, schema: Schema, exif: bool) -> Encodings:
     name = _describe(example.image, example.name)
-    if isinstance(data, bytes):
-        decoded = read_image(data, schema.channels, name, exif, schema.dtype)
-    else:
-        decoded = Decoded(with_channels(data, schema.channels, name))
+    decoded = _decoded(data, schema, name, exif)
     height, width, _ = decoded.upright().shape
     check_limits(name, height, width, schema.channels * decoded.stored.itemsize)
-    return Encodings(data, decoded)
+    if example.shrink is None:
+        return Encodings(data, decoded)
+    if (height, width) != example.shrink.original_size:
+        raise InputError(f"{name} has {height}x{width} pixels, unlike the header that was read.")
+    return Shrunken(Encodings(data, decoded), example.shrink, schema, name)
 
 
 def encode_example(
-    example: Example, image: Encodings, number: int, format: Format, schema: Schema, exif: bool
+    example: Example, image: Encodings, number: int, assigned: Format, schema: Schema, exif: bool
 ) -> Encoded:
+    format = image.nearest(assigned)
     height, width, _ = image.decoded.upright().shape
     targets = encode_targets(example, (height, width), schema, exif)
     parts = {"name": stored_name(example), "image": b"", **targets.parts}
     label = -1 if example.label is None else example.label
     record = Record(number, height, width, label, example.weight, format, 1, parts)
-    input_bytes = {format.name: _size(image.original), **targets.input_bytes}
-    return Encoded(record.with_image(image, format), input_bytes, targets.mask_kind)
+    given = image.input_bytes if isinstance(image, Shrunken) else _size(image.original)
+    return Encoded(
+        record.with_image(image, format),
+        {format.name: given, **targets.input_bytes},
+        targets.mask_kind,
+        displaced_from=None if format is assigned else assigned.name,
+        corruption=image.corruption,
+    )

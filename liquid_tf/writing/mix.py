@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from liquid_tf.base.errors import InputError
-from liquid_tf.images.formats import FORMATS, PACKED, SOURCE, Encodings, Format
+from liquid_tf.images.formats import DCT, DENSE, FORMATS, PACKED, SOURCE, Encodings, Format
 
 AUTO = "auto"
 MixLike = str | Mapping[str, float]
@@ -55,18 +55,39 @@ def assign_format(shares: dict[str, float], position: int) -> str:
     return last
 
 
-# With no sample to plan from, an image is packed if that takes at most this many times the bytes
-# of its file. Photos in PNG come to about 1, and JPEGs and screenshots to 2 or more.
-_UNPLANNED_GROWTH = 1.25
+# Unless the user asks for more, a dataset of JPEGs takes at most this many times their bytes.
+DEFAULT_GROWTH = 1.35
+# What one image may take, which leaves room for the rest of its record. Photos in PNG come to about
+# 1 as `packed`, and screenshots to 2 or more.
+IMAGE_GROWTH = 1.3
 
-# Gives a format to the image at a position of its split. It is a pure function, so that threads,
-# resumed runs and Beam's workers agree.
+
+def default_format(
+    size_in: Callable[[Format], float], is_jpeg: bool, jpeg_growth: float = IMAGE_GROWTH
+) -> Format:
+    """The fastest format that stays close to the size of the file. It depends on no timing.
+
+    `size_in` gives the image's bytes in a format, or NaN if that does not hold it.
+    """
+    if math.isnan(file := size_in(SOURCE)):
+        return DENSE if is_jpeg else PACKED
+    formats, growth = ((DCT,), jpeg_growth) if is_jpeg else ((PACKED, DENSE), IMAGE_GROWTH)
+    return next((format for format in formats if size_in(format) <= growth * file), SOURCE)
+
+
+# Assigns a format to the image at a position of its split. It is a pure function, so that threads,
+# resumed runs and Beam's workers agree. An image that the format cannot hold gets the nearest.
 Chooser = Callable[[int, Encodings], Format]
 
 
-def choose_by_shares(shares: dict[str, float], position: int, image: Encodings) -> Format:
-    """The `Chooser` for a mix that was not planned on a sample, once `shares` is bound."""
+def choose_by_shares(
+    shares: dict[str, float], position: int, image: Encodings, jpeg_growth: float = IMAGE_GROWTH
+) -> Format:
+    """The `Chooser` for a mix that was not planned for a machine, once `shares` is bound."""
     if AUTO not in shares:
-        return image.nearest(FORMATS[assign_format(shares, position)])
-    grows = SOURCE.holds(image) and PACKED.size(image) > _UNPLANNED_GROWTH * SOURCE.size(image)
-    return SOURCE if grows else PACKED
+        return FORMATS[assign_format(shares, position)]
+
+    def size_in(format: Format) -> float:
+        return format.size(image) if format.holds(image) else math.nan
+
+    return default_format(size_in, image.is_jpeg, jpeg_growth)

@@ -47,6 +47,9 @@ class ShardResult:
     stored_bytes: dict[str, int] = field(default_factory=Counter)
     input_bytes: dict[str, int] = field(default_factory=Counter)
     mask_kinds: dict[str, str] = field(default_factory=dict)  # An example of each, by name.
+    # For each format, how many of the images that it was assigned it cannot hold, and one's name.
+    displaced: dict[str, tuple[int, str]] = field(default_factory=dict)
+    corrupt: list[tuple[str, str]] = field(default_factory=list)  # A name, and libjpeg's complaint.
     # For each item that was left out: its position among the items, its name, and the error.
     bad_files: list[tuple[int, str, str]] = field(default_factory=list)
 
@@ -81,8 +84,14 @@ class ShardWriter:
         result.stored_bytes[record.format.name] += len(record.parts["image"])
         if "mask" in record.parts:
             result.stored_bytes["mask"] += len(record.parts["mask"])
+        own_name = record.parts["name"].decode(errors="backslashreplace")
         if encoded.mask_kind:
-            result.mask_kinds.setdefault(encoded.mask_kind, record.parts["name"].decode())
+            result.mask_kinds.setdefault(encoded.mask_kind, own_name)
+        if encoded.displaced_from:
+            count, first = result.displaced.get(encoded.displaced_from, (0, own_name))
+            result.displaced[encoded.displaced_from] = count + 1, first
+        if encoded.corruption:
+            result.corrupt.append((own_name, encoded.corruption))
         for name, size in encoded.input_bytes.items():
             result.input_bytes[name] += size
 

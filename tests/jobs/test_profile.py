@@ -16,10 +16,12 @@ from tensorflow.python.framework import config
 import liquid_tf
 from liquid_tf.base.paths import locate
 from liquid_tf.cli import main
+from liquid_tf.images.formats import FORMAT_BY_NUMBER
 from liquid_tf.jobs.remix import remix
 from liquid_tf.loading.geometry import Geometry
 from liquid_tf.planning import measure, trials
 from liquid_tf.planning.conditions import Conditions, Timings
+from liquid_tf.planning.reading import read_costs
 from liquid_tf.planning.sample import Images
 from liquid_tf.storage.index import stored_rows
 from liquid_tf.storage.manifest import read_manifest
@@ -63,7 +65,7 @@ def test_a_profile_measures_every_resource(measured, tmp_path):
     saved = json.loads((tmp_path / "profile.json").read_text())
     for figure in ("cores", "page_cache_bytes", "storage_rate", "storage_latency"):
         assert saved[figure] > 0
-    assert set(saved["timings"]["cpu"]) == {"jpeg", "png", "dense", "packed", "raw"}
+    assert set(saved["timings"]["cpu"]) == {"jpeg", "png", "dct", "dense", "packed", "raw"}
 
 
 def test_no_trial_works_ahead_during_the_turn_of_another(photos, monkeypatch):
@@ -123,15 +125,20 @@ def test_wrong_arguments_are_refused_before_measuring(mixed, arguments, message)
         liquid_tf.profile(mixed, **arguments)
 
 
-def test_the_share_that_a_crop_reads_is_the_loaders(tmp_path):
-    with liquid_tf.Writer(tmp_path, mix="raw") as writer:
-        writer.write(np.zeros((500, 64, 3), np.uint8))
-    loader = liquid_tf.dataset(tmp_path, image_size=64, crop="random", epochs=300, seed=0)
+@pytest.mark.parametrize(("mix", "width"), [("raw", 256), ("packed", 256), ("packed", 1500)])
+def test_the_share_that_a_crop_reads_is_the_loaders(tmp_path, mix, width):
+    with liquid_tf.Writer(tmp_path, mix=mix) as writer:
+        writer.write(np.random.RandomState(0).randint(0, 16, (500, width, 3), np.uint8))
+    as_from_a_disk = liquid_tf.Options(max_read_rate=1e12)
+    loader = liquid_tf.dataset(
+        tmp_path, image_size=64, crop="random", epochs=300, seed=0, options=as_from_a_disk
+    )
     list(loader)
-    read = totals(loader).bytes_read / totals(loader).cache_misses
-    images = Images(Schema(3, "uint8"), 1, np.array([[500, 64, 1]]), None)
-    share, _ = trials.read_costs(images, Geometry.of(64, "random", False, False), remote=False)
-    assert share == pytest.approx(read / (500 * 64 * 3), rel=0.05)
+    read, size = totals(loader).bytes_read / totals(loader).cache_misses, on_disk(tmp_path)
+    images = Images(Schema(3, "uint8"), 1, np.array([[500, width, size]]), None)
+    costs = read_costs(images, Geometry.of(64, "random"), remote=False)
+    share = costs.band_share if mix == "raw" else costs.read_share
+    assert share == pytest.approx(read / size, rel=0.1)
 
 
 @pytest.mark.parametrize("mix", ["auto", "source", "raw"])
@@ -154,41 +161,44 @@ def three_kinds(tmp_path):
     return tmp_path / "in"
 
 
-def test_a_writer_packs_only_what_does_not_grow(three_kinds, tmp_path):
+def test_a_writer_encodes_only_what_does_not_grow(three_kinds, tmp_path):
     with liquid_tf.Writer(tmp_path / "out") as writer:
         for path in three_kinds.iterdir():
             writer.write(path)
-    assert liquid_tf.info(tmp_path / "out").mix == {"packed": 1 / 3, "source": 2 / 3}
+    assert liquid_tf.info(tmp_path / "out").mix == {"dct": 1 / 3, "packed": 1 / 3, "source": 1 / 3}
 
 
 def test_auto_follows_the_machine_and_keeps_screenshots_as_they_are(three_kinds, tmp_path):
-    def sources(storage_rate):
+    def as_files(storage_rate):
         profile = machine(tmp_path, storage_rate=storage_rate)
         out = convert(three_kinds, tmp_path / "out", profile=profile, overwrite=True)
         rows = stored_rows(out, (m := read_manifest(out)).schema, m.splits["train"])
-        return (rows["format"] == 0).tolist()
+        return [FORMAT_BY_NUMBER[number].needs_file for number in rows["format"]]
 
-    assert sources(1e6)[::2] == [True, True]
-    assert sources(100e6) == [True, False, True]
-    assert sources(1e12) == [False, False, False]
+    assert as_files(1e6)[::2] == [True, True]
+    assert as_files(100e6) == [True, False, True]
+    assert as_files(1e12)[1:] == [False, False]
 
 
-def test_auto_measures_what_can_matter(photos, tmp_path, monkeypatch, capsys):
-    liquid_tf.convert(photos, tmp_path / "small")
+def test_auto_within_a_budget_measures_what_can_matter(photos, tmp_path, monkeypatch, capsys):
+    liquid_tf.convert(photos, tmp_path / "small", disk_budget="1TB")
     assert "Predicted" not in capsys.readouterr().out
 
     timed = []
     monkeypatch.setattr(trials, "time_decoders", lambda *_: (Timings(cpu={"raw": 1}), None))
     monkeypatch.setattr(measure, "spare_memory", lambda: 0)
     monkeypatch.setattr(measure, "_bandwidth", lambda files, _: timed.extend(files) or 1000)
-    liquid_tf.convert(photos, tmp_path / "large")
+    liquid_tf.convert(photos, tmp_path / "large", disk_budget="1TB")
     assert "limited by storage" in capsys.readouterr().out
     assert [file.parent.parent for file in timed] == [tmp_path / "large"]
     assert not timed[0].exists()
-    assert on_disk(tmp_path / "large") < on_disk(tmp_path / "small") / 2
+    assert on_disk(tmp_path / "large") < on_disk(tmp_path / "small")
 
 
-def test_a_budget_is_kept_and_used(photos, tmp_path):
+def test_a_budget_is_kept_and_used(tmp_path):
+    photos = tmp_path / "screens"  # Their files are far smaller and slower than our formats.
+    for number in range(24):
+        save(photos / f"{number}.png", np.tile(photo(16, 16, seed=number), (6, 6, 1)))
     least, most = (on_disk(convert(photos, tmp_path / m, mix=m)) for m in ("source", "packed"))
     budget = (least + most) // 2
     assert 0.9 * budget < on_disk(convert(photos, tmp_path / "auto", disk_budget=budget)) <= budget
@@ -199,7 +209,7 @@ def test_a_budget_is_kept_and_used(photos, tmp_path):
 
 
 def test_a_full_disk_shrinks_auto_and_stops_other_mixes(photos, tmp_path, monkeypatch):
-    free = on_disk(convert(photos, tmp_path / "packed", mix="packed")) * 0.7
+    free = on_disk(convert(photos, tmp_path / "default")) * 0.99
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
     assert on_disk(convert(photos, tmp_path / "auto")) < free
     with pytest.raises(ValueError, match=r"would take about .* free"):

@@ -21,12 +21,12 @@ from liquid_tf.storage.schema import Schema
 from liquid_tf.writing.mix import assign_format
 
 NONE = np.nan
-PHOTO = (100e3, NONE, 280e3, 300e3, 600e3)  # As JPEG, PNG, dense, packed and raw.
+PHOTO = (100e3, NONE, NONE, 280e3, 300e3, 600e3)  # As JPEG, PNG, dct, dense, packed and raw.
 
 
 def sample_of(sizes):
     sizes, count = np.array(sizes, float), len(sizes)
-    return Sample(count, sizes[:, 4], sizes, np.zeros(count), np.full(count, 1 / count), 0)
+    return Sample(count, sizes[:, -1], sizes, np.zeros(count), np.full(count, 1 / count), 0)
 
 
 def photos(count, seed=0):
@@ -34,13 +34,13 @@ def photos(count, seed=0):
     pixels, detail = random.uniform(2e5, 9e5, count), random.uniform(0.3, 0.6, count)
     jpeg = pixels * detail * random.uniform(0.15, 0.6, count)
     packed = pixels * detail
-    return sample_of(np.c_[jpeg, jpeg * NONE, 0.92 * packed, packed, pixels])
+    return sample_of(np.c_[jpeg, jpeg * NONE, jpeg * NONE, 0.92 * packed, packed, pixels])
 
 
 def costing(sample, **milliseconds):
     """Costs by decoder, such that the first image takes these times."""
     typical = typical_seconds(sample.pixels, sample.sizes)[0]
-    columns = {"jpeg": 0, "dense": 2, "packed": 3, "raw": 4}
+    columns = {"jpeg": 0, "dct": 2, "dense": 3, "packed": 4, "raw": 5}
     return {name: 1e-3 * time / typical[columns[name]] for name, time in milliseconds.items()}
 
 
@@ -95,7 +95,7 @@ def test_work_goes_to_the_gpu_as_far_as_it_helps(gpu_ms, pcie_rate, rate, binds)
 def test_the_plan_is_close_to_a_linear_programs_optimum(storage_rate, read_share):
     from scipy.optimize import linprog
 
-    sample, forms = photos(200), [0, 2, 3, 4]
+    sample, forms = photos(200), [0, 3, 4, 5]
     machine = Conditions(cores=2, storage_rate=storage_rate, timings=Timings(read_share=read_share))
     cpu = typical_seconds(sample.pixels, sample.sizes)[:, forms] / 2
     storage = sample.sizes[:, forms] * [1, read_share, read_share, read_share] / storage_rate
@@ -109,6 +109,12 @@ def test_the_plan_is_close_to_a_linear_programs_optimum(storage_rate, read_share
     ).fun
     picks = np.arange(200), np.searchsorted(forms, chosen(Model(sample, machine)))
     assert least <= 1.000001 * max(cpu[picks].sum(), storage[picks].sum()) <= least / 0.965
+
+
+def test_a_jpeg_that_dct_cannot_hold_is_predicted_to_stay_a_file():
+    held, png = (100e3, NONE, 115e3, *PHOTO[3:]), (NONE, 310e3, *PHOTO[2:])
+    prediction = Profile(Model(sample_of([held, held, PHOTO, png]), Conditions())).predict("dct")
+    assert prediction.mix == {"dct": 0.5, "source": 0.25, "dense": 0.25}
 
 
 def test_choosing_by_image_beats_every_share():
@@ -133,10 +139,10 @@ def test_the_images_that_gain_most_for_a_byte_go_first():
     st.sampled_from([0.01, 1.0]),
 )
 def test_no_image_gets_a_form_that_is_larger_and_slower(rows, storage_rate, read_share, png_cost):
-    sample = sample_of([(NONE, *row) for row in rows])
+    sample = sample_of([(NONE, png, NONE, *ours) for png, *ours in rows])
     timings = Timings(cpu={"png": png_cost}, read_share=read_share)
     model = Model(sample, Conditions(cores=2, storage_rate=storage_rate, timings=timings))
-    seconds = typical_seconds(sample.pixels, sample.sizes) * [1, png_cost, 1, 1, 1]
+    seconds = typical_seconds(sample.pixels, sample.sizes) * [1, png_cost, 1, 1, 1, 1]
     for own, sizes, times in zip(chosen(model), sample.sizes, seconds, strict=True):
         assert not ((sizes < sizes[own]) & (times < times[own])).any()
     assert model.predict(model.total(chosen(model))).bytes == Profile(model).predict().bytes

@@ -1,0 +1,142 @@
+"""JPEG datasets behind slow storage, and as large photos, beside tuned tf.data.
+
+capped: all `dct`, where storage gives 4 times the bytes a second that tf.data consumes.
+large: large photos after `convert(max_size=512, quality=90)`.
+mosaics: makes 12-megapixel JPEGs for `large` by tiling small ones.
+
+The workload is peers.py's imagenet, and the loaders take turns as they do there. tf.data has its
+files in memory, so no cap or storage could make it faster.
+"""
+
+import argparse
+import os
+import statistics
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from baseline import examples_in
+from figures import Ratio, at_least, verdict
+from job import Job, size_of
+from PIL import Image, ImageOps
+from timing import machine, report
+from worker import Rival, Worker
+
+from liquid_tf.base.threads import cores
+from liquid_tf.images.shrinking import Shrink
+
+_HEADROOM = 4
+_MAX_SIZE, _QUALITY = 512, 90
+_MOSAIC, _CELL = (4000, 3000), (500, 375)  # Width and height.
+_TF_DATA = Rival("baseline", (False,))
+
+
+def _job(folder: Path) -> Job:
+    files = [Path(str(example.image)) for example in examples_in(folder, None)]
+    return Job("imagenet", folder, None, [files], [])
+
+
+class Turns(ExitStack):
+    def __init__(self, rounds: int, seconds: float) -> None:
+        super().__init__()
+        self.scratch = Path(self.enter_context(TemporaryDirectory()))
+        self.workers: dict[str, Worker] = {}
+        self._rounds, self._seconds = rounds, seconds
+
+    def enter(self, name: str, rival: Rival, job: Job) -> int:
+        """Returns the bytes of the rival's dataset."""
+        worker = Worker(Path(sys.executable), rival, self.scratch / name)
+        self.workers[name] = self.enter_context(closing(worker))
+        return worker.load(job)[0]
+
+    def rates(self) -> dict[str, list[float]]:
+        os.sync()
+        rates: dict[str, list[float]] = {name: [] for name in self.workers}
+        for number in range(self._rounds):
+            for name, worker in self.workers.items():
+                rates[name].append(worker.rate(self._seconds / 4 if number else 1, self._seconds))
+        return rates
+
+
+def capped(turns: Turns, images: Path) -> None:
+    job = _job(images)
+    file_bytes = turns.enter("tf.data", _TF_DATA, job) / len(job)
+    cap = _HEADROOM * statistics.median(turns.rates()["tf.data"]) * file_bytes
+    turns.enter("liquid_tf, dct", Rival("loader", ("dct", False, cap)), job)
+    rates = turns.rates()
+    print(f"{len(job)} images, and storage of {cap / 1e6:.0f} MB/s")
+    report(rates, "a second")
+    # The machine's speed drifts after the cap is set, and the target is for a cap of exactly 4.
+    headroom = cap / (statistics.median(rates["tf.data"]) * file_bytes)
+    print(f"In these rounds, that is {headroom:.2f} times what tf.data consumes.")
+    print(at_least(3, "dct against tf.data", Ratio.of(rates["liquid_tf, dct"], rates["tf.data"])))
+
+
+def _shrink(source: Path, target: Path, file: Path) -> None:
+    image = ImageOps.exif_transpose(Image.open(file)).convert("RGB")
+    shrink = Shrink.to_fit(image.height, image.width, _MAX_SIZE, _QUALITY)
+    assert shrink, f"{file} is not a large photo."
+    (small := target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+    image = image.resize((shrink.width, shrink.height), Image.Resampling.BICUBIC)
+    image.save(small, "JPEG", quality=_QUALITY)
+
+
+def large(turns: Turns, images: Path) -> None:
+    job, shrunken = _job(images), turns.scratch / "shrunken"
+    with ThreadPoolExecutor(cores()) as pool:
+        list(pool.map(partial(_shrink, images, shrunken), job.files[0]))
+    limit = {"max_size": _MAX_SIZE, "quality": _QUALITY}
+    rivals = {
+        # A turn lasts at least 8 batches, which would take it half a minute with 64 in each.
+        "tf.data": (_TF_DATA, replace(job, own_batch_size=8)),
+        "liquid_tf": (Rival("loader", ("auto", False, None, limit, shrunken)), job),
+        "tf.data, shrunken JPEGs": (_TF_DATA, _job(shrunken)),
+    }
+    with ThreadPoolExecutor(len(rivals)) as pool:
+        stored = pool.map(lambda name: turns.enter(name, *rivals[name]), rivals)
+        sizes = dict(zip(rivals, stored, strict=True))
+    measured = turns.rates()
+    rates = {name: measured[name] for name in rivals}
+    print(f"{len(job)} photos:", "; ".join(f"{k} {size / 1e6:.1f} MB" for k, size in sizes.items()))
+    report(rates, "a second")
+    ours, share = rates["liquid_tf"], sizes["liquid_tf"] / sizes["tf.data"]
+    print(f"Against tf.data on shrunken JPEGs: {Ratio.of(ours, rates['tf.data, shrunken JPEGs'])}")
+    print(at_least(50, "against tf.data on the files", Ratio.of(ours, rates["tf.data"])))
+    print(verdict(share <= 0.05, f"of the files' bytes: {share:.3f}, target 0.05"))
+
+
+def mosaics(images: Path, output: Path, count: int) -> None:
+    cells = [ImageOps.fit(Image.open(file).convert("RGB"), _CELL) for file in _job(images).files[0]]
+    random = np.random.RandomState(0)
+    output.mkdir(parents=True)
+    for number in range(count):
+        mosaic = Image.new("RGB", _MOSAIC)
+        for top in range(0, _MOSAIC[1], _CELL[1]):
+            for left in range(0, _MOSAIC[0], _CELL[0]):
+                mosaic.paste(cells[random.randint(len(cells))], (left, top))
+        mosaic.save(output / f"{number:04}.jpg", quality=92)
+    print(f"{count} photos of {size_of(list(output.iterdir())) / count / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("part", choices=("capped", "large", "mosaics"))
+    parser.add_argument("images", type=Path, help="a folder of JPEGs")
+    parser.add_argument("--output", type=Path, default=Path("build/mosaics"), help="for mosaics")
+    parser.add_argument("--count", type=int, default=64, help="of mosaics")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=0.8, help="of a loader's turn")
+    given = parser.parse_args()
+    if given.part == "mosaics":
+        mosaics(given.images, given.output, given.count)
+    else:
+        print(machine())
+        with Turns(given.rounds, given.seconds) as all_turns:
+            (capped if given.part == "capped" else large)(all_turns, given.images)
