@@ -20,6 +20,7 @@ _HOMES = {
     "RandomCrop": "loading.geometry",
     "RandomResizedCrop": "loading.geometry",
     "Targets": "loading.options",
+    "View": "loading.views",
     "Writer": "writing.writer",
     "convert": "jobs.convert",
     "dataset": "tfdata.dataset",
@@ -45,6 +46,7 @@ if _TYPE_CHECKING:
     from liquid_tf.loading.loader import Loader as Loader
     from liquid_tf.loading.options import Options as Options
     from liquid_tf.loading.options import Targets as Targets
+    from liquid_tf.loading.views import View as View
     from liquid_tf.storage.info import info as info
     from liquid_tf.tfdata.callback import Callback as Callback
     from liquid_tf.tfdata.codec import decode as decode

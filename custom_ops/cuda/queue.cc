@@ -82,11 +82,16 @@ class Queue::Ticket {
 std::shared_ptr<Queue> Queue::Open(Settings settings, const Consumer& consumer) {
   const Layout layout(settings.targets, settings.count);
   const size_t room = RoomFor(layout.upload_bytes - layout.table_bytes);
-  const Capacity capacity{layout.upload_bytes + room, layout.output_bytes,
-                          (settings.value_bytes + 63) / 64 * 64, room, layout.augment_bytes};
-  std::shared_ptr<uint8_t> memory = consumer.allocate(
-      capacity.scratch_bytes + capacity.upload_bytes +
-      kRingSize * (capacity.output_bytes + capacity.value_bytes) + capacity.augment_bytes);
+  const Capacity capacity{layout.upload_bytes + room,
+                          layout.output_bytes,
+                          (settings.value_bytes + 63) / 64 * 64,
+                          room,
+                          layout.augment_bytes,
+                          layout.has_views ? room : 0};
+  std::shared_ptr<uint8_t> memory =
+      consumer.allocate(capacity.scratch_bytes + capacity.upload_bytes +
+                        kRingSize * (capacity.output_bytes + capacity.value_bytes) +
+                        capacity.window_bytes + capacity.augment_bytes);
   if (memory == nullptr) return nullptr;
   const std::shared_ptr<Queue> queue(new Queue(std::move(settings), capacity, std::move(memory)));
   queue->Start(consumer);
@@ -112,7 +117,8 @@ void Queue::Start(const Consumer& consumer) {
     output += capacity_.output_bytes + capacity_.value_bytes;
     driver().create_event(&slot.delivered, kUntimedEvent);
   }
-  augment_room_ = output;
+  window_room_ = output;
+  augment_room_ = output + capacity_.window_bytes;
   if (consumer.stream) {
     driver().record_event(marks_[kDone], *consumer.stream);
     driver().make_stream_wait(stream_, marks_[kDone], 0);  // Wait: the memory had another use.
@@ -255,9 +261,11 @@ Costs Queue::Decode(Entry& entry) {
   *status = kNoSlot;
   std::vector<std::vector<Slice>> slices;
   std::vector<std::optional<AugmentPlan>> augmenting(upload.parts_.size());
+  std::vector<Slice> window_slices(upload.parts_.size());
   for (size_t i = 0; i < upload.parts_.size(); ++i) {
     Part& part = upload.parts_[i];
     part.input = {input, costs.upload_bytes};
+    if (upload.targets_[i].views > 1) window_slices[i] = upload.PlanViews(i, window_room_, status);
     part.out = output + layout.parts[i].pixels;
     if (const Target& target = upload.targets_[i]; target.effect.any()) {
       const size_t table = layout.parts[i].augment_table;
@@ -287,6 +295,12 @@ Costs Queue::Decode(Entry& entry) {
   for (size_t i = 0; i < upload.parts_.size(); ++i) {
     const Part& part = upload.parts_[i];
     const Layout::Offsets& at = layout.parts[i];
+    if (upload.targets_[i].views > 1) {
+      Part unmapped{part.canvas, {}, {}, part.input, part.out};  // Each view maps its own classes.
+      unmapped.canvas.class_map = nullptr;
+      device_.Assemble(unmapped, {window_slices[i]}, reinterpret_cast<Job*>(input + at.window_jobs),
+                       reinterpret_cast<uint32_t*>(input), stream_);
+    }
     device_.Assemble(part, slices[i], reinterpret_cast<Job*>(input + at.jobs),
                      reinterpret_cast<uint32_t*>(input), stream_);
     if (augmenting[i]) device_.Augment(*augmenting[i], stream_);

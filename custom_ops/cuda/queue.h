@@ -94,7 +94,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   const Capacity capacity_;
   const Device& device_;
   std::shared_ptr<uint8_t> memory_;  // The scratch, the upload's copy, the ring, and then:
-  uint8_t* augment_room_ = nullptr;
+  uint8_t *window_room_ = nullptr, *augment_room_ = nullptr;
   const ThreadPool thread_{"liquid_tf_gpu", 1};
   Stream stream_ = nullptr;
   enum Mark { kUploadBegins, kUploadEnds, kKernelsBegin, kDone, kMarks };

@@ -32,11 +32,13 @@ Layout::Layout(const std::vector<Target>& targets, size_t count)
     const Shape& shape = target.canvas.shape;
     const size_t weights = target.class_weights ? count * shape.height * shape.width : 0;
     parts.push_back({Take(&table_bytes, count * sizeof(Job)),
+                     Take(&table_bytes, target.views > 1 ? count * sizeof(Job) : 0),
                      Take(&table_bytes, ClassMapBytes(target)),
                      Take(&table_bytes, ClassWeightBytes(target)),
                      Take(&table_bytes, AugmentPlan::TableBytes(target.effect, count)),
                      Take(&output_bytes, count * target.slot_bytes()),
                      Take(&output_bytes, weights * sizeof(float))});
+    has_views = has_views || target.views > 1;
     upload_bytes += count * Aligned(shape.bytes());
     augment_bytes = std::max(augment_bytes, AugmentPlan::RoomBytes(target.effect, shape, count));
   }
@@ -67,6 +69,7 @@ Upload::Upload(std::vector<Target> targets, Layout layout, const Capacity& capac
                       std::vector<Placement>(count),
                       {},
                       nullptr});
+    windows_.emplace_back().rooms.resize(target.views > 1 ? count : 0);
   }
 }
 
@@ -76,18 +79,48 @@ uint8_t* Upload::Claim(size_t part, size_t slot, Slot::Kind kind, size_t size) {
   return at(offset);
 }
 
-uint8_t* Upload::ClaimExcerpt(size_t part, size_t slot, const Placement& placement, size_t size) {
-  const Canvas& canvas = parts_[part].canvas;
-  if (slot >= gpu_examples_ || ScratchBytes(placement, canvas) > capacity_.scratch_bytes) {
-    return nullptr;
+uint8_t* Upload::ClaimExcerpt(size_t part, size_t slot, const Window& window,
+                              const Placement* placements, size_t size) {
+  if (slot >= gpu_examples_) return nullptr;
+  const size_t views = targets_[part].views;
+  int64_t excess = Aligned(size);
+  for (size_t view = 0; view < views; ++view) {
+    const Canvas& canvas = parts_[part + view].canvas;
+    if (ScratchBytes(placements[view], canvas, views > 1) > capacity_.scratch_bytes) return nullptr;
+    excess -= Aligned(canvas.shape.bytes());
   }
-  const int64_t excess = int64_t(Aligned(size)) - int64_t(Aligned(canvas.shape.bytes()));
+  if (views > 1) {
+    const size_t bytes = WindowBytes(window, parts_[part].canvas.shape);
+    size_t offset = window_bytes_;
+    do {
+      if (bytes > capacity_.window_bytes - offset) return nullptr;
+    } while (!window_bytes_.compare_exchange_weak(offset, offset + bytes));
+    windows_[part].rooms[slot] = {window, offset};
+  }
   if ((spare_bytes_ -= excess) < 0 && excess > 0) {
     spare_bytes_ += excess;
     return nullptr;
   }
-  parts_[part].placements[slot] = placement;
+  for (size_t view = 0; view < views; ++view) {
+    parts_[part + view].placements[slot] = placements[view];
+    parts_[part + view].slots[slot].kind = Slot::kExcerpt;
+  }
   return Claim(part, slot, Slot::kExcerpt, size);
+}
+
+Slice Upload::PlanViews(size_t part, uint8_t* memory, uint32_t* status) {
+  SharedWindows& windows = windows_[part];
+  windows.memory = memory;
+  for (size_t i = part; i < part + targets_[part].views; ++i) {
+    Part& view = parts_[i];
+    view.decoded.resize(count_);
+    for (size_t slot = 0; slot < count_; ++slot) {
+      if (!has_excerpt(i, slot)) continue;
+      view.decoded[slot] = windows.Find(slot, view.placements[slot].from, view.canvas.shape);
+    }
+  }
+  auto* const jobs = reinterpret_cast<Job*>(at(layout_.parts[part].window_jobs));
+  return PlanWindows(parts_[part], windows, jobs, status);
 }
 
 uint8_t* Upload::ClaimPixels(size_t part, size_t slot) {

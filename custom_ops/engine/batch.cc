@@ -21,17 +21,32 @@ size_t PixelWeightBytes(const cuda::Target& target) {
   return target.class_weights ? sizeof(float) * shape.height * shape.width : 0;
 }
 
+// Each geometry has draws of its own. No epoch is so long that its indices reach the next one's.
+Draws DrawsFor(const Step& step, const Example& example, size_t geometry) {
+  return GeometryDraws(step, example.draw.index + (uint64_t{geometry} << 56));
+}
+
+size_t TargetOf(const Request& request, const Output& output) {
+  size_t target = output.view;
+  for (size_t i = 0; i < output.part; ++i) {
+    if (request.parts[i].column.pixels) target += request.parts[i].views;
+  }
+  return target;
+}
+
 }  // namespace
 
 std::vector<cuda::Target> TargetsOf(const Request& request, const std::vector<Size>& sizes) {
   std::vector<cuda::Target> targets;
   for (const Part& part : request.parts) {
     if (!part.column.pixels) continue;
-    const augment::Pipeline& pipeline = request.geometries[part.geometry].pipeline;
-    targets.push_back({part.CanvasOf(sizes[part.geometry]),
-                       part.class_weights.empty() ? nullptr : part.class_weights.data(),
-                       part.column.number == kImageColumn ? pipeline.on_image : pipeline.on_maps,
-                       nullptr});
+    for (size_t i = part.geometry; i < part.geometry + part.views; ++i) {
+      const augment::Pipeline& pipeline = request.geometries[i].pipeline;
+      targets.push_back({part.CanvasOf(sizes[i]),
+                         part.class_weights.empty() ? nullptr : part.class_weights.data(),
+                         part.column.number == kImageColumn ? pipeline.on_image : pipeline.on_maps,
+                         nullptr, i == part.geometry ? part.views : 0});
+    }
   }
   return targets;
 }
@@ -149,10 +164,9 @@ void Batch::ChooseSizes() {
 }
 
 void Batch::Place(Example& example) const {
-  const Draws draws = GeometryDraws(step_, example.draw.index);
   for (size_t i = 0; i < sizes_.size(); ++i) {
-    example.placements[i] =
-        DrawPlacement(request_.geometries[i].crop, example.size, sizes_[i], draws);
+    example.placements[i] = DrawPlacement(request_.geometries[i].crop, example.size, sizes_[i],
+                                          DrawsFor(step_, example, i));
   }
 }
 
@@ -197,8 +211,9 @@ void Batch::ReadExample(size_t i) {
     std::fill_n(example.payloads, request_.parts.size(), Payload());
     PlanExample(i, dataset_->order.Replacement(step_, example.draw, attempt));
     if (examples_.size() == 1) ChooseSizes();  // Otherwise all images have one size, or get one.
-    Require(examples_.size() == 1 || request_.geometries.empty() ||
-                request_.geometries[0].size.height > 0 ||
+    const bool resized = std::all_of(request_.geometries.begin(), request_.geometries.end(),
+                                     [](const Geometry& each) { return each.size.height > 0; });
+    Require(examples_.size() == 1 || resized ||
                 (example.size.height == damaged.height && example.size.width == damaged.width),
             "A replacement has another size than the damaged example. Pass image_size.");
     Place(example);
@@ -233,21 +248,22 @@ void Batch::Admit(std::shared_ptr<cuda::Queue> queue) {
 }
 
 void Batch::DrawAugmentation() {
-  std::vector<augment::Member> members;
-  for (const Example& example : examples_) {
-    members.push_back({GeometryDraws(step_, example.draw.index), example.draw.real});
-  }
   for (size_t i = 0; i < sizes_.size(); ++i) {
+    std::vector<augment::Member> members;
+    for (const Example& example : examples_) {
+      members.push_back({DrawsFor(step_, example, i), example.draw.real});
+    }
     drawn_.push_back(std::make_shared<augment::Drawn>(augment::DrawBatch(
         request_.geometries[i].pipeline, sizes_[i].height, sizes_[i].width, members)));
   }
   auto target = targets_.begin();
   for (const Part& part : request_.parts) {
-    if (!part.column.pixels) continue;
-    const std::shared_ptr<const augment::Drawn>& drawn = drawn_[part.geometry];
-    target++->drawn = part.column.number == kImageColumn
-                          ? drawn
-                          : std::make_shared<augment::Drawn>(drawn->ForMaps(part.fill));
+    for (size_t view = 0; view < part.views && part.column.pixels; ++view) {
+      const std::shared_ptr<const augment::Drawn>& drawn = drawn_[part.geometry + view];
+      target++->drawn = part.column.number == kImageColumn
+                            ? drawn
+                            : std::make_shared<augment::Drawn>(drawn->ForMaps(part.fill));
+    }
   }
 }
 
@@ -281,7 +297,8 @@ void Batch::Decode(size_t begin, size_t end) {
     for (size_t part = 0, target = 0; part < request_.parts.size(); ++part) {
       Payload& payload = example.payloads[part];
       if (request_.parts[part].column.pixels) {
-        DecodePart(i, part, target++);
+        DecodePart(i, part, target);
+        target += request_.parts[part].views;
         payload.buffer = nullptr;
         payload.held = {};
       } else if (!payload.fetched) {
@@ -299,12 +316,13 @@ void Batch::DecodePart(size_t i, size_t part, size_t target) {
   thread_local Workspace room;
   Example& example = examples_[i];
   const Payload& payload = example.payloads[part];
-  const Canvas& canvas = targets_[target].canvas;
+  const Part& wanted = request_.parts[part];
+  const Placement* const placements = example.placements + wanted.geometry;
   const bool movable = upload_ && example.is_encoded(part, request_);
-  const bool is_image = request_.parts[part].column.number == kImageColumn;
+  const bool is_image = wanted.column.number == kImageColumn;
   const auto claim = [&](size_t size) -> uint8_t* {
-    const Placement& placement = example.placements[request_.parts[part].geometry];
-    return movable ? upload_->ClaimExcerpt(target, i, placement, size) : nullptr;
+    if (!movable) return nullptr;
+    return upload_->ClaimExcerpt(target, i, example.WindowOf(wanted), placements, size);
   };
 
   if (!payload.fetched) {
@@ -322,19 +340,29 @@ void Batch::DecodePart(size_t i, size_t part, size_t target) {
     return upload_->SetFormat(target, i, payload.excerpt.header.format);
   }
 
-  const auto place = [&](uint8_t* pixels, bool is_slot) {
-    const Clock::time_point start = movable ? Clock::now() : Clock::time_point();
-    PlacePixels(*dataset_, example, part, canvas, pixels,
-                is_slot && ShouldStream(canvas.shape, examples_.size()));
-    if (movable) dataset_->cpu_nanoseconds += NanosecondsSince(start);
-  };
-  // The GPU augments all of an upload's examples, even those that are decoded here.
-  upload_ ? place(upload_->ClaimPixels(target, i), true) : pixels_[target].Fill(i, place);
+  std::optional<DecodedPart> decoded;
+  for (size_t view = 0; view < wanted.views; ++view) {
+    const Canvas& canvas = targets_[target + view].canvas;
+    const auto place = [&](uint8_t* pixels, bool is_slot) {
+      const Clock::time_point start = movable ? Clock::now() : Clock::time_point();
+      if (wanted.views == 1) {
+        PlacePixels(*dataset_, example, part, canvas, pixels,
+                    is_slot && ShouldStream(canvas.shape, examples_.size()));
+      } else {
+        if (!decoded) decoded.emplace(*dataset_, example, part);
+        decoded->Place(placements[view], canvas, pixels);
+      }
+      if (movable) dataset_->cpu_nanoseconds += NanosecondsSince(start);
+    };
+    // The GPU augments all of an upload's examples, even those that are decoded here.
+    upload_ ? place(upload_->ClaimPixels(target + view, i), true)
+            : pixels_[target + view].Fill(i, place);
+  }
   room.Trim();
   if (movable && is_image) dataset_->images_on_cpu += 1;
   if (const float* by_class = targets_[target].class_weights; by_class && !upload_) {
     uint8_t* const weights = pixel_weights_[target].get() + i * PixelWeightBytes(targets_[target]);
-    WeighPixels(pixels_[target].slot(i), canvas.shape, by_class, example.draw.real,
+    WeighPixels(pixels_[target].slot(i), targets_[target].canvas.shape, by_class, example.draw.real,
                 reinterpret_cast<float*>(weights));
   }
 }
@@ -344,9 +372,7 @@ void Batch::EndDecoding() {
   for (const Output& output : request_.outputs) {
     Tensor& tensor = outputs_.emplace_back();
     if (output.kind == Output::kPixels || output.kind == Output::kPixelWeights) {
-      const auto parts = request_.parts.begin();
-      const size_t target =
-          std::count_if(parts, parts + output.part, [](const Part& p) { return p.column.pixels; });
+      const size_t target = TargetOf(request_, output);
       const Shape& shape = targets_.at(target).canvas.shape;
       const bool weights = output.kind == Output::kPixelWeights;
       tensor.shape = {count, shape.height, shape.width};

@@ -18,7 +18,8 @@ struct Records {
   std::shared_ptr<void> owner;
 };
 
-// What the GPU makes of each part that is pixels. `sizes` has a slot's for each geometry.
+// What the GPU makes of each view of each part that is pixels. `sizes` has a slot's for each
+// geometry.
 std::vector<cuda::Target> TargetsOf(const Request& request, const std::vector<Size>& sizes);
 
 // Safe on many threads.
@@ -89,7 +90,7 @@ class Batch : public std::enable_shared_from_this<Batch> {
   std::vector<Payload> payloads_;
   std::vector<Size> sizes_;  // Of a slot, for each geometry.
   DrawnByGeometry drawn_;
-  std::vector<cuda::Target> targets_;  // For each part that is pixels, as are the next two.
+  std::vector<cuda::Target> targets_;  // See TargetsOf. The next two go with them.
   std::vector<augment::Slots> pixels_;
   std::vector<Buffer> pixel_weights_;
   std::vector<Tensor> outputs_;

@@ -65,7 +65,7 @@ class Fetcher {
   }
 
   Status UnderWindow() {
-    const Window& window = example_.placements[part_.geometry].from;
+    const Window window = example_.WindowOf(part_);
     const Shape image{example_.size.height, example_.size.width, 1, 1};
     const bool whole = window.height == image.height && window.width == image.width;
     const size_t header_bytes = MostHeaderBytes(image);
@@ -173,6 +173,16 @@ bool Example::is_encoded(size_t part, const Request& request) const {
          (column.number != kImageColumn || !is_source || payloads[part].held.repacked);
 }
 
+Window Example::WindowOf(const Part& part) const {
+  uint32_t top = UINT32_MAX, left = UINT32_MAX, bottom = 0, right = 0;
+  for (size_t view = 0; view < part.views; ++view) {
+    const Window& from = placements[part.geometry + view].from;
+    top = std::min(top, from.top), bottom = std::max(bottom, from.bottom());
+    left = std::min(left, from.left), right = std::max(right, from.right());
+  }
+  return {top, left, bottom - top, right - left};
+}
+
 void LookUp(Dataset& dataset, int64_t index, uint8_t* row, Example* example) {
   example->row = dataset.catalog.Read(index, row);
   const Row::Head head = example->row.head();
@@ -219,7 +229,7 @@ size_t NeededBytes(const Request& request, const Example& example) {
       bytes += size;
       continue;
     }
-    const Window& window = example.placements[part.geometry].from;
+    const Window window = example.WindowOf(part);
     bytes +=
         size * (window.end_band() - window.first_band()) / DivideUp(example.size.height, kTile);
   }

@@ -22,6 +22,8 @@ struct Payload {
 struct Example {
   // Its bytes are in one of our formats.
   bool is_encoded(size_t part, const Request& request) const;
+  // The smallest window that holds all views of a part. It is what is read and decoded.
+  Window WindowOf(const Part& part) const;
 
   Draw draw;
   int64_t index, number;  // See Catalog.

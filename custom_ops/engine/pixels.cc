@@ -44,28 +44,36 @@ void KeepAsPacked(Cache& cache, const Example& example, const Shape& image, cons
   cache.KeepRepacked(example.number, packed.get(), size);
 }
 
-void PlaceSource(Dataset& dataset, const Example& example, std::string_view bytes,
-                 const Placement& placement, const Canvas& canvas, uint8_t* slot) {
+SourceMemory& ThreadSourceMemory() {
   thread_local SourceMemory memory;
-  const Shape image{example.size.height, example.size.width, canvas.shape.channels,
-                    canvas.shape.depth};
+  return memory;
+}
+
+// `pixels` start at the corner of `outer`, and the result at that of `inner`.
+Pixels<const uint8_t> Within(Pixels<const uint8_t> pixels, const Window& outer, const Window& inner,
+                             uint32_t planes) {
+  const size_t rows = inner.top - outer.top, columns = inner.left - outer.left;
+  return {pixels.data + rows * pixels.stride + columns * planes, pixels.stride};
+}
+
+Pixels<const uint8_t> DecodeSourceWindow(Dataset& dataset, const Example& example,
+                                         std::string_view bytes, const Shape& image,
+                                         const Window& window) {
   if (!image.within_limits()) throw Malformed(dataset, example, "It is too large");
-  const Window& from = placement.from;
-  const Window decoded = example.repack ? Window{0, 0, image.height, image.width} : from;
+  const Window decoded = example.repack ? Window{0, 0, image.height, image.width} : window;
   Pixels<const uint8_t> pixels;
   try {
-    pixels = DecodeUpright(example, bytes, image, decoded, example.repack, &memory);
+    pixels = DecodeUpright(example, bytes, image, decoded, example.repack, &ThreadSourceMemory());
   } catch (const Error& error) {
     throw Malformed(dataset, example, error.message);
   }
-  if (example.repack) {
-    KeepAsPacked(dataset.cache, example, image, pixels.data);
-    pixels.data += from.top * pixels.stride + size_t{from.left} * image.planes();
-  }
-  const TraceSpan span(kResizeSpan);
-  ThreadPlacer().Place(pixels, placement, canvas, slot);
-  memory.stored.Trim();
-  memory.upright.Trim();
+  if (example.repack) KeepAsPacked(dataset.cache, example, image, pixels.data);
+  return Within(pixels, decoded, window, image.planes());
+}
+
+void Check(Dataset& dataset, const Example& example, Status status) {
+  if (status == Status::kBadChecksum) throw Damaged(dataset, example, status);
+  if (status != Status::kOk) throw Malformed(dataset, example);
 }
 
 template <typename Sample>
@@ -82,20 +90,44 @@ Placer& ThreadPlacer() {
   return *placer;
 }
 
+DecodedPart::DecodedPart(Dataset& dataset, const Example& example, size_t number) {
+  const Part& part = dataset.request.parts[number];
+  const Payload& payload = example.payloads[number];
+  const Shape image{example.size.height, example.size.width, part.channels, part.depth};
+  window_ = example.WindowOf(part);
+  if (example.is_encoded(number, dataset.request)) {
+    const TraceSpan span(kDecodeSpans[int(payload.excerpt.header.format)]);
+    Check(dataset, example, ThreadPlacer().DecodeWindow(payload.excerpt, image, &pixels_));
+  } else {
+    pixels_ = DecodeSourceWindow(dataset, example, payload.bytes, image, window_);
+  }
+}
+
+DecodedPart::~DecodedPart() {
+  ThreadPlacer().Trim();
+  ThreadSourceMemory().stored.Trim();
+  ThreadSourceMemory().upright.Trim();
+}
+
+void DecodedPart::Place(const Placement& placement, const Canvas& canvas, uint8_t* slot) const {
+  const TraceSpan span(kResizeSpan);
+  ThreadPlacer().Place(Within(pixels_, window_, placement.from, canvas.shape.planes()), placement,
+                       canvas, slot);
+}
+
 void PlacePixels(Dataset& dataset, const Example& example, size_t part, const Canvas& canvas,
                  uint8_t* slot, bool stream) {
   const Placement& placement = example.placements[dataset.request.parts[part].geometry];
   const Payload& payload = example.payloads[part];
   if (!example.is_encoded(part, dataset.request)) {
-    return PlaceSource(dataset, example, payload.bytes, placement, canvas, slot);
+    return DecodedPart(dataset, example, part).Place(placement, canvas, slot);
   }
   Placer& placer = ThreadPlacer();
   std::optional<TraceSpan> span(kDecodeSpans[int(payload.excerpt.header.format)]);
   const Status status = placer.Place(payload.excerpt, placement, canvas, slot, stream,
                                      [&] { span.emplace(kResizeSpan); });
   placer.Trim();
-  if (status == Status::kBadChecksum) throw Damaged(dataset, example, status);
-  if (status != Status::kOk) throw Malformed(dataset, example);
+  Check(dataset, example, status);
 }
 
 void WeighPixels(const uint8_t* mask, const Shape& shape, const float* by_class, float weight,

@@ -15,7 +15,22 @@ inline bool ShouldStream(const Shape& shape, size_t count) {
   return shape.planes() >= 3 && count * shape.bytes() >= 4 << 20;
 }
 
-// The part has been fetched. `stream` is as in DecodeOptions.
+// A fetched part of an example, decoded once for all of its views. A thread has one at a time.
+class DecodedPart {
+ public:
+  DecodedPart(Dataset& dataset, const Example& example, size_t part);
+  DecodedPart(const DecodedPart&) = delete;
+  ~DecodedPart();
+
+  void Place(const Placement& placement, const Canvas& canvas, uint8_t* slot) const;
+
+ private:
+  Window window_;
+  Pixels<const uint8_t> pixels_;
+};
+
+// For a fetched part with one view, which may be decoded straight into its slot. `stream` is as in
+// DecodeOptions.
 void PlacePixels(Dataset& dataset, const Example& example, size_t part, const Canvas& canvas,
                  uint8_t* slot, bool stream);
 

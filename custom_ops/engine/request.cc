@@ -1,5 +1,7 @@
 #include "custom_ops/engine/request.h"
 
+#include <algorithm>
+
 namespace liquid {
 namespace {
 
@@ -32,6 +34,7 @@ Part::Part(const Fields& fields)
       key(fields.Bytes("key")),
       listed(fields.Integer("listed")),
       geometry(fields.Integer("geometry")),
+      views(std::max<int64_t>(fields.Integer("views"), 1)),
       channels(fields.Integer("channels")),
       depth(fields.Integer("depth")),
       fill(fields.Integer("fill")),
@@ -45,6 +48,7 @@ Part::Part(const Fields& fields)
           "A class map needs the nearest filter, and an entry for every value.");
   Require(class_weights.empty() || (channels == 1 && class_weights.size() == values),
           "Class weights need one channel, and an entry for every value.");
+  Require(class_weights.empty() || views == 1, "Class weights need a part with one view.");
 }
 
 Canvas Part::CanvasOf(Size size) const {
@@ -58,6 +62,7 @@ Output::Output(const Fields& fields)
     : kind(fields.Choice("kind", kRowSplits)),
       part(fields.Integer("part")),
       boxes(fields.Integer("boxes")),
+      view(fields.Integer("view")),
       item_bytes(fields.Integer("item_bytes")),
       shape(fields.Array<int64_t>("shape")),
       ragged(fields.Integer("ragged")),
@@ -82,12 +87,15 @@ Request::Request(const Fields& fields)
       max_boxes(fields.Integer("max_boxes")),
       min_visibility(fields.Real("min_visibility")) {
   for (const Part& part : parts) {
-    Require(!part.column.pixels || part.geometry < geometries.size(), "A part has no geometry.");
+    Require(!part.column.pixels || (part.geometry < geometries.size() &&
+                                    part.views <= geometries.size() - part.geometry),
+            "A part has no geometry.");
   }
   for (const Output& output : outputs) {
     const bool from_index = output.kind >= Output::kLabels && output.kind <= Output::kWeights;
     Require(from_index || std::max(output.part, output.boxes) < parts.size(),
             "An output has no part.");
+    Require(from_index || output.view < parts[output.part].views, "An output has no view.");
   }
 }
 

@@ -28,7 +28,8 @@ struct Part {
   Column column;
   std::string key;  // In a tf.train.Example.
   bool listed;      // Its bytes are a tf.train.Example with a list under that key.
-  size_t geometry;  // For pixels and boxes.
+  // For pixels and boxes: the geometry of its first view, which those of the others follow.
+  size_t geometry, views;
   // For pixels:
   uint32_t channels, depth, fill;
   Filter filter;
@@ -58,7 +59,7 @@ struct Output {
   size_t row_items() const;
 
   Kind kind;
-  size_t part, boxes;
+  size_t part, boxes, view;
   size_t item_bytes;           // 0 for strings.
   std::vector<int64_t> shape;  // Of an example or, if it is ragged, of a row. Not for pixels.
   bool ragged;

@@ -281,10 +281,11 @@ class Maker {
                   Text(NameOf(dataset_, example), " has ", count, " boxes, but max_boxes is ",
                        request_.max_boxes, ". Pass a larger max_boxes.")};
     }
-    const Placement& placement = example.placements[part.geometry];
+    const size_t geometry = part.geometry + output_.view;
+    const Placement& placement = example.placements[geometry];
     const Window image{0, 0, example.size.height, example.size.width};
-    const Size slot = sizes_.at(part.geometry);
-    const std::vector<augment::Program>& programs = drawn_.at(part.geometry)->programs;
+    const Size slot = sizes_.at(geometry);
+    const std::vector<augment::Program>& programs = drawn_.at(geometry)->programs;
     const augment::Program* const program =
         programs.empty() ? nullptr : &programs[&example - examples_.data()];
     std::vector<Box> boxes;

@@ -93,7 +93,7 @@ Crop::Crop(const Fields& fields)
       scale(RangeOf(fields.Group("scale"))),
       area(RangeOf(fields.Group("area"))),
       aspect(RangeOf(fields.Group("aspect"))),
-      flip(fields.Integer("flip")) {}
+      flip(fields.Choice("flip", kAlways)) {}
 
 Placement CutFromResized(Size image, Size resized, const Window& kept, const Window& to) {
   if (resized.height == image.height && resized.width == image.width) return {kept, to, 0};
@@ -105,7 +105,7 @@ Placement CutFromResized(Size image, Size resized, const Window& kept, const Win
 
 Placement DrawPlacement(const Crop& crop, Size image, Size slot, Draws draws) {
   // Always drawn, so that turning flips on moves no window.
-  const bool flip = draws.UpTo(1) == 1 && crop.flip;
+  const bool flip = (draws.UpTo(1) == 1 && crop.flip == Crop::kHalf) || crop.flip == Crop::kAlways;
   Placement placement{Whole(image), Whole(slot), 0};
   if (crop.kind == Crop::kCenter && (crop.short_side > 0 || crop.resized.height > 0)) {
     placement = ResizeThenCentre(crop, image, slot);

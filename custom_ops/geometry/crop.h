@@ -14,6 +14,7 @@ struct Size {
 // liquid_tf/loading/geometry.py documents the kinds, and checks their numbers.
 struct Crop {
   enum Kind { kWhole, kCenter, kRandom, kRandomResized, kLetterbox };
+  enum Flip { kNever, kHalf, kAlways };
   struct Range {
     double low, high;
   };
@@ -27,7 +28,7 @@ struct Crop {
   Size resized;         // Or to this.
   Range scale;          // For kRandom.
   Range area, aspect;   // For kRandomResized.
-  bool flip;
+  Flip flip;
 };
 
 // Resizes a whole image to `resized`, and takes the part `kept` of that to `to`, which is as large.

@@ -33,6 +33,11 @@ bool OnlyCopies(const Placement& placement, const Canvas& canvas) {
   return !placement.resizes() && !placement.flip && canvas.class_map == nullptr;
 }
 
+bool HasSamplesOf(const Excerpt& excerpt, const Shape& like) {
+  const Shape& stored = excerpt.header.shape;
+  return stored.channels == like.channels && stored.depth == like.depth;
+}
+
 template <typename Sample>
 void PickNearest(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,
                  Pixels<uint8_t> out, std::vector<uint32_t>& columns) {
@@ -88,21 +93,26 @@ void Placer::Place(Pixels<const uint8_t> window, const Placement& placement, con
 
 Status Placer::Place(const Excerpt& excerpt, const Placement& placement, const Canvas& canvas,
                      uint8_t* slot, bool stream, const std::function<void()>& before_resize) {
-  const Shape& stored = excerpt.header.shape;
-  if (stored.channels != canvas.shape.channels || stored.depth != canvas.shape.depth) {
-    return Status::kMalformed;
-  }
-  if (OnlyCopies(placement, canvas)) {
+  if (OnlyCopies(placement, canvas) && HasSamplesOf(excerpt, canvas.shape)) {
     return Decode(excerpt, Frame(placement.to, canvas, slot), &scratch_, {stream, target_});
   }
-  const size_t stride = size_t{placement.from.width} * stored.planes();
-  if (decoded_.size() < placement.from.height * stride)
-    decoded_.resize(placement.from.height * stride);
-  const Status status = Decode(excerpt, {decoded_.data(), stride}, &scratch_, {false, target_});
+  Pixels<const uint8_t> window;
+  const Status status = DecodeWindow(excerpt, canvas.shape, &window);
   if (status != Status::kOk) return status;
   before_resize();
-  Place({decoded_.data(), stride}, placement, canvas, slot);
+  Place(window, placement, canvas, slot);
   return status;
+}
+
+Status Placer::DecodeWindow(const Excerpt& excerpt, const Shape& like,
+                            Pixels<const uint8_t>* window) {
+  if (!HasSamplesOf(excerpt, like)) return Status::kMalformed;
+  const size_t stride = size_t{excerpt.window.width} * like.planes();
+  if (decoded_.size() < excerpt.window.height * stride) {
+    decoded_.resize(excerpt.window.height * stride);
+  }
+  *window = {decoded_.data(), stride};
+  return Decode(excerpt, {decoded_.data(), stride}, &scratch_, {false, target_});
 }
 
 void Placer::Trim() {

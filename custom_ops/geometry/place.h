@@ -27,6 +27,10 @@ class Placer {
       const Excerpt& excerpt, const Placement& placement, const Canvas& canvas, uint8_t* slot,
       bool stream, const std::function<void()>& before_resize = [] {});
 
+  // Decodes an excerpt's window into memory of its own, which lasts until the next excerpt or Trim.
+  // `like` gives the channels and the depth that it must have.
+  Status DecodeWindow(const Excerpt& excerpt, const Shape& like, Pixels<const uint8_t>* window);
+
   // Lets go of memory that only an unusually large image needed.
   void Trim();
 

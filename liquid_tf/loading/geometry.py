@@ -153,6 +153,8 @@ _WINDOW = [(name, np.int32) for name in ("top", "left", "height", "width")]
 _PLACEMENT = np.dtype([("window", _WINDOW), ("place", _WINDOW), ("flip", np.int32)])
 
 SizeLike = Sequence[int] | int | None
+FlipLike = bool | str
+_FLIPS = (False, True, "always")  # In the order of Crop::Flip.
 
 # The filter of each interpolation, without antialiasing and with it.
 INTERPOLATIONS = {
@@ -166,7 +168,7 @@ INTERPOLATIONS = {
 class Geometry:
     size: tuple[int, int] | None
     crop: Crop | None
-    flip: bool
+    flip: FlipLike
     antialias: bool
     interpolation: str
     augmentation: Augmentation = field(default_factory=Augmentation)
@@ -176,11 +178,12 @@ class Geometry:
         cls,
         image_size: SizeLike,
         crop: CropLike = None,
-        flip: bool = False,
+        flip: FlipLike = False,
         antialias: bool = True,
         interpolation: str = "bilinear",
     ) -> "Geometry":
-        check_choice("flip", flip, (False, True))
+        check_choice("flip", flip, _FLIPS)
+        flip = _FLIPS[_FLIPS.index(flip)]
         check_choice("antialias", antialias, (False, True))
         # torchvision's InterpolationMode has these names as its values.
         interpolation = getattr(interpolation, "value", interpolation)
@@ -190,12 +193,12 @@ class Geometry:
         size = None if image_size is None else _sides("image_size", image_size)
         if size and size[0] * size[1] > native.MAX_PIXELS:
             raise InputError(f"image_size={image_size!r} is past the limit of 2^28 pixels.")
-        return cls(size, as_crop(crop), bool(flip), bool(antialias), interpolation)
+        return cls(size, as_crop(crop), flip, bool(antialias), interpolation)
 
     @property
     def is_random(self) -> bool:
         random_crop = isinstance(self.crop, RandomCrop | RandomResizedCrop)
-        return self.flip or random_crop or bool(self.augmentation.random_transforms)
+        return self.flip is True or random_crop or bool(self.augmentation.random_transforms)
 
     @property
     def filter(self) -> int:
@@ -203,7 +206,7 @@ class Geometry:
 
     def fields(self, stored_size: Sequence[int] | None = None) -> Fields:
         return {
-            "crop": {**crop_fields(self.crop), "flip": self.flip},
+            "crop": {**crop_fields(self.crop), "flip": _FLIPS.index(self.flip)},
             "size": self.size and {"height": self.size[0], "width": self.size[1]},
             "stored_size": stored_size and {"height": stored_size[0], "width": stored_size[1]},
         }

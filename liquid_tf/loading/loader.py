@@ -16,13 +16,14 @@ from liquid_tf.loading.augmentation import AugmentLike
 from liquid_tf.loading.choosing import ExamplesLike
 from liquid_tf.loading.engine import PassStart
 from liquid_tf.loading.frameworks import Framework, framework_of
-from liquid_tf.loading.geometry import CropLike, SizeLike
+from liquid_tf.loading.geometry import CropLike, FlipLike, SizeLike
 from liquid_tf.loading.opening import Arguments, Opened, open_split
 from liquid_tf.loading.options import Options, Targets, check_options
 from liquid_tf.loading.order import worker_of
 from liquid_tf.loading.ranks import Rank, find_rank
 from liquid_tf.loading.recipe import FeaturesLike
 from liquid_tf.loading.request import as_batch, outputs_of
+from liquid_tf.loading.views import ViewsLike
 
 
 class Gpus(NamedTuple):
@@ -191,10 +192,11 @@ class Loader:
         features: FeaturesLike = None,
         image_size: SizeLike = None,
         crop: CropLike = None,
-        flip: bool = False,
+        flip: FlipLike = False,
         antialias: bool = True,
         interpolation: str = "bilinear",
         augment: AugmentLike = None,
+        views: ViewsLike = None,
         dtype: Any = None,
         targets: Targets = Targets(),
         shuffle: bool | str | None = None,
@@ -218,6 +220,7 @@ class Loader:
             antialias=antialias,
             interpolation=interpolation,
             augment=augment,
+            views=views,
             dtype=dtype,
             targets=targets,
             shuffle=shuffle,

@@ -17,12 +17,13 @@ from liquid_tf.loading import cache
 from liquid_tf.loading.augmentation import Augmentation, AugmentLike
 from liquid_tf.loading.choosing import Choice, ExamplesLike, HasSelection, choose
 from liquid_tf.loading.engine import Engine, start_remote_reads
-from liquid_tf.loading.geometry import CropLike, Geometry, SizeLike
+from liquid_tf.loading.geometry import CropLike, FlipLike, Geometry, SizeLike
 from liquid_tf.loading.options import Options, Targets, check_options
 from liquid_tf.loading.order import SHUFFLES, Order, cumulative_weights
 from liquid_tf.loading.recipe import FeaturesLike, Recipe
 from liquid_tf.loading.request import request_fields
 from liquid_tf.loading.selection import Selection
+from liquid_tf.loading.views import ViewsLike, geometries_of
 from liquid_tf.storage.manifest import Manifest, Split, read_manifest
 from liquid_tf.storage.splits import is_held_out
 
@@ -38,10 +39,11 @@ class Arguments:
     features: FeaturesLike = None
     image_size: SizeLike = None
     crop: CropLike = None
-    flip: bool = False
+    flip: FlipLike = False
     antialias: bool = True
     interpolation: str = "bilinear"
     augment: AugmentLike = None
+    views: ViewsLike = None
     dtype: Any = None
     targets: Targets = Targets()
     shuffle: bool | str | None = None
@@ -50,6 +52,13 @@ class Arguments:
     epochs: int | None = 1
     start_step: int = 0
     options: Options = Options()
+
+    def of_first_view(self) -> "Arguments":
+        """The same without `views`, but with the size, the crop and the flip of the first."""
+        if not self.views:
+            return self
+        view = self.views[0]
+        return replace(self, views=None, image_size=view.image_size, crop=view.crop, flip=view.flip)
 
 
 @dataclass(frozen=True)
@@ -75,7 +84,8 @@ class Opened:
     @property
     def lacks_seed(self) -> bool:
         """Whether another process would get other batches."""
-        return self.arguments.seed is None and (self.reshuffles or self.recipe.geometry.is_random)
+        draws = any(geometry.is_random for geometry in self.recipe.geometries)
+        return self.arguments.seed is None and (self.reshuffles or draws)
 
     @property
     def may_stall(self) -> bool:
@@ -118,14 +128,16 @@ def _recipe(arguments: Arguments, manifest: Manifest, splits: Sequence[Split]) -
         arguments.interpolation,
     )
     augmentation = Augmentation.of(arguments.augment, arguments.dtype)
+    geometry = replace(geometry, augmentation=augmentation)
     recipe = Recipe(
         manifest,
         tuple(splits),
         arguments.batch_size,
         arguments.remainder,
         arguments.features,
-        replace(geometry, augmentation=augmentation),
+        geometry,
         arguments.targets,
+        geometries_of(arguments.views, geometry, arguments.dtype),
     )
     recipe.check_sizes()
     recipe.check_augmentation()

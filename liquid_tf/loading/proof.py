@@ -16,6 +16,7 @@ from liquid_tf.loading.frameworks import framework_of
 from liquid_tf.loading.geometry import CenterCrop
 from liquid_tf.loading.loader import Loader, choose_gpu
 from liquid_tf.loading.options import Targets
+from liquid_tf.loading.views import View
 from liquid_tf.writing.writer import Writer
 
 _MIX = "source:0.1,dct:0.3,dense:0.25,packed:0.25,raw:0.1"
@@ -29,6 +30,7 @@ _RECIPES: list[dict[str, Any]] = [
         "targets": Targets(class_map={1: 2}, class_weight={2: 3.0}),
     },
     {"image_size": 40, "crop": CenterCrop(resize=(48, 90)), "interpolation": "bicubic"},
+    {"features": "image", "views": [View(32, "random_resized", flip=True), View(20, "random")]},
 ]
 
 

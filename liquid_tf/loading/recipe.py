@@ -46,6 +46,7 @@ class Recipe:
     asked_features: FeaturesLike
     geometry: Geometry
     targets: Targets
+    views: tuple[Geometry, ...] = ()  # If there are any, they take the place of `geometry`.
 
     def __post_init__(self) -> None:
         if self.batch_size is not None:
@@ -63,6 +64,11 @@ class Recipe:
                 )
         if self.targets.class_weight and not {"label", "mask"} & set(self.features):
             raise InputError('class_weight needs the feature "label" or "mask".')
+        if self.views and self.targets.class_weight and self.weighs_pixels:
+            raise InputError(
+                "class_weight cannot weigh the pixels of masks with views, since a batch has one "
+                "sample weight. Weigh them in the loss."
+            )
         if "mask" in self.features:
             highest = max([self.ignore_value or 0, *(self.targets.class_map or {}).values()])
             if highest >= self.mask_ids:
@@ -72,7 +78,8 @@ class Recipe:
 
     def check_sizes(self) -> None:
         """Refuses batches that could not be stacked."""
-        mixed = self.has_pixels and self.geometry.size is None and self.largest_size is None
+        keeps_size = any(geometry.size is None for geometry in self.geometries)
+        mixed = self.has_pixels and keeps_size and self.largest_size is None
         if mixed and (self.batch_size or 1) > 1:
             raise InputError(
                 "The images differ in size. Pass image_size=(height, width) to give them one size, "
@@ -81,9 +88,12 @@ class Recipe:
 
     def check_augmentation(self) -> None:
         """Refuses transforms that make no sense for these images or these features."""
-        augmentation, schema = self.geometry.augmentation, self.schema
-        augmentation.check_images(self.size, schema.channels, schema.dtype)
-        for mixer in augmentation.mixers:
+        schema = self.schema
+        for geometry in self.geometries:
+            geometry.augmentation.check_images(
+                self.size_of(geometry), schema.channels, schema.dtype
+            )
+        for mixer in self.geometry.augmentation.mixers:
             name = type(mixer).__name__
             if (self.batch_size or 1) == 1:
                 raise InputError(f"{name} mixes within a batch, so batch_size must be at least 2.")
@@ -99,6 +109,10 @@ class Recipe:
                     f"{name} has num_classes={mixer.num_classes}, but the dataset has "
                     f"{self.classes}. Leave num_classes out."
                 )
+
+    @property
+    def geometries(self) -> tuple[Geometry, ...]:
+        return self.views or (self.geometry,)
 
     @property
     def mixes(self) -> bool:
@@ -148,13 +162,12 @@ class Recipe:
         sizes = [split.image_size for split in self.splits if split.image_size]
         return max(sizes, key=lambda size: size[0] * size[1], default=None)
 
-    @property
-    def size(self) -> tuple[int | None, ...]:
+    def size_of(self, geometry: Geometry) -> tuple[int | None, ...]:
         """Of a batch's images, as far as it is known in advance."""
         stored = self.largest_size
         if stored is None or any(split.image_size != stored for split in self.splits):
-            return self.geometry.size or (None, None)
-        return self.geometry.size or tuple(stored)
+            return geometry.size or (None, None)
+        return geometry.size or tuple(stored)
 
     @cached_property
     def class_ids(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Turns a recipe into the request of custom_ops/engine/request.h, and its outputs into a batch."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
@@ -20,6 +20,7 @@ Kind = IntEnum(
     "BYTES LIST ROW_SPLITS",
     start=0,
 )
+_CROPPED = ("image", "mask", "boxes", "iscrowd")  # The features that depend on the crop.
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Output:
     shape: tuple[int | None, ...]  # Of one example. None is a side that varies.
     part: str | None = None
     ragged: bool = False  # The examples' rows follow each other.
+    view: int | None = None  # For what each view has its own of, if there are views.
 
     @property
     def item_bytes(self) -> int:
@@ -55,22 +57,30 @@ class Output:
         return self.shape if self.ragged or recipe.batch_size is None else (count, *self.shape)
 
 
-def _feature_outputs(recipe: Recipe, name: str) -> Iterator[Output]:
-    schema, boxes = recipe.schema, recipe.targets.max_boxes
+def _view_outputs(recipe: Recipe, name: str, geometry: Geometry) -> Iterator[Output]:
+    schema, size, boxes = recipe.schema, recipe.size_of(geometry), recipe.targets.max_boxes
     if name == "image":
-        dtype = recipe.geometry.augmentation.dtype or schema.dtype
-        yield Output(name, Kind.PIXELS, dtype, (*recipe.size, schema.channels), name)
+        dtype = geometry.augmentation.dtype or schema.dtype
+        yield Output(name, Kind.PIXELS, dtype, (*size, schema.channels), name)
     elif name == "mask":
-        yield Output(name, Kind.PIXELS, str(schema.mask_dtype), (*recipe.size, 1), name)
+        yield Output(name, Kind.PIXELS, str(schema.mask_dtype), (*size, 1), name)
+    elif name == "boxes":
+        yield Output(name, Kind.BOXES, "float32", (boxes, 4), name)
+        yield Output(name, Kind.BOX_LABELS, "int32", (boxes,), name)
+    else:
+        yield Output(name, Kind.BOX_FLAGS, "int32", (boxes,), name)
+
+
+def _feature_outputs(recipe: Recipe, name: str) -> Iterator[Output]:
+    schema = recipe.schema
+    if name in _CROPPED:
+        for view, geometry in enumerate(recipe.geometries):
+            for output in _view_outputs(recipe, name, geometry):
+                yield replace(output, view=view) if recipe.views else output
     elif name == "label" and not recipe.has_soft_labels:
         yield Output(name, Kind.LABELS, "int32", ())
     elif name == "label":
         yield Output(name, Kind.ONE_HOT, "float32", (recipe.classes,))
-    elif name == "boxes":
-        yield Output(name, Kind.BOXES, "float32", (boxes, 4), name)
-        yield Output(name, Kind.BOX_LABELS, "int32", (boxes,), name)
-    elif name == "iscrowd":
-        yield Output(name, Kind.BOX_FLAGS, "int32", (boxes,), name)
     elif name == "name":
         yield Output(name, Kind.BYTES, "string", (), name)
     elif name == "index" and name not in schema.features:  # A stored one keeps its name.
@@ -85,7 +95,8 @@ def _feature_outputs(recipe: Recipe, name: str) -> Iterator[Output]:
 def outputs_of(recipe: Recipe) -> tuple[Output, ...]:
     outputs = [each for name in recipe.features for each in _feature_outputs(recipe, name)]
     if recipe.weighs_pixels and recipe.targets.class_weight:
-        outputs.append(Output("weight", Kind.PIXEL_WEIGHTS, "float32", recipe.size, "mask"))
+        size = recipe.size_of(recipe.geometry)
+        outputs.append(Output("weight", Kind.PIXEL_WEIGHTS, "float32", size, "mask"))
     elif recipe.remainder == "pad" or recipe.targets.class_weight:
         # Beside a mask, weights are [batch, 1, 1], so that Keras broadcasts them over the pixels.
         shape = (1, 1) if recipe.weighs_pixels else ()
@@ -101,16 +112,20 @@ def as_batch(
 ) -> Any:
     """Nests the outputs as `features` asked. `ragged` joins values and their row splits."""
     values: dict[str, Any] = {}
+    earlier = None
     for output, tensor in zip(outputs, tensors, strict=True):
         if output.kind is Kind.BOX_LABELS:
-            tensor = {"boxes": values["boxes"], "labels": tensor}
+            tensor = {"boxes": earlier, "labels": tensor}
         elif output.kind is Kind.ROW_SPLITS:
-            tensor = ragged(values[output.feature], tensor)
+            tensor = ragged(earlier, tensor)
+        earlier = tensor
+        if output.view is not None:
+            tensor = (*values.get(output.feature, ())[: output.view], tensor)
         values[output.feature] = tensor
     batch = map_names(values.__getitem__, recipe.nest)
     if "weight" not in values:
         return batch
-    return (*batch, values["weight"]) if type(batch) is tuple else (batch, values["weight"])
+    return (*batch, values["weight"]) if type(recipe.nest) is tuple else (batch, values["weight"])
 
 
 def _geometry_fields(recipe: Recipe, geometry: Geometry) -> Fields:
@@ -125,6 +140,7 @@ def _part_fields(recipe: Recipe, part: str, from_records: bool) -> Fields:
         "key": KEYS.get(part, part).encode(),
         "listed": part not in KEYS or (part == "boxes" and from_records),
         "geometry": 0,
+        "views": len(recipe.geometries),
         "pixels": part in ("image", "mask"),
     }
     if part == "image":
@@ -162,6 +178,7 @@ def _output_fields(recipe: Recipe, output: Output, int32_on_host: bool) -> Field
         "kind": output.kind,
         "part": parts.index(output.part) if output.part else None,
         "boxes": parts.index("boxes") if "boxes" in parts else None,
+        "view": output.view,
         "item_bytes": output.item_bytes,
         "shape": np.array([n for n in shape if n is not None], np.int64),
         "ragged": output.ragged,
@@ -173,8 +190,9 @@ def request_fields(recipe: Recipe, from_records: bool, int32_on_host: bool) -> F
     """All of a request that says what a batch holds. `from_records` is for `interleave`."""
     targets = recipe.targets
     weighs_labels = targets.class_weight and not recipe.weighs_pixels
+    geometries = recipe.geometries if recipe.has_pixels else ()
     return {
-        "geometries": [_geometry_fields(recipe, recipe.geometry)] if recipe.has_pixels else [],
+        "geometries": [_geometry_fields(recipe, geometry) for geometry in geometries],
         "parts": [_part_fields(recipe, part, from_records) for part in recipe.parts],
         "outputs": [_output_fields(recipe, output, int32_on_host) for output in outputs_of(recipe)],
         "unbatched": recipe.batch_size is None,

@@ -90,6 +90,7 @@ def sample_sheet(arguments: Arguments) -> np.ndarray | None:
 
     They come from a second dataset, so that training's order, reads and cache stay as they are.
     """
+    arguments = arguments.of_first_view()
     manifest, asked = choose(arguments.path, arguments.split).selection.manifest, arguments.features
     loaded = (
         manifest.schema.features[:2] if asked is None else tf.nest.flatten(map_names(str, asked))

@@ -14,11 +14,12 @@ from liquid_tf.base.errors import InputError, check_choice
 from liquid_tf.base.paths import PathLike
 from liquid_tf.loading.augmentation import AugmentLike
 from liquid_tf.loading.choosing import ExamplesLike
-from liquid_tf.loading.geometry import CropLike, SizeLike
+from liquid_tf.loading.geometry import CropLike, FlipLike, SizeLike
 from liquid_tf.loading.opening import Arguments, Opened, open_records, open_split
 from liquid_tf.loading.options import Options, Targets
 from liquid_tf.loading.order import worker_of
 from liquid_tf.loading.recipe import FeaturesLike
+from liquid_tf.loading.views import ViewsLike
 from liquid_tf.storage.manifest import Manifest
 from liquid_tf.tfdata.batches import Batches, batches_of, check_eager
 from liquid_tf.tfdata.devices import choose_gpu, gpu_number
@@ -51,10 +52,11 @@ def dataset(
     features: FeaturesLike = None,
     image_size: SizeLike = None,
     crop: CropLike = None,
-    flip: bool = False,
+    flip: FlipLike = False,
     antialias: bool = True,
     interpolation: str = "bilinear",
     augment: AugmentLike = None,
+    views: ViewsLike = None,
     dtype: Any = None,
     targets: Targets = Targets(),
     shuffle: bool | str | None = None,
@@ -88,11 +90,13 @@ def dataset(
         image_size: The (height, width) of the output. None keeps the stored size.
         crop: The window to take: "center", "random", "random_resized", "letterbox", or one of
             their objects. None resizes the whole image.
-        flip: Whether to mirror half of the examples, left to right.
+        flip: Whether to mirror half of the examples, left to right. "always" mirrors all.
         antialias: Whether shrinking blends all pixels, as in Pillow and torchvision. Without it,
             images are resized as by `tf.image.resize`, which skips pixels.
         interpolation: "bilinear", "bicubic" or "nearest". Masks always take the nearest pixel.
         augment: A list of objects from `liquid_tf.augment`. They apply in order, after the flip.
+        views: A list of `View` objects, in place of `image_size`, `crop` and `flip`. "image" is
+            then a tuple with a batch for each view, as are masks and boxes.
         dtype: "float32" gives the images as unscaled floats, as Keras's folder loader does.
         targets: The form of labels, masks and boxes.
         shuffle: Whether to shuffle. It is on by default, except in validation and test splits.
@@ -104,6 +108,7 @@ def dataset(
         start_step: The number of batches that the first pass leaves out. They are not read.
         shard: This worker's (index, count).
         map_fn: A function to run on each batch, as in `Dataset.map`, where it was decoded.
+            If it has a parameter named `seed`, that gets the batch's seed for stateless random ops.
         device: Where to decode: "auto", "cpu", "gpu", or a name such as "gpu:1".
         options: The threads, the cache, a cap on reading, and what to do about damage.
 
@@ -124,6 +129,7 @@ def dataset(
         antialias=antialias,
         interpolation=interpolation,
         augment=augment,
+        views=views,
         dtype=dtype,
         targets=targets,
         shuffle=shuffle,
@@ -161,10 +167,11 @@ def interleave(
     features: FeaturesLike = None,
     image_size: SizeLike = None,
     crop: CropLike = None,
-    flip: bool = False,
+    flip: FlipLike = False,
     antialias: bool = True,
     interpolation: str = "bilinear",
     augment: AugmentLike = None,
+    views: ViewsLike = None,
     dtype: Any = None,
     targets: Targets = Targets(),
     seed: int | None = None,
@@ -193,6 +200,7 @@ def interleave(
         antialias=antialias,
         interpolation=interpolation,
         augment=augment,
+        views=views,
         dtype=dtype,
         targets=targets,
         seed=seed,

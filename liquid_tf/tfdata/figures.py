@@ -220,7 +220,7 @@ def _cache_bytes(figures: Figures, job: Job) -> float | None:
 
 def _commands(figures: Figures, job: Job) -> str:
     """The commands that plan and store a better mix for this very job."""
-    arguments = job.arguments
+    arguments = job.arguments.of_first_view()
     path, options = str(job.location), arguments.options
     geometry = Geometry.of(
         arguments.image_size, arguments.crop, interpolation=arguments.interpolation

@@ -45,6 +45,15 @@ def test_every_feature_arrives_as_on_the_cpu(device, batch_size):
     assert totals(dataset).images_on_gpu > 0
 
 
+def test_views_of_images_and_masks_arrive_as_on_the_cpu(annotated):
+    turned = liquid_tf.View(30, "random_resized", True, [liquid_tf.augment.RandomRotation(20)])
+    views = [turned, liquid_tf.View(70, "random", flip=True), liquid_tf.View(21, "letterbox")]
+    arguments = {"views": views, "targets": liquid_tf.Targets(class_map={7: 8, 8: 9}), "seed": 0}
+    dataset = liquid_tf.dataset(annotated, device="gpu", **arguments)
+    assert digest(dataset) == digest(liquid_tf.dataset(annotated, device="cpu", **arguments))
+    assert totals(dataset).images_on_gpu > 0
+
+
 def test_a_batch_takes_two_pinned_copies_and_no_wait_for_training(annotated, driver):
     dataset = liquid_tf.dataset(annotated, epochs=None, remainder="pad", **EVERYTHING)
     iterator, counts = iter(dataset), []
