@@ -1,8 +1,9 @@
 """Whole training recipes beside the peers', in turns within one run. All end in normalised float32.
 
 recipe: a random resized crop to 224, a flip, RandAugment(2, 9), erasing, and MixUp or CutMix.
-normalize: that crop and flip alone. segmentation: a scaled crop of 512 from frames with masks, a
-flip, a rotation of up to 10 degrees, and colour jitter.
+normalize: that crop and flip alone. views: 2 crops of 224 and 6 of 96 from each image, with colour
+jitter, grey and blur. segmentation: a scaled crop of 512 from frames with masks, a flip, a rotation
+of up to 10 degrees, and colour jitter.
 
 `make recipe-peers` sets up the environment that the peers run in.
 """
@@ -30,7 +31,7 @@ from worker import Rival, Worker
 from liquid_tf.base.threads import cores
 
 _OURS = "liquid_tf"
-_BATCH_SIZES = {"recipe": 64, "normalize": 64, "segmentation": 4}
+_BATCH_SIZES = {"recipe": 64, "normalize": 64, "views": 16, "segmentation": 4}
 _IN_OUR_ENVIRONMENT = ("with_liquid_tf", "with_keras")
 _WARMING = 1  # Seconds before a rival's first turn, for autotuners and the page cache.
 
@@ -68,6 +69,13 @@ def _entrants(workload: str, mix: str) -> dict[str, Entrant]:
             "liquid_tf, no antialiasing": _ours(mix, antialias=False),
             "DALI": Entrant("with_dali"),
             "torchvision": Entrant("with_torchvision"),
+        }
+    if workload == "views":
+        return {
+            "albumentations": Entrant("with_albumentations", target=4),
+            _OURS: _ours(mix),
+            "torchvision": Entrant("with_torchvision", target=15),
+            "liquid_tf, source": _ours("source"),
         }
     return {_OURS: _ours("packed"), "albumentations": Entrant("with_albumentations", target=15)}
 

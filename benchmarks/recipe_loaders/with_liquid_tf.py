@@ -7,10 +7,26 @@ from job import Loading, size_of
 
 import liquid_tf
 from liquid_tf import augment as A
-from recipe_loaders import JITTER, MEAN, SCALES, SEGMENTATION_SIDE, SIDE, STD, RecipeJob
+from recipe_loaders import (
+    BLUR_SIGMAS,
+    BLUR_SIZE,
+    JITTER,
+    MEAN,
+    SCALES,
+    SEGMENTATION_SIDE,
+    SIDE,
+    STD,
+    VIEWS,
+    RecipeJob,
+)
 
 _NORMALIZE = A.Normalize(MEAN, STD)
 _CROPPED = {"image_size": SIDE, "crop": "random_resized", "flip": True}
+_COLOUR = [
+    A.RandomApply([A.ColorJitter(*JITTER)], p=0.8),
+    A.RandomGrayscale(0.2),
+    A.RandomApply([A.GaussianBlur(BLUR_SIZE, BLUR_SIGMAS)], p=0.5),
+]
 _ARGUMENTS: dict[str, dict[str, Any]] = {
     "recipe": {
         **_CROPPED,
@@ -22,6 +38,13 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
         ],
     },
     "normalize": {**_CROPPED, "augment": [_NORMALIZE]},
+    "views": {
+        "views": [
+            liquid_tf.View(side, liquid_tf.RandomResizedCrop(area=areas), flip=True)
+            for side, areas in VIEWS
+        ],
+        "augment": [*_COLOUR, _NORMALIZE],
+    },
     "segmentation": {
         "image_size": SEGMENTATION_SIDE,
         "crop": liquid_tf.RandomCrop(scale=SCALES),
@@ -46,4 +69,6 @@ def load(job: RecipeJob, folder: Path, mix: str, entry: str, changes: dict[str, 
         seed=0,
         **_ARGUMENTS[job.workload] | changes,
     )
+    if job.workload == "views":
+        batches = ((*views, labels) for views, labels in batches)
     return Loading(iter(batches), size_of(list(data.iterdir())), "liquid_tf")
