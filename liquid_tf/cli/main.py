@@ -21,6 +21,7 @@ _COMMANDS = {
     "convert": ("writing", "store images as a dataset"),
     "profile": ("planning", "find this machine's bottleneck, and the best mix for it"),
     "remix": ("planning", "store a dataset again under another mix"),
+    "export": ("exporting", "write a dataset as ordinary image files"),
     "inspect": ("checking", "show a dataset's features, mix and class counts"),
     "verify": ("checking", "read every byte of a dataset, and list any damage"),
 }

@@ -200,6 +200,8 @@ def _drop_incomplete(listing: Listing, hidden: Counter[str]) -> None:
     }
     if any(example.label is not None for example in listing.examples):
         listing.notes += [f"The split {s} has no labels, and loads -1." for s in sorted(unlabelled)]
+    if listing.any_label_may_be_hidden:
+        unlabelled = set(hidden)
     for target in ("label", "mask", "boxes"):
         present = [getattr(example, target) is not None for example in listing.examples]
         has = [

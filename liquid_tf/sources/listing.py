@@ -52,6 +52,7 @@ class Listing:
     total: int = 0  # How many examples there are, also where only `InputOptions.most` are listed.
     layout: str | None = None  # None for an iterable.
     stated_channels: int | None = None  # What the input says that its images are converted to.
+    any_label_may_be_hidden: bool = False  # Otherwise only all those of a test split may be.
     # The rest comes from the files' headers.
     channels: int = 3
     dtype: str = "uint8"
@@ -109,6 +110,7 @@ class Boxes:
     where: Callable[[int], str]  # The file and line of a box, by its number.
     relative: bool = False  # To the image's size. Otherwise they are in pixels.
     iscrowd: Sequence[bool] | None = None
+    clip: bool = True  # Otherwise they come from a dataset, which may hold them past the edges.
 
     def turned(self, orientation: int) -> "Boxes":
         """Relative boxes, moved as the pixels are by an EXIF orientation."""
@@ -126,6 +128,12 @@ class Boxes:
         sides = np.array([width, height, width, height], np.float64)
         scale = sides if self.relative else 1
         corners = np.array(self.corners, np.float64).reshape(-1, 4) * scale
+        if (
+            not self.clip
+            and np.isfinite(corners).all()
+            and (corners[:, :2] <= corners[:, 2:]).all()
+        ):
+            return corners, 0
         if not self.relative and min(height, width) > 2 and are_fractions(corners):
             raise InputError(
                 f"{self.where(0)}: the image's boxes run from 0 to 1, so they are not in pixels. "

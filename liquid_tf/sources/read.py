@@ -231,7 +231,7 @@ def _with_splits(input: Input, entries: Iterable[Entry], default: str | None) ->
 
 def _check_unused_images(input: Input, layout: Layout, used: set[str]) -> None:
     """Counts the images in folders that the layout did not touch, unless they are masks."""
-    if layout.sharded:
+    if layout.sharded or layout.has_own_names:
         return
     folders = set(map(names.folder_of, used))
     unused = [name for name in input.tree.images if names.folder_of(name) not in folders]

@@ -83,7 +83,7 @@ def heading(cell: str) -> str:
     return re.sub(r"[\W_]", "", cell.lower())
 
 
-def _rows(text: str, separator: str, file: File, most: int | None = None) -> list[Row]:
+def parse_rows(text: str, separator: str, file: File, most: int | None = None) -> list[Row]:
     """With `most`, it is a trial of the separator, which ends quietly at any error."""
     lines = chain(io.StringIO(text, newline=""), [_END])
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -112,7 +112,7 @@ def _matches(rows: list[Row], finder: Finder) -> Counter[int]:
 
 def _separator(text: str, file: File, finder: Finder) -> str:
     def fit(separator: str) -> tuple[int, int]:
-        rows = [row for row in _rows(text, separator, file, _SAMPLE) if len(row[1]) > 1]
+        rows = [row for row in parse_rows(text, separator, file, _SAMPLE) if len(row[1]) > 1]
         return max(_matches(rows, finder).values(), default=0), len(rows)
 
     return max(_SEPARATORS, key=fit)
@@ -188,7 +188,7 @@ def _headerless_columns(rows: list[Row], image_column: int, file: File) -> dict[
 def names_images(file: File, finder: Finder, encoding: str | None) -> bool:
     """Whether a file starts with a table in which a column names images in half of the rows."""
     text = "\n".join(first_lines(file, encoding, 32 << 10)).removeprefix("\ufeff")
-    rows = _rows(text, _separator(text, file, finder), file, _SAMPLE)
+    rows = parse_rows(text, _separator(text, file, finder), file, _SAMPLE)
     rows = [row for row in rows if len(row[1]) > 1]
     cells = [(column, cell) for _, row in rows for column, cell in enumerate(row)]
     named = [(column, cell) for column, cell in cells if finder.candidates(cell)]
@@ -198,18 +198,22 @@ def names_images(file: File, finder: Finder, encoding: str | None) -> bool:
     return any(2 * count >= len(rows) - 1 for count in counts.values())
 
 
+def check_cell_count(file: File, width: int, rows: int, size: int) -> None:
+    if width * rows > _MOST_CELLS_A_BYTE * size + 10**5:
+        raise InputError(
+            f"{file} has {width} columns, but its rows are so short that it is past the limit of "
+            f"{_MOST_CELLS_A_BYTE} cells for each byte."
+        )
+
+
 def read_table(
     file: File, finder: Finder, roles: Roles, encoding: str | None, root: object
 ) -> Table:
     text = read_text(file, encoding, LARGE_FILE)
     separator = _separator(text[: 1 << 20], file, finder)
-    rows = _rows(text, separator, file)
+    rows = parse_rows(text, separator, file)
     width = max((len(row) for _, row in rows), default=0)
-    if width * len(rows) > _MOST_CELLS_A_BYTE * len(text) + 10**5:
-        raise InputError(
-            f"{file} has {width} columns, but its rows are so short that it is past the limit of "
-            f"{_MOST_CELLS_A_BYTE} cells for each byte."
-        )
+    check_cell_count(file, width, len(rows), len(text))
     matches = _matches(rows[:_SAMPLE], finder) or _matches(rows, finder)
     if not matches:
         raise InputError(f"No column of {file} has the name of an image in {root}.")

@@ -1,12 +1,21 @@
 """The files and the objects of the library `datasets` convert to the examples that it gives."""
 
+import http.server
+import json
 import os
+import re
+import subprocess
+import sys
+import threading
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import numpy as np
 import pytest
 from inputs import encoded, listed, write, zipped
 
+import liquid_tf
 from liquid_tf.images.files import read_image, read_mask
+from liquid_tf.jobs.export import export
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 datasets = pytest.importorskip("datasets")
@@ -91,3 +100,65 @@ def test_paths_and_the_keys_of_any_iterable(tmp_path):
         [example] = listed(input).examples
         assert (example.name, example.weight) == ("a", 2)
         assert example.boxes.tolist() == [[9, 2, 14, 8, 1]]
+
+
+def test_it_loads_an_export_as_an_image_folder(tmp_path):
+    liquid_tf.convert(SPLITS["train"].select_columns(["image", "label"]), tmp_path / "data")
+    export(tmp_path / "data", tmp_path / "files")
+    files = {"train": f"{tmp_path}/files/**"}
+    loaded = datasets.load_dataset("imagefolder", data_files=files, cache_dir=tmp_path / "cache")
+    for row, original in zip(loaded["train"], SPLITS["train"], strict=True):
+        np.testing.assert_array_equal(row["image"], original["image"])
+        assert row["label"] == KINDS.names[original["label"]]
+
+
+class Hub(http.server.BaseHTTPRequestHandler):
+    """The part of the Hub's API that `hf://` uses, for one repository."""
+
+    def answer(self, content, status=200):
+        content = content if isinstance(content, bytes) else json.dumps(content).encode()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def described(self, name):
+        path = self.server.folder / name
+        kind = "directory" if path.is_dir() else "file"
+        return {"type": kind, "path": name, "size": path.stat().st_size, "oid": "0" * 40}
+
+    def do_GET(self):
+        path, folder = unquote(urlsplit(self.path).path), self.server.folder
+        if "/resolve/main/" in path:
+            first, last = re.findall(r"\d+", self.headers["Range"])
+            data = (folder / path.partition("/resolve/main/")[2]).read_bytes()
+            self.answer(data[int(first) : int(last) + 1], 206)
+        elif "/tree/main" in path:
+            inside = (folder / path.partition("/tree/main")[2].strip("/")).iterdir()
+            self.answer([self.described(str(each.relative_to(folder))) for each in inside])
+        else:
+            self.answer({"id": "some/pets"})
+
+    def do_POST(self):
+        asked = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["paths"]
+        self.answer([self.described(n) for n in asked if (self.server.folder / n).exists()])
+
+
+def test_a_repository_converts_by_its_url(tmp_path):
+    for split, rows in SPLITS.items():
+        rows.to_parquet(tmp_path / f"hub/data/{split}-00000-of-00001.parquet")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.folder = tmp_path / "hub"
+        threading.Thread(target=server.serve_forever).start()
+        own = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HUB_OFFLINE": "0"}
+        command = ["convert", "hf://datasets/some/pets", tmp_path / "data", "--mix=source"]
+        try:
+            subprocess.run(
+                [sys.executable, "-m", "liquid_tf", *command], env=os.environ | own, check=True
+            )
+        finally:
+            server.shutdown()
+    for split, rows in SPLITS.items():
+        options = {"features": ("label",), "shuffle": False, "batch_size": len(rows)}
+        [batch] = liquid_tf.Loader(tmp_path / "data", split=split, image_size=8, **options)
+        assert np.ravel(batch).tolist() == list(rows["label"])

@@ -3,6 +3,7 @@
 from liquid_tf.sources.layouts import (
     coco,
     csv,
+    export,
     folders,
     jsonl,
     masks,
@@ -13,5 +14,5 @@ from liquid_tf.sources.layouts import (
     yolo,
 )
 
-_MODULES = (folders, masks, coco, yolo, voc, csv, jsonl, webdataset, tfrecord, parquet)
+_MODULES = (folders, masks, coco, yolo, voc, csv, jsonl, webdataset, tfrecord, parquet, export)
 LAYOUTS = {module.LAYOUT.name: module.LAYOUT for module in _MODULES}

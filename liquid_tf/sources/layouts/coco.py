@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from liquid_tf.base.errors import InputError
@@ -100,6 +101,25 @@ def _boxes(file: File, annotations: list[Any], labels: dict[int, int]) -> Boxes:
         corners.append((x, y, x + width, y + height))
         own_labels.append(label)
     return Boxes(corners, own_labels, where, iscrowd=iscrowd)
+
+
+def boxes_by_image(
+    file: File, encoding: str | None, labels: dict[int, int]
+) -> dict[str, Callable[[], Boxes]]:
+    """For each image's file_name, what reads its boxes. `labels` is by category id."""
+    content = _load(file, encoding)
+    with _as_coco(file):
+        by_image: dict[Any, list[Any]] = {_id(image["id"]): [] for image in content["images"]}
+        if len(by_image) < len(content["images"]):
+            raise InputError(f"{file} has two images with one id.")
+        for annotation in content.get("annotations") or ():
+            if (id := _id(annotation["image_id"])) not in by_image:
+                raise InputError(f"{file} has annotations of image {id}, but not the image.")
+            by_image[id].append(annotation)
+        return {
+            image["file_name"]: partial(_boxes, file, by_image[_id(image["id"])], labels)
+            for image in content["images"]
+        }
 
 
 class _Reader:

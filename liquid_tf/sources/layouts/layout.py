@@ -106,5 +106,6 @@ class Layout:
     root: Callable[[Location, str | None], Location] = _folder_of_images
     has_columns: bool = False  # It takes the option `columns`.
     has_uneven_features: bool = False  # Features that only some examples have are left out.
+    has_own_names: bool = False  # Its examples are not named by the paths of their images.
     sharded: bool = False  # Its examples are records in archives, TFRecord files or tables.
     rank: int = 2  # Of the layouts that explain any file, the highest wins. A tie is an error.

@@ -90,7 +90,7 @@ def _samples(tree: Tree) -> Iterator[tuple[str, _Sample]]:
             yield key, sample(members)
 
 
-def _array(file: File) -> np.ndarray:
+def read_array(file: File) -> np.ndarray:
     data = read_limited(file, _MOST_ARRAY_BYTES)
     array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
     if max(array.size, *array.shape, 0) > len(data):
@@ -101,7 +101,7 @@ def _array(file: File) -> np.ndarray:
 def _decode(file: File, suffix: str, encoding: str | None) -> Any:
     try:
         if suffix == ".npy":
-            return _array(file)
+            return read_array(file)
         text = read_limited(file, SMALL_FILE).decode(encoding or "utf-8").removeprefix("\ufeff")
         if suffix in _INTEGERS:
             return int(text) if re.fullmatch(r"-?\d{1,18}", text.strip()) else text.strip()
