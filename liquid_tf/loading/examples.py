@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from liquid_tf.base.errors import InputError, check_choice
-from liquid_tf.base.paths import PathLike
+from liquid_tf.base.paths import PathLike, locate
 from liquid_tf.loading.choosing import HasSelection, selection_of
 from liquid_tf.loading.selection import Selection, join
 from liquid_tf.loading.values import as_column, decode_feature, part_of
@@ -253,6 +253,21 @@ class Examples(HasSelection):
     def __radd__(self, other: object) -> "Examples":
         """For `sum`, which starts with 0."""
         return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def save(self, output: PathLike, *, split: str | None = None, overwrite: bool = False) -> None:
+        """Writes these examples as a dataset of their own. No image is encoded again.
+
+        Example:
+            examples.select(examples.labels < 10).save("subset")
+
+        Args:
+            output: The new dataset's folder. It must be new or empty, unless `overwrite` is set.
+            split: The name of its split. By default it is the one that the examples come from.
+            overwrite: Whether to replace the dataset in `output`, once the new one is complete.
+        """
+        from liquid_tf.loading.saving import save  # Loading alone needs nothing that writes.
+
+        save(self.selection, locate(output), split, overwrite)
 
 
 def _class_names(given: Sequence[str] | None, old: list[str], labels: np.ndarray) -> list[str]:

@@ -127,6 +127,17 @@ def encode_item(chooser: Chooser, schema: Schema, exif: bool, item: Item) -> Enc
     return encode_example(item.example, image, item.number, format, schema, exif)
 
 
+def shuffled_into_shards(pixels: np.ndarray, schema: Schema) -> Iterator[np.ndarray]:
+    """Takes each example's pixel count, and yields the numbers of each shard's examples."""
+    numbers = np.random.RandomState(_SEED).permutation(len(pixels))
+    totals, limit = np.append(0, np.cumsum(pixels[numbers])), int(np.ceil(shard_pixels(schema)))
+    first = 0
+    while first < len(numbers):
+        end = int(np.searchsorted(totals, totals[first] + limit))
+        yield numbers[first:end]
+        first = end
+
+
 class Placement:
     """Shuffles each split's examples over its shards, so that every shard has all classes."""
 
@@ -134,18 +145,18 @@ class Placement:
         self._examples, self._base = examples, base
         # Each shard's split, and a row for each example: its index, its number and its position.
         self._shards: list[tuple[str, np.ndarray]] = []
-        pixels, limit = sizes[:, 0] * sizes[:, 1], int(np.ceil(shard_pixels(base.schema)))
+        pixels = sizes[:, 0] * sizes[:, 1]
         by_split = defaultdict(list)
         for index, example in enumerate(examples):
             by_split[example.split].append(index)
         for split, members in sorted(by_split.items()):
-            numbers = np.random.RandomState(_SEED).permutation(len(members))
-            rows = np.column_stack([np.array(members)[numbers], numbers, np.arange(len(members))])
-            totals, first = np.cumsum([0, *pixels[rows[:, 0]]]), 0
-            while first < len(rows):
-                end = int(np.searchsorted(totals, totals[first] + limit))
-                self._shards.append((split, rows[first:end]))
-                first = end
+            indices, first = np.array(members), 0
+            for numbers in shuffled_into_shards(pixels[indices], base.schema):
+                positions = first + np.arange(len(numbers))
+                self._shards.append(
+                    (split, np.column_stack([indices[numbers], numbers, positions]))
+                )
+                first += len(numbers)
         self.has_one_shard_a_split = len(self._shards) == len(by_split)
 
     def fingerprint(self, stamp: int) -> str:
