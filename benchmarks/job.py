@@ -1,7 +1,7 @@
 """What every loader in the comparison is given and must give. It needs only NumPy."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ class Job:
     mask_folder: Path | None
     files: list[list[Path]]  # The images and then, in step with them, any masks.
     arrays: list[list[Path]]  # The same as .npy files, [height, width, channels].
-    own_batch_size: int | None = None  # In place of the workload's.
+    own_batch_size: int | None = field(default=None, kw_only=True)  # In place of the workload's.
 
     def __len__(self) -> int:
         return len(self.files[0])
