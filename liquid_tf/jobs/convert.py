@@ -329,8 +329,9 @@ def convert(
         liquid_tf.convert("photos", "data", val_fraction=0.1)
 
     Args:
-        input: A folder, an archive, an annotation file, TFRecords, or any iterable or
-            `tf.data.Dataset` of examples. docs/layouts.md describes them.
+        input: A folder, an archive, an annotation file, TFRecords, Parquet or Arrow files, or
+            any iterable of examples, such as a `tf.data.Dataset` or a `datasets.Dataset`.
+            docs/layouts.md describes them.
         output: The dataset's folder. It must be new or empty, unless `overwrite` or `append` is
             set.
         mix: The formats to store. Pass "auto", one format, or shares such as

@@ -151,7 +151,7 @@ class _Chooser:
         if image is None:
             raise InputError(
                 f"{self._where} has no column of images, but {', '.join(self.types):.200}. If one "
-                'has their paths, name it, as in columns="image=path".'
+                'has them or their paths, name it, as in columns="image=path".'
             )
         mask = self.take("mask", masks, "mask")
         others = [name for name in self.images if name in self.left]

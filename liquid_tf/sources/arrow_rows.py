@@ -76,6 +76,16 @@ def _values(column: Any) -> list[Any]:
     return list(map(array, range(len(levels[0]) - 1))) if levels else list(values)
 
 
+def with_constants(batches: Iterable[Any], constants: Mapping[str, str | None]) -> Iterator[Any]:
+    """Adds those of the columns that the batches lack."""
+    for batch in batches:
+        for name, value in constants.items():
+            if name not in batch.schema.names:
+                column = pa.repeat(pa.scalar(value, pa.large_string()), len(batch))
+                batch = batch.append_column(name, column)
+        yield batch
+
+
 def _rows_of(batch: Any, own: Columns) -> Iterator[dict[str, Any]]:
     """Each row's values, by the name of their column."""
     singles = (own.image, own.mask, own.name, own.label, own.split, own.weight)

@@ -189,6 +189,12 @@ def _fields(element: Any, where: str) -> dict[str, Any]:
             target = {"mask" if _is_mask(target) else "label": target}
         element = {"image": image, "weight": weight, **target}
     record = flattened(element, where) if isinstance(element, Mapping) else {"image": element}
+    for key in (*IMAGE_KEYS, *MASK_KEYS):
+        if f"{key}/bytes" in record:  # As `datasets` gives an image that it does not decode.
+            content, path = record.pop(f"{key}/bytes"), record.pop(f"{key}/path", None)
+            record[key] = path if content is None else content
+            if key in IMAGE_KEYS and record.keys().isdisjoint(_NAME_KEYS):
+                record["name"] = path
     return {key: arguments.plain(value) for key, value in record.items() if value is not None}
 
 

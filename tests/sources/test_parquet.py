@@ -258,6 +258,21 @@ def test_labels_are_classes_by_their_feature_their_card_or_their_values(read):
     assert "row 1 has no label" in faults(listing) and "3.png has the label 3" in faults(listing)
 
 
+def test_partition_folders_are_columns(read):
+    listing = read(
+        {
+            "split=train/label=a%20cat/0.parquet": table(image=files(1)),
+            "split=test/label=dog/0.parquet": table(image=files(2)),
+        }
+    )
+    assert classes(listing) == {1: "a cat", 2: "dog"} and splits(listing) == {1: "train", 2: "test"}
+
+
+def test_undecoded_rows_are_the_elements_of_any_iterable():
+    [example] = listed([{"image": files(4)[0], "label": 0}]).examples
+    assert (example.name, level_of(example.image), example.features) == ("4.png", 4, None)
+
+
 def test_masks_and_boxes(read):
     [example] = read(table(pixel_values=files(1), label=files(2))).examples
     assert (level_of(example.image), level_of(example.mask), example.label) == (1, 2, None)
@@ -276,7 +291,7 @@ def test_other_columns_keep_their_types(read):
     rows = table(
         {"image": {"_type": "Image", "mode": "RGB"}},
         image=files(1, 2),
-        pose=pa.array([[[1, 2]], []], pa.list_(pa.list_(pa.float16(), 2))),
+        pose=pa.array([[list(np.float16([1, 2]))], []], pa.list_(pa.list_(pa.float16(), 2))),
         weight=[1, None],
         about=[{"tags": ["a", "b"], "day": datetime.date(2020, 1, 2)}, None],
         kind=pa.array(["x", None]).dictionary_encode(),

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
+from urllib.parse import unquote
 
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import locate
@@ -18,6 +19,7 @@ IMAGE_FOLDER_TABLE = "metadata.parquet"  # It describes the loose images beside 
 
 _SHARD = re.compile(r"(?P<start>.+)-\d{5}-of-(?P<total>\d{5}).*")
 _CACHE = re.compile(r"cache-[0-9a-f]{16}.*\.arrow")  # `Dataset.map` leaves these behind.
+_PARTITION = re.compile(r"(?:^|/)([^/=]+)=([^/]*)")  # As Hive, Spark and pandas name folders.
 _FRONT_MATTER = re.compile(r"(?s)\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)")
 _MOST_PATTERNS = 1000
 
@@ -191,6 +193,12 @@ def _by_names(input: Input, tables: list[str]) -> Splits:
     return input.splits_of_files(tables, split_of)
 
 
+def partition_values(table: str) -> dict[str, str | None]:
+    """The columns that a table's folders give, such as label=cat/."""
+    pairs = _PARTITION.findall(names.folder_of(table))
+    return {k: None if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v) for k, v in pairs}
+
+
 def _check_one_config(input: Input, tables: list[str], saved: Splits) -> None:
     by_config = {}
     for name in tables:
@@ -198,7 +206,7 @@ def _check_one_config(input: Input, tables: list[str], saved: Splits) -> None:
         own = folder if saved.get(name) else _split_folder(input, name)
         config = names.folder_of(own) + folder.removeprefix(own) if own else folder
         if names.base(name) != IMAGE_FOLDER_TABLE:
-            by_config[config.strip("/")] = name
+            by_config[_PARTITION.sub("", config).strip("/")] = name
     if len(by_config) > 1:
         first, second = list(by_config.values())[:2]
         raise InputError(

@@ -85,7 +85,7 @@ def read(input: Input) -> list[Entry]:
         )
     from liquid_tf.sources.arrow_files import ArrowReader, DamagedTableError
     from liquid_tf.sources.arrow_roles import features_in
-    from liquid_tf.sources.arrow_rows import Rows, Table
+    from liquid_tf.sources.arrow_rows import Rows, Table, with_constants
 
     card, around = hub.Card(input), cache(lambda: _surroundings(input))
     loose: dict[File, str] = {}  # The files that rows name, and their names in the tree.
@@ -113,7 +113,7 @@ def read(input: Input) -> list[Entry]:
             find_beside = partial(find, names.folder_of(name), split)
             table = Table(f"{name}/", str(file), split, find_beside, partial(features_of, file))
             try:
-                rows.add(table, reader.batches(file))
+                rows.add(table, with_constants(reader.batches(file), hub.partition_values(name)))
             except DamagedTableError as error:
                 listing.reject(name, error)
     entries = rows.finish()
