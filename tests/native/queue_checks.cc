@@ -42,6 +42,13 @@ void BothSidesDecodeAndTheBatchesEqualTheCpus() {
   CHECK(totals.images_on_gpu > 0 && totals.images_on_cpu > 0);
 }
 
+void ViewsOfOneExcerptEqualTheCpus() {
+  Settings settings;
+  settings.second_view = true;
+  Trainer trainer;
+  CHECK(CompareSteps(trainer, settings, {0, 1, 2, 3}).images_on_gpu > 0);
+}
+
 void AConsumerWithoutAStreamGetsTheSame() {
   Trainer trainer(false);
   CHECK(CompareSteps(trainer, {}, kInOrder).images_on_gpu > 0);
@@ -96,6 +103,7 @@ void AMalformedTileIsReportedBeforeItsBatchIsDelivered() {
 
 void RunQueueChecks() {
   RUN(BothSidesDecodeAndTheBatchesEqualTheCpus);
+  RUN(ViewsOfOneExcerptEqualTheCpus);
   RUN(AConsumerWithoutAStreamGetsTheSame);
   RUN(WrongGuessesGiveWayInTheRing);
   RUN(BytesThatAreReadAheadOrCachedGoUpToo);

@@ -155,7 +155,13 @@ struct Settings {
                                   Integer("flip", size.height > 0) + Field("area", range(0.1, 1)) +
                                   Field("aspect", range(0.5, 2)))) +
         ArrayField("class_ids", std::vector<int32_t>(numbers.begin(), numbers.end())) +
-        Field("parts", pixels(1, 3)) + output(liquid::Output::kPixels, "");
+        Field("parts", pixels(1, 3) + Integer("views", 1 + second_view)) +
+        output(liquid::Output::kPixels, "");
+    if (second_view) {
+      fields += Field("geometries", Field("size", sides({33, 70})) +
+                                        Field("crop", Integer("kind", Crop::kRandom) +
+                                                          Field("scale", range(1, 1))));
+    }
     if (cache_bytes > 0 || !cache_folder.empty()) {
       fields += Field("cache", Integer("bytes", cache_bytes) + folders +
                                    ArrayField("admitted", dataset.shard_sizes));
@@ -165,7 +171,8 @@ struct Settings {
            Field("parts", pixels(2, 1) + Integer("filter", int(Filter::kNearest)) +
                               ArrayField("class_weights", class_weights)) +
            output(liquid::Output::kPixels, Integer("part", 1)) +
-           output(liquid::Output::kPixelWeights, Integer("part", 1)) +
+           (second_view ? output(liquid::Output::kPixels, Integer("view", 1))
+                        : output(liquid::Output::kPixelWeights, Integer("part", 1))) +
            output(liquid::Output::kOneHot,
                   Integer("item_bytes", 4) + ArrayField("shape", std::vector{length})) +
            output(liquid::Output::kLabels, Integer("item_bytes", 4) + Integer("on_host", 1));
@@ -175,6 +182,7 @@ struct Settings {
   int64_t batch_size = 6, threads = 4, cache_bytes = 0;
   int64_t rows = 0;  // If not 0, the index has only this many.
   bool blocks = false, remote = false, skips_damage = false, images_only = false;
+  bool second_view = false;  // Of the image. It takes the place of the pixel weights.
   double max_rate = 0;
   std::string cache_folder;
 };
