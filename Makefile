@@ -18,7 +18,7 @@ OLDEST_TENSORFLOW = 2.16.1
 BAZEL ?= bazel
 PYTEST = $(PYTHON) -m pytest --numprocesses=$(shell nproc) --maxprocesses=8 --dist=worksteal
 
-.PHONY: demo test test-gpu test-native test-release test-io test-wheel test-bazel sdist wheel lint
+.PHONY: demo test test-gpu test-native test-sanitized test-release test-io test-wheel test-bazel sdist wheel lint
 
 # Converts IMAGES (class folders), or else images that it draws, and trains a small model on them.
 demo: $(INSTALLED)
@@ -33,8 +33,11 @@ test-gpu: $(INSTALLED) $(TOOLS) stand-in-gpu
 
 test-native: test-codec test-augment test-engine test-cuda test-fuzz
 
+test-sanitized: $(DEPENDENCIES)
+	$(MAKE) BUILD=sanitized test-native test-waits
+
 # The slow checks. `.ci/run release` installs the programs that they need, and calls this.
-test-release: test-wheel test-bazel test-io test-neon test-targets test-threads test-waits \
+test-release: test-wheel test-bazel test-io test-neon test-sanitized test-threads \
 		check-cuda build/gpu/driver $(INSTALLED) $(TOOLS) stand-in-gpu
 	tests/with-stand-in-gpu $(PYTHON) -m pytest tests/release
 

@@ -18,6 +18,7 @@ from setuptools.command.build_ext import build_ext
 
 SETTINGS = runpy.run_path("custom_ops/settings.bzl")
 COMPILER = shlex.split(os.environ.get("CXX", "c++"))
+OBJECTS = Path("build/objects")  # The native tests link them too.
 
 REQUIREMENTS = [
     "absl-py",
@@ -84,7 +85,8 @@ class BuildLibraries(build_ext):
         check_libraries(flags)
 
         def compile_one(source: str) -> Path:
-            built = Path(self.build_temp, source.replace("/", "_")).with_suffix(".o")
+            built = (OBJECTS / source).with_suffix(".o")
+            built.parent.mkdir(parents=True, exist_ok=True)
             subprocess.run([*COMPILER, *flags, "-c", source, "-o", built], check=True)
             return built
 

@@ -7,8 +7,8 @@ FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -print_final_stats=1 -artifact_pr
 
 # The harnesses on seeded inputs, from the objects of the native tests.
 
-build/sanitized/seeded_%: $(call sanitized,$(ENGINE) tests/fuzz/seeded.cc) build/sanitized/tests/fuzz/%.o
-	$(CXX) $(SANITIZE) $^ $(ENGINE_LIBRARIES) -o $@
+$(OUT)/seeded_%: $(call objects,$(ENGINE) tests/fuzz/seeded.cc) $(OUT)/tests/fuzz/%.o
+	$(CXX) $(CHECKS) $^ $(ENGINE_LIBRARIES) -o $@
 
 build/neon/seeded_codec: $(patsubst %.cc,build/neon/%.o,$(CORE) tests/fuzz/codec.cc \
 		tests/fuzz/seeded.cc)
@@ -18,10 +18,10 @@ HARNESSES = codec cuda rows
 .SECONDARY:
 
 .PHONY: test-fuzz
-test-fuzz: $(HARNESSES:%=build/sanitized/seeded_%) $(SANITIZED_DRIVER)
-	build/sanitized/seeded_codec mutate 5000
-	$(ON_STAND_IN) build/sanitized/seeded_cuda mutate 1000
-	build/sanitized/seeded_rows mutate 1000 2> >(grep -v "^liquid_tf skips" >&2)
+test-fuzz: $(HARNESSES:%=$(OUT)/seeded_%) $(DRIVER)
+	$(OUT)/seeded_codec mutate 5000
+	$(ON_STAND_IN) $(OUT)/seeded_cuda mutate 1000
+	$(OUT)/seeded_rows mutate 1000 2> >(grep -v "^liquid_tf \(skips\|adds no more\)" >&2)
 
 # The same harnesses under libFuzzer.
 
@@ -41,8 +41,8 @@ $(HARNESSES:%=build/fuzz/%): build/fuzz/%: $(ENGINE:%.cc=build/fuzz/%.o) build/f
 
 .PHONY: fuzz-codec fuzz-cuda fuzz-rows fuzz-neon
 fuzz-cuda: build/fuzz/libcuda.so.1
-$(HARNESSES:%=fuzz-%): fuzz-%: build/fuzz/% build/sanitized/seeded_%
-	build/sanitized/seeded_$* write build/fuzz/corpus/$*
+$(HARNESSES:%=fuzz-%): fuzz-%: build/fuzz/% $(OUT)/seeded_%
+	$(OUT)/seeded_$* write build/fuzz/corpus/$*
 	LD_LIBRARY_PATH=build/fuzz $< $(FUZZ_OPTIONS) -max_len=$(if $(filter rows,$*),400,12000) \
 		build/fuzz/corpus/$*
 

@@ -26,33 +26,32 @@ build/stand-in/libnvidia-ml.so.1: tests/stand_in_gpu/stubs.py $(DEPENDENCIES)
 .PHONY: stand-in-gpu
 stand-in-gpu: build/stand-in/libcuda.so.1 build/stand-in/libnvidia-ml.so.1
 
-# For the native tests, under the sanitizers.
+# For the native tests. A sanitized build has a driver of its own.
 
 build/sanitized/tests/stand_in_gpu/%.o: tests/stand_in_gpu/%.cc
 	@mkdir -p $(@D)
 	$(CXX) $(STAND_IN_FLAGS) -O1 $(SANITIZE) -c $< -o $@
 
-SANITIZED_DRIVER = build/sanitized/libcuda.so.1
-ON_STAND_IN = LD_LIBRARY_PATH=build/sanitized
-CUDA_TEST = $(call sanitized,$(ENGINE) $(GPU_CHECKS) tests/native/cuda_test.cc)
-
-$(SANITIZED_DRIVER): $(call sanitized,$(STAND_IN))
+build/sanitized/libcuda.so.1: $(STAND_IN:%.cc=build/sanitized/%.o)
 	$(CXX) $(SANITIZE) -shared -Wl,-Bsymbolic $^ -o $@
 
-build/sanitized/cuda_test: $(CUDA_TEST) | $(SANITIZED_DRIVER)
-	$(CXX) $(SANITIZE) $^ $(ENGINE_LIBRARIES) -o $@
-
-build/sanitized/emulation_test: $(call sanitized,$(addprefix tests/stand_in_gpu/,threads.cc emulation_test.cc))
+build/sanitized/emulation_test: $(addprefix build/sanitized/tests/stand_in_gpu/,threads.o emulation_test.o)
 	$(CXX) $(SANITIZE) $^ -o $@
 
-.PHONY: test-cuda test-waits check-cuda
-test-cuda: build/sanitized/emulation_test build/sanitized/cuda_test
-	build/sanitized/emulation_test
-	$(ON_STAND_IN) build/sanitized/cuda_test
+DRIVER = $(if $(CHECKS),$(OUT),build/stand-in)/libcuda.so.1
+ON_STAND_IN = LD_LIBRARY_PATH=$(dir $(DRIVER))
+CUDA_TEST = $(call objects,$(ENGINE) $(GPU_CHECKS) tests/native/cuda_test.cc)
 
-test-waits: $(CUDA_TEST) $(SANITIZED_DRIVER)
-	$(ON_STAND_IN) tests/native/check-waits "$(CXX) -std=c++17 -I. $(SANITIZE) -c" \
-		"$(CXX) $(SANITIZE) $(filter-out %/queue.o,$(CUDA_TEST)) $(ENGINE_LIBRARIES)"
+$(OUT)/cuda_test: $(CUDA_TEST)
+
+.PHONY: test-cuda test-waits check-cuda
+test-cuda: build/sanitized/emulation_test $(OUT)/cuda_test $(DRIVER)
+	build/sanitized/emulation_test
+	$(ON_STAND_IN) $(OUT)/cuda_test
+
+test-waits: $(CUDA_TEST) $(DRIVER)
+	$(ON_STAND_IN) tests/native/check-waits "$(CXX) -std=c++17 -I. $(CHECKS) -c" \
+		"$(CXX) $(CHECKS) $(filter-out %/queue.o,$(CUDA_TEST)) $(ENGINE_LIBRARIES)"
 
 check-cuda: $(TOOLS)
 	$(PYTHON) tests/compile_kernels.py

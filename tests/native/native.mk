@@ -6,7 +6,7 @@ NATIVE_FLAGS = -std=c++17 -ffp-contract=off -Wall -Wextra -Werror -I. \
 SANITIZE = -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 ARM_CXX ?= aarch64-linux-gnu-g++
 
-# The AVX-512 code takes half of a build's time, so only `test-targets` has it.
+# The AVX-512 code takes half of a build's time, so the tests of threads and the fuzzers lack it.
 ifeq ($(shell uname -m),x86_64)
 RUNNABLE = '-DHWY_BROKEN_TARGETS=(HWY_AVX3|HWY_AVX3_DL)' -DN_AVX3=N_AVX2 -DN_AVX3_DL=N_AVX2
 endif
@@ -22,38 +22,34 @@ HOT = $(CODEC_TEST) custom_ops/augment/apply.cc custom_ops/augment/finish.cc \
 	tests/native/cuda_checks.cc tests/fuzz/codec.cc
 LEVEL = $(if $(filter $(HOT),$<),-O1,-O0)
 
-sanitized = $(patsubst %.cc,build/sanitized/%.o,$1)
+# A plain build links the very objects of _engine.so, and compiles only the tests.
+BUILD ?= plain
+OUT = build/$(BUILD)
+CHECKS = $(if $(filter sanitized,$(BUILD)),$(SANITIZE))
+SHIPPED = $(if $(CHECKS),,$(filter-out custom_ops/codec/%reference.cc,$(ENGINE)))
+objects = $(patsubst %.cc,build/objects/%.o,$(filter $(SHIPPED),$1)) \
+	$(patsubst %.cc,$(OUT)/%.o,$(filter-out $(SHIPPED),$1))
 
-build/sanitized/%.o: %.cc | $(DEPENDENCIES)
+# setup.py compiles these.
+$(ENGINE:%.cc=build/objects/%.o): $(INSTALLED) ;
+
+$(OUT)/%.o: %.cc | $(DEPENDENCIES)
 	@mkdir -p $(@D)
-	$(CXX) $(NATIVE_FLAGS) $(LEVEL) $(SANITIZE) $(RUNNABLE) -c $< -o $@
+	$(CXX) $(NATIVE_FLAGS) $(LEVEL) $(CHECKS) -c $< -o $@
 
 build/threads/%.o: %.cc | $(DEPENDENCIES)
 	@mkdir -p $(@D)
 	$(CXX) $(NATIVE_FLAGS) $(LEVEL) -g1 -fsanitize=thread $(RUNNABLE) -c $< -o $@
 
-build/targets/%.o: %.cc | $(DEPENDENCIES)
-	@mkdir -p $(@D)
-	$(CXX) $(NATIVE_FLAGS) -O1 $(SANITIZE) -c $< -o $@
-
 build/neon/%.o: %.cc | $(DEPENDENCIES)
 	@mkdir -p $(@D)
 	$(ARM_CXX) $(NATIVE_FLAGS) -O2 -c $< -o $@
 
-build/sanitized/codec_test: $(call sanitized,$(CODEC_TEST))
-	$(CXX) $(SANITIZE) $^ -o $@
-
-build/targets/codec_test: $(patsubst %.cc,build/targets/%.o,$(CODEC_TEST))
-	$(CXX) $(SANITIZE) $^ -o $@
-
-build/sanitized/augment_test: $(call sanitized,$(AUGMENT))
-	$(CXX) $(SANITIZE) $^ -pthread -o $@
-
-build/targets/augment_test: $(patsubst %.cc,build/targets/%.o,$(AUGMENT))
-	$(CXX) $(SANITIZE) $^ -pthread -o $@
-
-build/sanitized/engine_test: $(call sanitized,$(ENGINE) tests/native/engine_test.cc)
-	$(CXX) $(SANITIZE) $^ $(ENGINE_LIBRARIES) -o $@
+$(OUT)/codec_test: $(call objects,$(CODEC_TEST))
+$(OUT)/augment_test: $(call objects,$(AUGMENT))
+$(OUT)/engine_test: $(call objects,$(ENGINE) tests/native/engine_test.cc)
+$(addprefix $(OUT)/,codec_test augment_test engine_test cuda_test):
+	$(CXX) $(CHECKS) $^ $(ENGINE_LIBRARIES) -o $@
 
 build/threads/engine_test: $(patsubst %.cc,build/threads/%.o,$(ENGINE) tests/native/engine_test.cc)
 	$(CXX) -fsanitize=thread $^ $(ENGINE_LIBRARIES) -o $@
@@ -64,12 +60,9 @@ build/neon/codec_test: $(patsubst %.cc,build/neon/%.o,$(CODEC_TEST))
 build/neon/augment_test: $(patsubst %.cc,build/neon/%.o,$(AUGMENT))
 	$(ARM_CXX) -static $^ -pthread -o $@
 
-.PHONY: test-codec test-augment test-engine test-targets test-threads test-neon
-test-codec test-augment test-engine: test-%: build/sanitized/%_test
+.PHONY: test-codec test-augment test-engine test-threads test-neon
+test-codec test-augment test-engine: test-%: $(OUT)/%_test
 	$<
-
-test-targets: build/targets/codec_test build/targets/augment_test
-	for test in $^; do $$test || exit; done
 
 test-threads: build/threads/engine_test
 	TSAN_OPTIONS=halt_on_error=1 $<
@@ -79,5 +72,5 @@ test-neon: build/neon/codec_test build/neon/augment_test
 
 # Keeps make from looking for a way to build the dependency files.
 build/%.d: ;
--include $(shell find $(addprefix build/,sanitized targets threads neon gpu stand-in fuzz) \
+-include $(shell find $(addprefix build/,plain sanitized threads neon gpu stand-in fuzz) \
 	-name '*.d' 2>/dev/null)
