@@ -21,7 +21,7 @@ HARNESSES = codec cuda rows
 test-fuzz: $(HARNESSES:%=$(OUT)/seeded_%) $(DRIVER)
 	$(OUT)/seeded_codec mutate 5000
 	$(ON_STAND_IN) $(OUT)/seeded_cuda mutate 1000
-	$(OUT)/seeded_rows mutate 1000 2> >(grep -v "^liquid_tf \(skips\|adds no more\)" >&2)
+	$(OUT)/seeded_rows mutate 1000 2> >(grep -v "^liquid_tf skips" >&2)
 
 # The same harnesses under libFuzzer.
 

@@ -25,7 +25,7 @@ Settings SettingsOf(uint8_t flags, size_t rows) {
   settings.blocks = flags & kBlocks;
   settings.images_only = flags & kImagesOnly;
   settings.cache_bytes = flags & kInMemory ? 50'000 : 0;
-  settings.cache_folder = flags & kInFolder ? Dataset().folder : "";
+  settings.cache_folder = flags & kInFolder ? Dataset().cache_folder() : "";
   return settings;
 }
 

@@ -66,8 +66,9 @@ void BatchesAreRightFromEitherCache() {
   Settings settings;
   settings.cache_bytes = 1'000'000;
   IterateTogether(settings);
-  settings.cache_folder = dataset.folder;
+  settings.cache_folder = dataset.cache_folder();
   IterateTogether(settings);
+  CHECK(!std::filesystem::is_empty(settings.cache_folder));
 }
 
 void ServeRemoteReads(int) {

@@ -1,6 +1,8 @@
 // A dataset on disk, and requests for it, for programs that drive the engine's C interface.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <unistd.h>
 
 #include <filesystem>
@@ -45,7 +47,10 @@ class StoredDataset {
   explicit StoredDataset(size_t per_shard) : per_shard_(per_shard) {
     folder = std::filesystem::temp_directory_path() / "liquid_tf-XXXXXX";
     CHECK(mkdtemp(folder.data()) != nullptr);
+    CHECK(mkdir(cache_folder().c_str(), 0700) == 0);
   }
+  // The cache needs two levels of private folders.
+  std::string cache_folder() const { return folder + "/cache"; }
   ~StoredDataset() { std::filesystem::remove_all(folder); }
 
   // Both are encoded already.
