@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "custom_ops/engine/pixels.h"
+#include "custom_ops/engine/unconverted.h"
 
 namespace liquid {
 namespace {
@@ -89,14 +90,14 @@ bool Batch::WaitFor(Stage stage, Clock::duration most) {
 
 void Batch::Start(std::shared_ptr<OpenBlocks> blocks) {
   const ThreadPool& pool = reads_ahead_ ? dataset_->readers : dataset_->decoders;
+  blocks_ = std::move(blocks);
   Try([&] {
-    pool.Add(rank_, 1, 1, [self = shared_from_this(), blocks](size_t, size_t) {
-      self->Try([&] { self->Plan(*blocks); });
-    });
+    pool.Add(rank_, 1, 1,
+             [self = shared_from_this()](size_t, size_t) { self->Try([&] { self->Plan(); }); });
   });
 }
 
-void Batch::Plan(OpenBlocks& blocks) {
+void Batch::Plan() {
   const Order& order = dataset_->order;
   std::vector<Draw> draws;
   if (dataset_->stored) {
@@ -113,7 +114,27 @@ void Batch::Plan(OpenBlocks& blocks) {
   rows_.resize(count * dataset_->catalog.row_bytes());
   placements_.resize(count * request_.geometries.size());
   payloads_.resize(count * request_.parts.size());
-  for (size_t i = 0; i < count; ++i) PlanExample(i, draws[i]);
+  for (size_t i = 0; i < count; ++i) examples_[i].draw = draws[i];
+  // The size of a folder's image is known only once its file is decoded, which takes all threads.
+  const auto needs_converting = [&](const Draw& draw) {
+    return NeedsConverting(*dataset_, dataset_->catalog.NumberAt(order.ExampleOf(step_, draw)));
+  };
+  if (dataset_->catalog.has_unconverted() &&
+      std::any_of(draws.begin(), draws.end(), needs_converting)) {
+    return Queue(dataset_->decoders, 1, &Batch::PlanExamples);
+  }
+  unfinished_ = count;
+  PlanExamples(0, count);
+}
+
+void Batch::PlanExamples(size_t begin, size_t end) {
+  for (size_t i = begin; i < end; ++i) PlanExample(i, examples_[i].draw);
+  if (IsLastOf(end - begin)) EndPlanning();
+}
+
+void Batch::EndPlanning() {
+  const std::shared_ptr<OpenBlocks> blocks = std::move(blocks_);
+  const size_t count = examples_.size();
   ChooseSizes();
   size_t bytes = 0;
   for (Example& example : examples_) {
@@ -122,7 +143,7 @@ void Batch::Plan(OpenBlocks& blocks) {
   }
   read_bytes_ = bytes + count * kBookkeepingBytes;
   if (!reads_ahead_ || count == 0) return EndReading();
-  blocks.Assign(*dataset_, examples_);
+  blocks->Assign(*dataset_, examples_);
   Queue(dataset_->readers, 1, &Batch::Read);
 }
 
@@ -133,7 +154,26 @@ void Batch::PlanExample(size_t i, const Draw& draw) {
   example.payloads = payloads_.data() + i * request_.parts.size();
   if (!dataset_->stored) return ParseRecord(request_, records_.each[draw.position], &example);
   uint8_t* const row = rows_.data() + i * dataset_->catalog.row_bytes();
-  LookUp(*dataset_, dataset_->order.ExampleOf(step_, draw), row, &example);
+  for (int64_t attempt = 1;; ++attempt) {
+    try {
+      return LookUp(*dataset_, dataset_->order.ExampleOf(step_, example.draw), row, &example);
+    } catch (const Error& error) {
+      // A folder's bad file can be replaced, but a damaged index cannot be trusted for any example.
+      if (!dataset_->catalog.OriginOf(example.number).unconverted) throw;
+      Skip(error, attempt);
+    }
+    example.draw = dataset_->order.Replacement(step_, example.draw, attempt);
+  }
+}
+
+// Throws the error unless another example may take the place of the one that it names.
+void Batch::Skip(const Error& error, int64_t attempt) {
+  if (error.code != Code::kDataLoss || !request_.skips_damage) throw error;
+  if (attempt > kMostReplacements) {
+    throw Error{error.code, "Too many records are damaged to go on: " + error.message};
+  }
+  const std::lock_guard lock(mutex_);
+  skipped_.push_back(error.message);
 }
 
 void Batch::ChooseSizes() {
@@ -200,12 +240,7 @@ void Batch::ReadExample(size_t i) {
       FetchAll(example);
       break;
     } catch (const Error& error) {
-      if (error.code != Code::kDataLoss || !request_.skips_damage) throw;
-      if (attempt > kMostReplacements) {
-        throw Error{error.code, "Too many records are damaged to go on: " + error.message};
-      }
-      const std::lock_guard lock(mutex_);
-      skipped_.push_back(error.message);
+      Skip(error, attempt);
     }
     const Size damaged = example.size;
     std::fill_n(example.payloads, request_.parts.size(), Payload());

@@ -61,8 +61,11 @@ class Batch : public std::enable_shared_from_this<Batch> {
   void Queue(const ThreadPool& pool, size_t grain, Task task);
   bool IsLastOf(size_t finished) { return (unfinished_ -= finished) == 0; }
 
-  void Plan(OpenBlocks& blocks);
+  void Plan();
+  void PlanExamples(size_t begin, size_t end);
   void PlanExample(size_t i, const Draw& draw);
+  void Skip(const Error& error, int64_t attempt);
+  void EndPlanning();
   void ChooseSizes();
   void Place(Example& example) const;
 
@@ -83,6 +86,7 @@ class Batch : public std::enable_shared_from_this<Batch> {
   const uint64_t rank_;  // Older batches go first.
   const bool reads_ahead_;
   Records records_;
+  std::shared_ptr<OpenBlocks> blocks_;  // Until it is planned.
 
   std::vector<Example> examples_;
   std::vector<uint8_t> rows_;  // These three hold what the examples point to.

@@ -11,7 +11,8 @@ namespace liquid {
 
 struct Dataset {
   explicit Dataset(const Fields& fields)
-      : request(fields),
+      : id(fields.Integer("id")),
+        request(fields),
         order(fields.Group("order")),
         catalog(fields.Group("catalog")),
         stored(!catalog.empty()),
@@ -35,6 +36,7 @@ struct Dataset {
            (!storage.instant() || cache.on_disk() || request.skips_damage);
   }
 
+  const int64_t id;
   const Request request;
   const Order order;
   Catalog catalog;
@@ -49,7 +51,8 @@ struct Dataset {
   const int64_t local_workers;  // That share these threads.
 
   std::atomic<bool> waits_for_storage = true;  // For much of the time, lately.
-  Counter cache_hits, cache_misses, skipped;   // Examples.
+  std::atomic<bool> said_that_cache_is_full = false;
+  Counter cache_hits, cache_misses, skipped;  // Examples.
   // On the GPU path: the images that each side decoded from our formats, and its time on them.
   Counter images_for_gpus, images_on_gpu, gpu_nanoseconds, images_on_cpu, cpu_nanoseconds;
 };

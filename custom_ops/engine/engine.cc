@@ -4,6 +4,7 @@
 #include "custom_ops/base/trace.h"
 #include "custom_ops/engine/feed.h"
 #include "custom_ops/engine/interface.h"
+#include "custom_ops/io/converter.h"
 #include "custom_ops/io/remote.h"
 #include "custom_ops/order/cursor.h"
 
@@ -30,12 +31,7 @@ class Engine {
  public:
   Engine(std::string_view request, bool is_original)
       : request_(request), fields_(request_), is_original_(is_original) {
-    if (const Storage storage(fields_.Group("storage")); !is_original && storage.remote()) {
-      throw Error{
-          Code::kFailedPrecondition,
-          Text(storage.path(0), " is remote, and is read by Python in the process that ",
-               "made the dataset. So it cannot serve the tf.data service: mount or copy it.")};
-    }
+    if (!is_original) CheckThatItNeedsNoPython();
     running_ = std::make_unique<Running>(fields_);
   }
   ~Engine() { LeaveParentsThreads(); }
@@ -76,6 +72,21 @@ class Engine {
   }
 
  private:
+  void CheckThatItNeedsNoPython() const {
+    const auto refusal = [](const Fields& place, const char* kind, const char* fix) {
+      return Error{
+          Code::kFailedPrecondition,
+          Text(place.Bytes("path"), " is ", kind, ", and is read by Python in the process ",
+               "that made the dataset. So it cannot serve the tf.data service: ", fix)};
+    };
+    for (const Fields& shard : fields_.Group("storage").List("shards")) {
+      if (shard.Integer("remote")) throw refusal(shard, "remote", "mount or copy it.");
+    }
+    for (const Fields& origin : fields_.Group("catalog").List("origins")) {
+      if (origin.Integer("unconverted")) throw refusal(origin, "not converted", "convert it.");
+    }
+  }
+
   // A copy cannot know how many passes other copies have served. So that it repeats none of their
   // epochs, it takes one of its own, unless it must stay in step with other workers.
   PassStart FirstPass() const {
@@ -269,3 +280,17 @@ void liquid_answer_remote_read(uint64_t number, int failed, const char* answer, 
 }
 
 void liquid_close_remote_reads() { CloseRemoteReads(); }
+
+void liquid_set_converter(Converter converter) { SetConverter(converter); }
+
+void liquid_answer_conversion(void* answer, int code, const char* bytes, size_t size,
+                              size_t read_bytes) {
+  Conversion& conversion = *static_cast<Conversion*>(answer);
+  try {
+    if (code != 0) throw Error{Code(code), {bytes, size}};
+    conversion = {NewBuffer(size), size, read_bytes, {}};
+    std::copy_n(bytes, size, conversion.record.get());
+  } catch (...) {
+    conversion.error = CurrentError();
+  }
+}

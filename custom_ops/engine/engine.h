@@ -151,6 +151,13 @@ LIQUID_EXPORT void liquid_answer_remote_read(uint64_t number, int failed, const 
                                              size_t size);
 LIQUID_EXPORT void liquid_close_remote_reads(void);
 
+// io/converter.h. The converter calls liquid_answer_conversion, with 0 and the record, or else with
+// an error's code and message.
+LIQUID_EXPORT void liquid_set_converter(void (*converter)(int64_t engine, int64_t number,
+                                                          void* answer));
+LIQUID_EXPORT void liquid_answer_conversion(void* answer, int code, const char* bytes, size_t size,
+                                            size_t read_bytes);
+
 // Single images, and the pure functions that batches are made with.
 
 typedef struct {

@@ -4,6 +4,7 @@
 
 #include "custom_ops/codec/crc32c.h"
 #include "custom_ops/engine/record.h"
+#include "custom_ops/engine/unconverted.h"
 
 namespace liquid {
 namespace {
@@ -152,6 +153,15 @@ class Fetcher {
   const Row::Span span_;
 };
 
+void HoldConverted(const Request& request, Example& example) {
+  const std::shared_ptr<const uint8_t>& record = example.converted.data;
+  example.repack = false;
+  for (size_t i = 0; i < request.parts.size(); ++i) {
+    const Row::Span span = example.row.span(request.parts[i].column.number);
+    example.payloads[i].held = {{record, record.get() + span.offset}, span.size, true};
+  }
+}
+
 bool FindCached(Dataset& dataset, Example& example) {
   const std::vector<Part>& parts = dataset.request.parts;
   for (size_t i = 0; i < parts.size(); ++i) {
@@ -184,14 +194,18 @@ Window Example::WindowOf(const Part& part) const {
 }
 
 void LookUp(Dataset& dataset, int64_t index, uint8_t* row, Example* example) {
-  example->row = dataset.catalog.Read(index, row);
-  const Row::Head head = example->row.head();
   example->index = index;
   example->number = dataset.catalog.NumberAt(index);
+  const bool unconverted = dataset.catalog.OriginOf(example->number).unconverted;
+  example->converted = unconverted ? ConvertedRecord(dataset, example->number) : Held();
+  example->row =
+      unconverted ? Row(example->converted.data.get()) : dataset.catalog.Read(index, row);
+  const Row::Head head = example->row.head();
   example->size = head.image;
-  example->label = head.label;
+  example->label = unconverted ? dataset.catalog.LabelAt(index, head.label) : head.label;
   example->orientation = head.orientation;
   example->is_source = example->row.is_source(kImageColumn);
+  if (unconverted) return;
   if (head.shard >= dataset.storage.shards() || !HasPossibleFacts(*example) ||
       !FitsShard(example->row, dataset.catalog.columns(), dataset.storage.size(head.shard))) {
     throw dataset.catalog.MalformedRow(example->number, "describes no record of its shards");
@@ -222,6 +236,7 @@ void ParseRecord(const Request& request, std::string_view record, Example* examp
 }
 
 size_t NeededBytes(const Request& request, const Example& example) {
+  if (example.converted.data) return example.converted.size;
   size_t bytes = 0;
   for (const Part& part : request.parts) {
     const size_t size = example.row.span(part.column.number).size;
@@ -237,6 +252,7 @@ size_t NeededBytes(const Request& request, const Example& example) {
 }
 
 void Locate(Dataset& dataset, Example& example) {
+  if (example.converted.data) return HoldConverted(dataset.request, example);
   const std::vector<Part>& parts = dataset.request.parts;
   const Row row = example.row;
   const int first = parts.front().column.number, last = parts.back().column.number;
@@ -286,6 +302,10 @@ std::string NameOf(Dataset& dataset, const Example& example) {
   }
   const Row row = example.row;
   const Row::Span span = row.span(kNameColumn);
+  if (const uint8_t* const record = example.converted.data.get()) {
+    return Text(dataset.catalog.OriginOf(example.number).index.path(), ": ",
+                std::string(record + span.offset, record + span.offset + span.size));
+  }
   std::string name(span.size, '\0');
   auto* bytes = reinterpret_cast<uint8_t*>(name.data());
   if (!ReadStored(dataset, row, kNameColumn, 0, span.size, bytes) ||
@@ -298,7 +318,7 @@ std::string NameOf(Dataset& dataset, const Example& example) {
 
 Error Damaged(Dataset& dataset, const Example& example, Status status) {
   std::string message = Text(NameOf(dataset, example), " ", Describe(status), ".");
-  if (dataset.stored && !dataset.request.skips_damage) {
+  if (dataset.stored && !example.converted.data && !dataset.request.skips_damage) {
     const std::string& shard = dataset.storage.path(example.row.head().shard);
     message += Text("\nRun `liquid-tf verify ", shard.substr(0, shard.rfind('/')),
                     "` to list all damage, or pass options=Options(on_error=\"skip\").");

@@ -17,6 +17,7 @@ class OpenBlocks {
     for (Example& example : examples) {
       const auto [first, end] = example.draw.block;
       if (first == end) return;
+      if (example.converted.data) continue;
       const auto [open, is_new] = open_.try_emplace({first, end});
       if (is_new) open->second = {RangeOf(dataset, example), end - first, 0};
       example.range = open->second.range;

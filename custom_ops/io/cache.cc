@@ -99,13 +99,15 @@ bool Cache::Admits(Row row, int column) const {
   return bytes_ + kEntryBytes + row.span(column).size <= most_bytes_;
 }
 
+std::optional<Held> Cache::FindInMemory(int64_t example, int column) {
+  const std::shared_lock lock(mutex_);
+  const auto found = held_.find(Key(example, column));
+  return found == held_.end() ? std::optional<Held>() : found->second;
+}
+
 std::optional<Held> Cache::Find(int64_t example, Row row, Column column) {
   if (!Covers(row, column.number)) return {};
-  if (!on_disk()) {
-    const std::shared_lock lock(mutex_);
-    const auto found = held_.find(Key(example, column.number));
-    return found == held_.end() ? std::optional<Held>() : found->second;
-  }
+  if (!on_disk()) return FindInMemory(example, column.number);
   const size_t size = row.span(column.number).size;
   const Buffer data = NewBuffer(size);
   try {
@@ -152,6 +154,13 @@ void Cache::Keep(int64_t example, Row row, Column column, Held* held) {
 
 void Cache::KeepRepacked(int64_t example, const uint8_t* data, size_t size) {
   if (!KeepInMemory(example, kImageColumn, data, size, true)) refused_repacked_ = true;
+}
+
+std::optional<Held> Cache::FindConverted(int64_t example) { return FindInMemory(example, 0); }
+
+bool Cache::KeepConverted(int64_t example, const uint8_t* data, size_t size) {
+  if (bytes_ + kEntryBytes + int64_t(size) > most_bytes_) return FindConverted(example).has_value();
+  return KeepInMemory(example, 0, data, size, false);
 }
 
 }  // namespace liquid

@@ -40,10 +40,15 @@ class Cache {
   void Keep(int64_t example, Row row, Column column, Held* held);
   void KeepRepacked(int64_t example, const uint8_t* data, size_t size);
 
+  // The whole record of an example that has no shard. These use memory, even beside a folder.
+  std::optional<Held> FindConverted(int64_t example);
+  bool KeepConverted(int64_t example, const uint8_t* data, size_t size);
+
   int64_t bytes() const { return bytes_; }
 
  private:
   bool Covers(Row row, int column) const;
+  std::optional<Held> FindInMemory(int64_t example, int column);
   bool KeepInMemory(int64_t example, int column, const uint8_t* data, size_t size, bool repacked);
 
   const int64_t most_bytes_;  // In memory.

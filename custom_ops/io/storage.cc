@@ -44,6 +44,11 @@ void Storage::WaitForTurn(size_t size) {
   }
 }
 
+void Storage::CountRead(size_t size) {
+  if (max_rate_ > 0) WaitForTurn(size);
+  bytes_read_ += size;
+}
+
 void Storage::Close() {
   const std::lock_guard lock(mutex_);
   closed_ = true;

@@ -16,6 +16,8 @@ class Storage {
 
   // Returns how many bytes there were. Throws Error if they cannot be read.
   size_t Read(uint32_t shard, uint64_t offset, size_t size, uint8_t* out);
+  // Counts bytes that were read from files other than shards, and waits out their share of the cap.
+  void CountRead(size_t size);
   // Fails the reads that wait for the cap, which would otherwise keep their threads and buffers.
   void Close();
 
@@ -24,7 +26,9 @@ class Storage {
   uint64_t size(uint32_t shard) const { return sizes_[shard]; }  // As the manifest has it.
   bool remote() const { return has_remote_; }                    // Whether any shard is.
   // Whether reads have long returned without blocking, as from the page cache.
-  bool instant() const { return !has_remote_ && unblocked_reads_ >= kInstantReads; }
+  bool instant() const {
+    return sizes_.empty() || (!has_remote_ && unblocked_reads_ >= kInstantReads);
+  }
   int64_t bytes_read() const { return bytes_read_.total(); }
 
  private:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from liquid_tf.base.errors import InputError, data_loss
+from liquid_tf.base.errors import DamageError, InputError, data_loss
 
 LIBRARY = Path(__file__).parents[1] / "_engine.so"
 if not LIBRARY.exists():
@@ -32,7 +32,7 @@ MAX_SIDE = 2**20
 MAX_PIXELS = 2**28
 MAX_IMAGE_BYTES = 2**30
 
-_INVALID_ARGUMENT, _DATA_LOSS = 3, 15
+_UNKNOWN, _INVALID_ARGUMENT, _DATA_LOSS = 2, 3, 15
 
 
 def integers(*names: str) -> list[tuple[str, Any]]:
@@ -78,6 +78,13 @@ def check(code: int) -> None:
     if code == _DATA_LOSS:
         raise data_loss(message)
     raise (InputError if code == _INVALID_ARGUMENT else OSError)(message)
+
+
+def code_of(error: Exception) -> int:
+    """The code that `check` turns into an error of this kind."""
+    if isinstance(error, DamageError):
+        return _DATA_LOSS
+    return _INVALID_ARGUMENT if isinstance(error, InputError) else _UNKNOWN
 
 
 @contextmanager

@@ -19,6 +19,8 @@ from liquid_tf.loading.selection import Selection
 
 # What memory takes for a part of an example, beside its bytes. The native cache counts the same.
 _ENTRY_BYTES = 128
+# For the images of a folder. It holds about 7,000 of ImageNet's.
+DEFAULT_CONVERTED_BYTES = 10**9
 # A version's folder is named for the split's salt, its number of shards and its index. So the name
 # says which files we write there: one for each shard, named by its number, and the index.
 _VERSION = re.compile(r"[0-9a-f]{8}-(?P<shards>\d+)-(?P<index>.+)", re.DOTALL)
@@ -36,13 +38,21 @@ def cache_fields(selection: Selection, options: Options, processes: float) -> Fi
     if options.cache_bytes and origins:
         size, count = selection.stored_bytes()
         if folders:
-            share = options.cache_bytes / size
+            share = options.cache_bytes / max(size, 1)
         else:
             # A process sees only its part of an epoch. Admitting more lets it fill up in the first.
             share = options.cache_bytes * processes / (size + _ENTRY_BYTES * count)
     admitted = [int(shard.size * min(share, 1)) for each in origins for shard in each.split.shards]
+    memory = 0 if folders else options.cache_bytes
+    if selection.unconverted and not memory:
+        memory = DEFAULT_CONVERTED_BYTES
+    if options.cache_folder and not folders:
+        raise InputError(
+            f"cache_folder keeps copies of shards, but {selection} is not converted. Convert it "
+            "into that folder, or leave cache_folder out."
+        )
     return {
-        "bytes": int(options.cache_bytes),
+        "bytes": int(memory),
         "admitted": np.array(admitted, np.int64),
         "folders": folders,
     }
@@ -105,7 +115,7 @@ def in_own_folder(options: Options, origin: Origin, held: ExitStack) -> Origin:
 
     The copies of the split's other versions are removed, unless a job still uses them.
     """
-    if options.cache_folder is None:
+    if options.cache_folder is None or not isinstance(origin, StoredSplit):
         return origin
     dataset, name, split = origin.location, origin.name, origin.split
     root = Path(str(locate(options.cache_folder)))

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from liquid_tf.base.paths import PathLike, locate
 from liquid_tf.base.remote import RemotePath
 from liquid_tf.loading.origins import StoredSplit
 from liquid_tf.loading.selection import Selection, join
+from liquid_tf.loading.unconverted import UnconvertedSplit, is_unconverted
 from liquid_tf.storage.manifest import read_manifest
 
 # The engine takes weights as integers that add up to about this. Users' seeds depend on it.
@@ -56,6 +58,8 @@ def selection_of(given: Any, split: str | None) -> Selection:
     if not isinstance(given, str | os.PathLike | RemotePath):
         raise InputError(f"Pass a path or liquid_tf.Examples here, and not {given!r:.80}.")
     location = locate(given)
+    if isinstance(location, Path) and is_unconverted(location):
+        return Selection.of(UnconvertedSplit(location, split))
     manifest = read_manifest(location)
     return Selection.of(StoredSplit(location, manifest, manifest.choose_split(split)))
 

@@ -57,7 +57,8 @@ class Engine:
         self.handle = ctypes.c_void_p()
         size = ctypes.c_size_t(len(self.request))
         native.check(functions.liquid_open(self.request, size, True, ctypes.byref(self.handle)))
-        weakref.finalize(self, functions.liquid_close, self.handle).atexit = False
+        self.close = weakref.finalize(self, functions.liquid_close, self.handle)
+        self.close.atexit = False
 
     def totals(self) -> Totals:
         totals = np.zeros(len(Totals._fields), np.int64)

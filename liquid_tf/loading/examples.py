@@ -56,12 +56,14 @@ class Examples(HasSelection):
         train = liquid_tf.dataset(few + liquid_tf.Examples("more"), image_size=224)
 
     Args:
-        path: The dataset's folder. It may be remote.
+        path: A dataset, which may be remote, or a folder of images.
         split: The split to view. The default is the only one, or else "train".
     """
 
     def __init__(self, path: PathLike, split: str | None = None) -> None:
         self.selection = selection_of(path, split)
+        for origin in self.selection.unconverted:
+            origin.say_what_is_left_out()
 
     @classmethod
     def _of(cls, selection: Selection) -> "Examples":

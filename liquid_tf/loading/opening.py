@@ -16,6 +16,7 @@ from liquid_tf.base.threads import cores
 from liquid_tf.loading import cache
 from liquid_tf.loading.augmentation import Augmentation, AugmentLike
 from liquid_tf.loading.choosing import Choice, ExamplesLike, HasSelection, choose
+from liquid_tf.loading.converter import convert_for
 from liquid_tf.loading.engine import Engine, start_remote_reads
 from liquid_tf.loading.geometry import CropLike, FlipLike, Geometry, SizeLike
 from liquid_tf.loading.options import Options, Targets, check_options
@@ -210,7 +211,11 @@ def open_split(
     """`workers` share each epoch. The engine serves `local_workers` of them."""
     choice, options = choose(arguments.path, arguments.split), arguments.options
     selection = choice.selection
-    recipe = _recipe(arguments, selection.manifest, selection.splits)
+    splits = selection.splits
+    if selection.unconverted and (arguments.batch_size or 1) == 1:
+        # A folder's size comes from a sample, so it is relied on only where batches need one.
+        splits = tuple(replace(split, image_size=None) for split in splits)
+    recipe = _recipe(arguments, selection.manifest, splits)
     order = _order(arguments, choice, recipe, workers)
     for origin in selection.origins:
         origin.check_complete(options.on_error)
@@ -226,7 +231,7 @@ def open_split(
             tables = replace(order, blocks=selection.blocks())
         fields = {
             **_common_fields(arguments, recipe, tables, int32_on_host),
-            "catalog": selection.fields(),
+            "catalog": selection.fields(recipe),
             "storage": _storage_fields(selection, options),
             "cache": cache.cache_fields(selection, options, workers / local_workers),
             "record_starts": tables.blocks and tables.blocks.record_starts,
@@ -236,6 +241,8 @@ def open_split(
         }
         engine = Engine(fields)
         weakref.finalize(engine, held.pop_all().close)
+    if selection.unconverted:
+        convert_for(engine, selection, recipe)
     if selection.is_remote:
         start_remote_reads()
     opened = Opened(engine, recipe, order, arguments, selection)

@@ -16,6 +16,7 @@ import numpy as np
 from liquid_tf.base.errors import DamageError, data_loss
 from liquid_tf.base.native import Fields
 from liquid_tf.base.paths import Location, file_sizes
+from liquid_tf.loading.recipe import Recipe
 from liquid_tf.sources.tree import mapped
 from liquid_tf.storage.index import (
     check_index_size,
@@ -94,7 +95,7 @@ class Origin(ABC):
         """How the records lie in the shards."""
 
     @abstractmethod
-    def fields(self) -> Fields:
+    def fields(self, recipe: Recipe) -> Fields:
         """What custom_ops/io/catalog.h needs to look up an example."""
 
 
@@ -147,10 +148,13 @@ def _remove_own_folder(folder: Path, owner: int) -> None:
 
 
 class TemporaryFolder:
-    """A private folder that lasts as long as this object, in the process that made it."""
+    """A private folder that lasts as long as this object, in the process that made it.
 
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="liquid_tf-"))
+    With a `path`, it is left to the caller to make the folder, if it is needed.
+    """
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.path = path or Path(tempfile.mkdtemp(prefix="liquid_tf-"))
         self.remove = weakref.finalize(self, _remove_own_folder, self.path, os.getpid())
 
 
@@ -234,7 +238,7 @@ class StoredSplit(Origin):
             raise damaged_index(folder, split)
         return Blocks(block_size(split.length, pixels, schema), edges, examples, starts)
 
-    def fields(self) -> Fields:
+    def fields(self, recipe: Recipe) -> Fields:
         index = self._index_folder / self.split.index
         with index.open("rb") as file:  # Or each first use of a page would wait.
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)

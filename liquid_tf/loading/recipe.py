@@ -162,6 +162,13 @@ class Recipe:
         sizes = [split.image_size for split in self.splits if split.image_size]
         return max(sizes, key=lambda size: size[0] * size[1], default=None)
 
+    @cached_property
+    def promised_size(self) -> tuple[int, ...] | None:
+        """The size that every image must have, because some batches take it as their own."""
+        keeps_size = any(geometry.size is None for geometry in self.geometries)
+        sizes = {tuple(split.image_size or ()) for split in self.splits}
+        return (sizes.pop() or None) if keeps_size and len(sizes) == 1 else None
+
     def size_of(self, geometry: Geometry) -> tuple[int | None, ...]:
         """Of a batch's images, as far as it is known in advance."""
         stored = self.largest_size

@@ -11,6 +11,8 @@ import numpy as np
 from liquid_tf.base.errors import InputError, data_loss
 from liquid_tf.base.native import Fields
 from liquid_tf.loading.origins import Blocks, Origin
+from liquid_tf.loading.recipe import Recipe
+from liquid_tf.loading.unconverted import UnconvertedSplit
 from liquid_tf.sources.names import as_read
 from liquid_tf.storage.manifest import Manifest, Split
 from liquid_tf.storage.records import BOX_COLUMNS, Record
@@ -60,6 +62,10 @@ class Selection:
     @property
     def is_remote(self) -> bool:
         return any(origin.is_remote for origin in self.origins)
+
+    @property
+    def unconverted(self) -> list[UnconvertedSplit]:
+        return [origin for origin in self.origins if isinstance(origin, UnconvertedSplit)]
 
     @property
     def split_name(self) -> str:
@@ -194,12 +200,12 @@ class Selection:
         is_chosen[self.numbers] = True
         return int(sizes[is_chosen].sum()), int(is_chosen.sum())
 
-    def fields(self) -> Fields:
+    def fields(self, recipe: Recipe) -> Fields:
         """The settings of custom_ops/io/catalog.h."""
         parts = self.manifest.schema.parts
         origins = [
             {
-                **origin.fields(),
+                **origin.fields(recipe),
                 "rows": origin.length,
                 "kept_columns": np.array(list(map(origin.schema.parts.index, parts)), np.int32),
                 "class_ids": class_ids,

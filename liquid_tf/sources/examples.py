@@ -5,6 +5,7 @@ import zlib
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from liquid_tf.storage.schema import Example
 # Without names, the classes are named by their numbers. Labels past this are not classes.
 MOST_UNNAMED_CLASSES = 2**20
 _MOST_LISTED = 12  # Fields in one note.
+_UNREAD = ImageHeader(0, "")
 
 
 def distinct_names(by_id: dict[int, str]) -> list[str]:
@@ -173,6 +175,23 @@ def _measure(entry: Entry, options: InputOptions) -> _Measured:
     return _Measured(entry, header, mask_header, stats, corners, clipped)
 
 
+def _measure_sample(
+    listing: Listing, entries: list[Entry], options: InputOptions, remote: bool
+) -> Iterator[_Measured]:
+    """Whether a plain image is listed does not depend on whether it is sampled."""
+    sampled = set(map(id, entries[:: len(entries) // (options.sampled_headers or 1) + 1]))
+
+    def measure(entry: Entry) -> _Measured:
+        if entry.mask or entry.boxes or entry.stated_size:
+            return _measure(entry, options)
+        if id(entry) in sampled:
+            with suppress(InputError):
+                return _measure(entry, options)
+        return _Measured(entry, _UNREAD, None, (0,), None, 0)
+
+    return listing.read_each(measure, entries, remote)
+
+
 def _example(measured: _Measured, classes: Classes) -> Example:
     entry, boxes, iscrowd = measured.entry, None, None
     if entry.boxes and measured.corners is not None:
@@ -302,10 +321,11 @@ class _Tally:
     def add(self, measured: _Measured, exif: bool) -> None:
         entry, header, corners = measured.entry, measured.header, measured.corners
         self.sizes.extend((*header.size(exif), measured.stats[0]))
-        self.channels[header.channels] += 1
-        for key in (header.channels, header.dtype):
-            if key not in self.first:
-                self.first[key] = str(entry.image)
+        if header is not _UNREAD:
+            self.channels[header.channels] += 1
+            for key in (header.channels, header.dtype):
+                if key not in self.first:
+                    self.first[key] = str(entry.image)
         if header.channels in (2, 4):
             self.with_alpha.append(Entry(entry.name, entry.image))
         if measured.mask_header:
@@ -334,7 +354,10 @@ def add_examples(
     listing: Listing, entries: Iterable[Entry], options: InputOptions, remote: bool, verbose: bool
 ) -> None:
     classes, tally = Classes(listing), _Tally()
-    results = listing.read_each(lambda entry: _measure(entry, options), entries, remote)
+    if options.sampled_headers:
+        results = _measure_sample(listing, list(entries), options, remote)
+    else:
+        results = listing.read_each(lambda entry: _measure(entry, options), entries, remote)
     for each in tqdm(results, "reading headers", unit=" images", delay=1, disable=not verbose):
         if each.mask_header and each.mask_header.lossy and not options.color_map:
             raise InputError(

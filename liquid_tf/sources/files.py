@@ -212,7 +212,7 @@ class Spool:
         self.allowance = Allowance()  # One for the whole input, however many archives it has.
 
     def new_file(self) -> Path:
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
         self._count += 1
         path = self._folder / f"spool-{self._count}"
         path.write_bytes(b"")

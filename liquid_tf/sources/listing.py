@@ -33,6 +33,9 @@ class InputOptions:
     columns: Mapping[str, str | None] | str | None = None
     encoding: str | None = None  # Of text files. By default UTF-8, UTF-16 or Windows-1252.
     most: int | None = None  # Keeps only so many examples, evenly spread, to save their headers.
+    # Lists all examples, but reads about so many headers, and those that annotations need. The
+    # others get sizes of 0, and a bad image among them is not found.
+    sampled_headers: int | None = None
 
 
 class BadFile(NamedTuple):

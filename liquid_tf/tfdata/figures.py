@@ -290,6 +290,13 @@ def advise(figures: Figures, job: Job) -> str | None:
         )
     cause, settings = found
     trial = f"Try {', or '.join(settings)}.\n" if settings else ""
+    if job.selection and (folders := job.selection.unconverted):
+        path = str(folders[0])
+        convert = ["liquid-tf", "convert", f"--input={path}", f"--output={path}-converted"]
+        return (
+            f"{opening} The bottleneck is {cause}.\n{trial}"
+            f"A converted dataset needs no cache to decode fast:\n  {shlex.join(convert)}"
+        )
     return (
         f"{opening} The bottleneck is {cause}.\n{trial}"
         "To see what another mix would gain, and then to store it:\n"

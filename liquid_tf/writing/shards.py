@@ -159,6 +159,10 @@ class Placement:
                 first += len(numbers)
         self.has_one_shard_a_split = len(self._shards) == len(by_split)
 
+    def numbers(self) -> list[np.ndarray]:
+        """The examples of each shard in storage order, by their numbers in their split."""
+        return [rows[:, 1] for _, rows in self._shards]
+
     def fingerprint(self, stamp: int) -> str:
         """A digest of all that the shards depend on. `stamp` stands for the files' bytes."""
         digest = hashlib.sha256(self._base.to_json().encode())
