@@ -144,9 +144,9 @@ void ChangeChannels(const uint8_t* in, uint32_t from, uint32_t count, uint32_t t
 // Where the pixels of the stored window go in the upright one.
 struct Turn {
   Turn(uint32_t orientation, const Window& stored, uint32_t channels, Pixels<uint8_t> out)
-      : corner(out.data), down(out.stride), across(channels) {
+      : transposed(orientation >= 5), corner(out.data), down(out.stride), across(channels) {
     const uint32_t n = orientation;
-    if (n >= 5) std::swap(down, across);
+    if (transposed) std::swap(down, across);
     if (n == 3 || n == 4 || n == 6 || n == 7) corner += (stored.height - 1) * down, down = -down;
     if (n == 2 || n == 3 || n == 7 || n == 8) {
       corner += (stored.width - 1) * across, across = -across;
@@ -155,16 +155,28 @@ struct Turn {
 
   uint8_t* At(uint32_t y, uint32_t x) const { return corner + y * down + x * across; }
 
+  // `out` is where the first pixel of `rows` goes. It fills each upright row from the left, so a
+  // pixel of three bytes can move as four: the next one overwrites the fourth.
   template <uint32_t kChannels>
   void Write(const uint8_t* rows, uint32_t height, uint32_t width, uint8_t* out) const {
-    const ptrdiff_t step = down;
-    for (uint32_t x = 0; x < width; ++x, out += across, rows += kChannels) {
-      for (uint32_t y = 0; y < height; ++y) {
-        std::memcpy(out + y * step, rows + size_t{y} * width * kChannels, kChannels);
+    const ptrdiff_t row_bytes = width * kChannels, out_line = transposed ? across : down;
+    const ptrdiff_t in_line = transposed ? kChannels : row_bytes;
+    const uint32_t lines = transposed ? width : height, last = (transposed ? height : width) - 1;
+    ptrdiff_t in_pixel = transposed ? row_bytes : kChannels;
+    if ((transposed ? down : across) < 0) {
+      out -= last * kChannels, rows += last * in_pixel, in_pixel = -in_pixel;
+    }
+    for (ptrdiff_t line = 0; line < lines; ++line) {
+      const uint8_t* from = rows + line * in_line;
+      uint8_t* to = out + line * out_line;
+      _Pragma("GCC unroll 4") for (uint32_t i = 0; i < last; ++i, from += in_pixel, to += kChannels) {
+        std::memcpy(to, from, kChannels == 3 ? 4 : kChannels);
       }
+      std::memcpy(to, from, kChannels);
     }
   }
 
+  const bool transposed;
   uint8_t* corner;
   ptrdiff_t down, across;
 };
@@ -173,7 +185,7 @@ struct Turn {
 Status DecodeStrip(const Excerpt& excerpt, const Frame& frame, const Window& strip, uint32_t x,
                    const Turn& turn, const Steps& steps, Memory* memory) {
   const uint32_t channels = excerpt.header.shape.channels;
-  const bool in_rows = turn.across == channels && excerpt.header.grid.orientation < 5;
+  const bool in_rows = turn.across == channels && !turn.transposed;
   Samples samples[] = {{excerpt, frame, 0, strip, steps, memory},
                        {excerpt, frame, 1, strip, steps, memory},
                        {excerpt, frame, 2, strip, steps, memory}};

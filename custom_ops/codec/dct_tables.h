@@ -76,7 +76,7 @@ struct alignas(64) GroupMemory {
 // A wider window is decoded in strips, so that its rows of samples stay in the cache.
 constexpr uint32_t kStripWidth = 1024;
 constexpr uint32_t kRowPadding = 64;
-constexpr uint32_t kTurnedRows = 16;
+constexpr uint32_t kTurnedRows = 32;
 
 struct alignas(64) Memory {
   GroupMemory group;
