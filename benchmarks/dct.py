@@ -99,7 +99,9 @@ def main() -> None:
     verdicts = []
     for folder in flags.folders:
         paths = (path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
-        growth, speed = measure(folder.name, list(map(Path.read_bytes, sorted(paths))), flags.rounds)
+        growth, speed = measure(
+            folder.name, list(map(Path.read_bytes, sorted(paths))), flags.rounds
+        )
         size = f"size, {folder.name}: {growth:.3f}x, target {_MOST_GROWTH}x"
         verdicts.append(verdict(growth <= _MOST_GROWTH, size))
         verdicts.append(at_least(_LEAST_SPEEDUP, f"decode, {folder.name}", speed))

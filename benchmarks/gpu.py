@@ -8,7 +8,6 @@ for ResNet-50, PyTorch and torchvision.
 import argparse
 import collections
 import ctypes
-import io
 import json
 import os
 import runpy
@@ -31,6 +30,8 @@ ROOT = Path(__file__).resolve().parents[1]
 DRIVER = ROOT / "build/gpu/driver"
 MAX_FRAMES = 8  # A larger batch repeats them, each in bytes of its own.
 LINK_SHARE_TARGET = 0.7
+DCT_RATE_TARGET, NVJPEG_TARGET = 300, 4  # GB of pixels a second, and times nvJPEG's speed.
+NVJPEG = "nvJPEG, from the host"
 
 Command = list[str | Path]
 
@@ -94,16 +95,13 @@ def read_frames(folder: Path) -> np.ndarray:
     return np.stack(max(by_size.values(), key=len))
 
 
-def time_nvjpeg(frames: np.ndarray, batch: int, repeats: int) -> dict[str, Any]:
+def time_nvjpeg(paths: list[Path], frame_bytes: int, batch: int, repeats: int) -> dict[str, Any]:
     """torchvision takes JPEGs from the host, so this time includes their upload."""
     import torch
     from torchvision.io import decode_jpeg
 
-    files = []
-    for slot in range(batch):
-        file = io.BytesIO()
-        Image.fromarray(frames[slot % len(frames)]).save(file, "JPEG", quality=90)
-        files.append(torch.frombuffer(bytearray(file.getvalue()), dtype=torch.uint8))
+    contents = (bytearray(paths[slot % len(paths)].read_bytes()) for slot in range(batch))
+    files = [torch.frombuffer(each, dtype=torch.uint8) for each in contents]
     seconds = []
     for _ in range(repeats):
         start = time.perf_counter()
@@ -111,21 +109,32 @@ def time_nvjpeg(frames: np.ndarray, batch: int, repeats: int) -> dict[str, Any]:
         torch.cuda.synchronize()
         seconds.append(time.perf_counter() - start)
     return {
-        "name": "nvJPEG, quality 90, from the host",
+        "name": NVJPEG,
         "read": sum(map(len, files)),
-        "written": batch * frames[0].nbytes,
+        "written": batch * frame_bytes,
         "seconds": statistics.median(seconds),
     }
 
 
+def time_all(driver: Command, frames: np.ndarray, batch: int, repeats: int) -> list[dict[str, Any]]:
+    """`dct` and nvJPEG get the same files: the frames as JPEGs of quality 90."""
+    _, height, width, _ = frames.shape
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{number}.jpg") for number in range(len(frames))]
+        for frame, path in zip(frames, paths, strict=True):
+            Image.fromarray(frame).save(path, quality=90)
+        command = [str(part) for part in (*driver, "time", height, width, batch, repeats, *paths)]
+        rows = [json.loads(line) for line in run("Timing", command, frames.tobytes()).splitlines()]
+        try:
+            rows.append(time_nvjpeg(paths, frames[0].nbytes, batch, repeats))
+        except (ImportError, RuntimeError, AssertionError) as error:  # As torch builds differ.
+            print(f"nvJPEG is not timed: {error}")
+    return rows
+
+
 def benchmark(driver: Command, frames: np.ndarray, batch: int, repeats: int) -> None:
     _, height, width, _ = frames.shape
-    command = [str(part) for part in (*driver, "time", height, width, batch, repeats)]
-    rows = [json.loads(line) for line in run("Timing", command, frames.tobytes()).splitlines()]
-    try:
-        rows.append(time_nvjpeg(frames, batch, repeats))
-    except (ImportError, RuntimeError, AssertionError) as error:  # As torch builds differ.
-        print(f"nvJPEG is not timed: {error}")
+    rows = time_all(driver, frames, batch, repeats)
     print(
         f"\nBatches of {batch} from {len(frames)} frames of {width}x{height}, median of {repeats}"
     )
@@ -138,9 +147,16 @@ def benchmark(driver: Command, frames: np.ndarray, batch: int, repeats: int) -> 
             f"{written / seconds / 1e9:10.1f}{batch / seconds:10.0f}"
         )
     times = {row["name"]: row["seconds"] for row in rows}
-    share = times["upload of those bytes"] / times["engine"]
+    share = times["packed, upload of those bytes"] / times["packed, engine"]
     text = f"the engine runs at {share:.0%} of the link's rate, target {LINK_SHARE_TARGET:.0%}"
-    print(verdict(share >= LINK_SHARE_TARGET, text), flush=True)
+    print(verdict(share >= LINK_SHARE_TARGET, text))
+    rate = batch * frames[0].nbytes / max(times["dct, whole"], 5e-7) / 1e9
+    text = f"the kernel for dct makes {rate:.0f} GB/s, target {DCT_RATE_TARGET} on an H100"
+    print(verdict(rate >= DCT_RATE_TARGET, text), flush=True)
+    if NVJPEG in times:
+        ratio = times[NVJPEG] / times["dct, engine"]
+        text = f"from the host, dct is {ratio:.1f}x as fast as nvJPEG, target {NVJPEG_TARGET}x"
+        print(verdict(ratio >= NVJPEG_TARGET, text), flush=True)
 
 
 def time_loader(photos: Path | None) -> None:

@@ -1,12 +1,14 @@
 // The native half of gpu.py. KERNELS is a file of their image for the first GPU.
 //
-//   driver KERNELS check                               the checks of tests/native
-//   driver KERNELS race                                a few that reach every barrier
-//   driver KERNELS time HEIGHT WIDTH BATCH REPEATS     times the RGB frames on its input, as JSON
-//   lines
+//   driver KERNELS check    runs the checks of tests/native
+//   driver KERNELS race     runs a few that reach every barrier
+//   driver KERNELS time HEIGHT WIDTH BATCH REPEATS JPEG...
+//                           times the RGB frames on its input, and JPEG files of their size as
+//                           `dct`
 #include <thread>
 
 #include "custom_ops/base/process.h"
+#include "custom_ops/source/transcode.h"
 #include "tests/native/cuda_batch.h"
 #include "tests/native/trainer.h"
 
@@ -53,9 +55,8 @@ struct Frames {
 };
 
 // The compressed bytes are on the device already. It reports only a batch whose pixels are right.
-void TimeKernels(Format format, const std::string& name, const Frames& frames) {
+void TimeKernels(const std::vector<Bytes>& images, const std::string& name, const Frames& frames) {
   const Shape& shape = frames.shape;
-  const std::vector<Bytes> images = frames.EncodedAs(format);
   Random random(1);
   const auto time = [&](const char* workload, Window from, uint32_t height, uint32_t width) {
     Batch batch(Shape{height, width, shape.channels, shape.depth});
@@ -79,9 +80,8 @@ void TimeKernels(Format format, const std::string& name, const Frames& frames) {
   time("cropped and resized", {0, 0, side, side}, 224, 224);
 }
 
-// Whole `packed` frames from the page cache to a framework's memory, beside a copy of their bytes.
-void TimeEngine(const Frames& frames) {
-  const std::vector<Bytes> images = frames.EncodedAs(Format::kPacked);
+// Whole frames from the page cache to a framework's memory, beside a copy of their bytes.
+void TimeEngine(const std::vector<Bytes>& images, const std::string& name, const Frames& frames) {
   const Shape flat{frames.shape.height, frames.shape.width, 1, 1};
   const Bytes mask = Encoded(Format::kPacked, flat, Bytes(flat.bytes()));
   constexpr int64_t kSteps = 4, kWarmingSteps = 40;
@@ -119,15 +119,34 @@ void TimeEngine(const Frames& frames) {
   key.gpu = -1;
   CHECK_OK(Take(engine, key, &expected));
   CHECK(out.Read() == expected[0]);
-  Report("engine", stored / kSteps, written, seconds);
+  Report(name + ", engine", stored / kSteps, written, seconds);
 
   void* pinned;
   const size_t size = std::min(stored / kSteps, written);
   driver().allocate_pinned(&pinned, size, 0);
   const double copy = MedianSeconds(
       frames.repeats, [&] { driver().copy_to_device(out.data(), pinned, size, nullptr); });
-  Report("upload of those bytes", stored / kSteps, written, copy * (stored / kSteps) / size);
+  Report(name + ", upload of those bytes", stored / kSteps, written,
+         copy * (stored / kSteps) / size);
   driver().free_pinned(pinned);
+}
+
+// The pixels that the kernels must give are libjpeg-turbo's.
+void TimeJpegs(Frames frames, const std::vector<std::string>& paths) {
+  const auto scratch = std::make_unique<Scratch>();
+  std::vector<Bytes> images;
+  for (const std::string& path : paths) {
+    std::ifstream stream(path, std::ios::binary);
+    const Bytes file(std::istreambuf_iterator<char>(stream), {});
+    const auto image =
+        TranscodeJpeg({file.data(), file.size(), frames.shape, false}, 1, scratch.get());
+    CHECK(image.data != nullptr);
+    images.emplace_back(image.data.get(), image.data.get() + image.size);
+    uint8_t* const pixels = frames.pixels.emplace_back(frames.shape.bytes()).data();
+    JpegCoefficients(file.data(), file.size(), frames.shape, pixels);
+  }
+  TimeKernels(images, "dct", frames);
+  TimeEngine(images, "dct", frames);
 }
 
 void Time(Frames frames) {
@@ -135,15 +154,15 @@ void Time(Frames frames) {
     frames.pixels.push_back(frame);
   }
   CHECK(!frames.pixels.empty() && frames.batch_size > 0 && frames.repeats > 0);
-  TimeKernels(Format::kPacked, "packed", frames);
-  TimeKernels(Format::kDense, "dense", frames);
-  TimeKernels(Format::kRaw, "raw", frames);
+  TimeKernels(frames.EncodedAs(Format::kPacked), "packed", frames);
+  TimeKernels(frames.EncodedAs(Format::kDense), "dense", frames);
+  TimeKernels(frames.EncodedAs(Format::kRaw), "raw", frames);
 
   const Bytes batch(frames.batch_size * frames.shape.bytes(), 1);
   const DeviceBytes from(batch, 0), to(batch, 0);
   const auto copy = [&] { driver().copy_on_device(to.data(), from.data(), batch.size(), nullptr); };
   Report("device-to-device copy", batch.size(), batch.size(), MedianSeconds(frames.repeats, copy));
-  TimeEngine(frames);
+  TimeEngine(frames.EncodedAs(Format::kPacked), "packed", frames);
 }
 
 }  // namespace
@@ -164,8 +183,10 @@ int main(int count, char** arguments) {
       RUN(AugmentKernelsMatchTheReference);
       RunQueueChecks();
     } else {
-      CHECK(command == "time" && count == 7);
-      Time({{number(3), number(4), 3, 1}, {}, number(5), int(number(6))});
+      CHECK(command == "time" && count > 7);
+      const Frames frames{{number(3), number(4), 3, 1}, {}, number(5), int(number(6))};
+      Time(frames);
+      TimeJpegs(frames, {arguments + 7, arguments + count});
     }
   } catch (const liquid::Error& error) {
     std::fprintf(stderr, "%s\n", error.message.c_str());

@@ -169,7 +169,8 @@ struct Turn {
     for (ptrdiff_t line = 0; line < lines; ++line) {
       const uint8_t* from = rows + line * in_line;
       uint8_t* to = out + line * out_line;
-      _Pragma("GCC unroll 4") for (uint32_t i = 0; i < last; ++i, from += in_pixel, to += kChannels) {
+      _Pragma("GCC unroll 4") for (uint32_t i = 0; i < last;
+                                   ++i, from += in_pixel, to += kChannels) {
         std::memcpy(to, from, kChannels == 3 ? 4 : kChannels);
       }
       std::memcpy(to, from, kChannels);

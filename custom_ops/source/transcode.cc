@@ -13,6 +13,7 @@
 // clang-format on
 
 #include "custom_ops/base/error.h"
+#include "custom_ops/geometry/place.h"
 
 namespace liquid {
 namespace {
@@ -228,8 +229,6 @@ JpegCoefficients::~JpegCoefficients() = default;
 
 const char* JpegCoefficients::warning() const { return reader_->warning; }
 
-bool JpegCoefficients::is_grey() const { return reader_->info.num_components == 1; }
-
 Encoded JpegCoefficients::ToDct(uint32_t orientation, uint32_t channels) {
   const jpeg_decompress_struct& jpeg = reader_->info;
   const std::optional<dct::Frame> frame = FrameOf(jpeg);
@@ -246,17 +245,29 @@ Encoded JpegCoefficients::ToDct(uint32_t orientation, uint32_t channels) {
   return image.size > 0 ? image : Encoded{};
 }
 
-Encoded TranscodeJpeg(const uint8_t* file, size_t size, const Shape& stored, uint32_t orientation) {
-  if (size == 0 || file[0] != 0xFF) return {};
+Encoded TranscodeJpeg(const SourceFile& file, uint32_t orientation, Scratch* scratch) {
+  const Shape& stored = file.shape;
+  if (file.size == 0 || file.data[0] != 0xFF) return {};
+  Buffer expected = NewBuffer(stored.bytes()), decoded = NewBuffer(stored.bytes());
+  Encoded image;
   try {
-    JpegCoefficients jpeg(file, size, stored, nullptr);
-    // libjpeg makes grey of a colour file in another way than `dct` and Pillow do.
-    const bool same_way = stored.channels == 3 || (stored.channels == 1 && jpeg.is_grey());
-    if (same_way && jpeg.warning()[0] == '\0') return jpeg.ToDct(orientation, stored.channels);
+    image = JpegCoefficients(file.data, file.size, stored, expected.get())
+                .ToDct(orientation, stored.channels);
   } catch (const Error&) {
     // The caller then decodes the file, and so gets the reason.
   }
-  return {};
+  Header header;
+  if (!image.data || ParseImage(image.data.get(), image.size, &header) != Status::kOk) return {};
+  const Shape& upright = header.shape;
+  if (orientation != 1) {
+    Orient({expected.get(), stored.row_bytes()}, orientation, upright, decoded.get());
+    std::swap(expected, decoded);
+  }
+  const Status status = Decode(Excerpt::OfImage(header, {0, 0, upright.height, upright.width}),
+                               {decoded.get(), upright.row_bytes()}, scratch);
+  const bool same =
+      status == Status::kOk && std::memcmp(expected.get(), decoded.get(), stored.bytes()) == 0;
+  return same ? image : Encoded{};
 }
 
 Encoded RestoreJpeg(const Header& header, dct::Memory* memory) {

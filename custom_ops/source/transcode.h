@@ -1,10 +1,11 @@
 // Between a JPEG file and the format `dct`, through libjpeg-turbo's coefficients.
 #pragma once
 
-#include <string>
+#include <memory>
 
 #include "custom_ops/base/buffer.h"
 #include "custom_ops/codec/dct.h"
+#include "custom_ops/source/source.h"
 
 namespace liquid {
 
@@ -23,7 +24,6 @@ class JpegCoefficients {
 
   // libjpeg's first complaint that the file is corrupt, or nothing.
   const char* warning() const;
-  bool is_grey() const;
 
   // An image of 1 to 4 channels, turned as EXIF's `orientation` asks. There is none if the format
   // cannot hold the file, or might give other pixels than libjpeg makes of these coefficients.
@@ -34,9 +34,8 @@ class JpegCoefficients {
   const std::unique_ptr<Reader> reader_;
 };
 
-// The file in `dct`, with the very pixels that DecodeSource gives it, or none if that is in doubt.
-// `stored` is its shape before the turn.
-Encoded TranscodeJpeg(const uint8_t* file, size_t size, const Shape& stored, uint32_t orientation);
+// The file in `dct`, once that has decoded to libjpeg's very pixels. For any other file, none.
+Encoded TranscodeJpeg(const SourceFile& file, uint32_t orientation, Scratch* scratch);
 
 // A JPEG with the coefficients of a whole `dct` image, and its orientation in EXIF. Throws a
 // kDataLoss error if the image is damaged.

@@ -38,6 +38,7 @@ def test_it_runs_racecheck_first_and_times_the_engine(command):
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines()[1] == "ok compute-sanitizer racecheck"
     assert "of the link's rate, target 70%" in done.stdout
+    assert "dct, engine" in done.stdout and "the kernel for dct makes" in done.stdout
     assert "ResNet-50" in done.stdout and "Loader on the CPU" in done.stdout
     assert done.stdout.endswith("ok compute-sanitizer memcheck\n")
 
