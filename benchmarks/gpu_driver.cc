@@ -138,12 +138,11 @@ void TimeJpegs(Frames frames, const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
     std::ifstream stream(path, std::ios::binary);
     const Bytes file(std::istreambuf_iterator<char>(stream), {});
+    uint8_t* const pixels = frames.pixels.emplace_back(frames.shape.bytes()).data();
     const auto image =
-        TranscodeJpeg({file.data(), file.size(), frames.shape, false}, 1, scratch.get());
+        TranscodeJpeg({file.data(), file.size(), frames.shape, false}, 1, scratch.get(), pixels);
     CHECK(image.data != nullptr);
     images.emplace_back(image.data.get(), image.data.get() + image.size);
-    uint8_t* const pixels = frames.pixels.emplace_back(frames.shape.bytes()).data();
-    JpegCoefficients(file.data(), file.size(), frames.shape, pixels);
   }
   TimeKernels(images, "dct", frames);
   TimeEngine(images, "dct", frames);

@@ -4,6 +4,7 @@
 
 #include "custom_ops/base/trace.h"
 #include "custom_ops/source/source.h"
+#include "custom_ops/source/transcode.h"
 
 namespace liquid {
 namespace {
@@ -18,16 +19,20 @@ struct SourceMemory {
   Workspace stored, upright;
 };
 
+SourceFile FileOf(const Example& example, std::string_view bytes, const Shape& image) {
+  const Window whole = StoredWindow({0, 0, image.height, image.width}, example.orientation, image);
+  return {reinterpret_cast<const uint8_t*>(bytes.data()),
+          bytes.size(),
+          {whole.height, whole.width, image.channels, image.depth},
+          true};
+}
+
 // The upright pixels of `window`. With `compact`, their rows follow each other with no gap.
 Pixels<const uint8_t> DecodeUpright(const Example& example, std::string_view bytes,
                                     const Shape& image, const Window& window, bool compact,
                                     SourceMemory* memory) {
   const TraceSpan span(kDecodeSpans[int(Format::kSource)]);
-  const Window whole = StoredWindow({0, 0, image.height, image.width}, example.orientation, image);
-  const SourceFile file{reinterpret_cast<const uint8_t*>(bytes.data()),
-                        bytes.size(),
-                        {whole.height, whole.width, image.channels, image.depth},
-                        true};
+  const SourceFile file = FileOf(example, bytes, image);
   const Pixels<const uint8_t> stored =
       DecodeSource(file, StoredWindow(window, example.orientation, image), &memory->stored);
   const Shape shape{window.height, window.width, image.channels, image.depth};
@@ -42,6 +47,18 @@ void KeepAsPacked(Cache& cache, const Example& example, const Shape& image, cons
   const size_t size =
       Encode(Format::kPacked, image, pixels, packed.get(), ThreadPlacer().scratch());
   cache.KeepRepacked(example.number, packed.get(), size);
+}
+
+// Returns the upright image, or null if `dct` does not hold it.
+const uint8_t* KeepAsDct(Cache& cache, const Example& example, std::string_view bytes,
+                         const Shape& image, SourceMemory* memory) {
+  const TraceSpan span(kDecodeSpans[int(Format::kSource)]);
+  uint8_t* const pixels = memory->upright.AtLeast(image.bytes());
+  const Encoded dct = TranscodeJpeg(FileOf(example, bytes, image), example.orientation,
+                                    ThreadPlacer().scratch(), pixels);
+  if (dct.data == nullptr) return nullptr;
+  cache.KeepRepacked(example.number, dct.data.get(), dct.size);
+  return pixels;
 }
 
 SourceMemory& ThreadSourceMemory() {
@@ -61,6 +78,12 @@ Pixels<const uint8_t> DecodeSourceWindow(Dataset& dataset, const Example& exampl
                                          const Window& window) {
   if (!image.within_limits()) throw Malformed(dataset, example, "It is too large");
   const Window decoded = example.repack ? Window{0, 0, image.height, image.width} : window;
+  if (example.repack) {
+    if (const uint8_t* all =
+            KeepAsDct(dataset.cache, example, bytes, image, &ThreadSourceMemory())) {
+      return Within({all, image.row_bytes()}, decoded, window, image.planes());
+    }
+  }
   Pixels<const uint8_t> pixels;
   try {
     pixels = DecodeUpright(example, bytes, image, decoded, example.repack, &ThreadSourceMemory());

@@ -245,28 +245,27 @@ Encoded JpegCoefficients::ToDct(uint32_t orientation, uint32_t channels) {
   return image.size > 0 ? image : Encoded{};
 }
 
-Encoded TranscodeJpeg(const SourceFile& file, uint32_t orientation, Scratch* scratch) {
+Encoded TranscodeJpeg(const SourceFile& file, uint32_t orientation, Scratch* scratch,
+                      uint8_t* pixels) {
   const Shape& stored = file.shape;
   if (file.size == 0 || file.data[0] != 0xFF) return {};
-  Buffer expected = NewBuffer(stored.bytes()), decoded = NewBuffer(stored.bytes());
+  const Buffer expected = NewBuffer(stored.bytes());
   Encoded image;
   try {
-    image = JpegCoefficients(file.data, file.size, stored, expected.get())
-                .ToDct(orientation, stored.channels);
+    image =
+        JpegCoefficients(file.data, file.size, stored, orientation == 1 ? expected.get() : pixels)
+            .ToDct(orientation, stored.channels);
   } catch (const Error&) {
     // The caller then decodes the file, and so gets the reason.
   }
   Header header;
   if (!image.data || ParseImage(image.data.get(), image.size, &header) != Status::kOk) return {};
   const Shape& upright = header.shape;
-  if (orientation != 1) {
-    Orient({expected.get(), stored.row_bytes()}, orientation, upright, decoded.get());
-    std::swap(expected, decoded);
-  }
+  if (orientation != 1) Orient({pixels, stored.row_bytes()}, orientation, upright, expected.get());
   const Status status = Decode(Excerpt::OfImage(header, {0, 0, upright.height, upright.width}),
-                               {decoded.get(), upright.row_bytes()}, scratch);
+                               {pixels, upright.row_bytes()}, scratch);
   const bool same =
-      status == Status::kOk && std::memcmp(expected.get(), decoded.get(), stored.bytes()) == 0;
+      status == Status::kOk && std::memcmp(expected.get(), pixels, stored.bytes()) == 0;
   return same ? image : Encoded{};
 }
 

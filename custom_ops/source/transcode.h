@@ -35,7 +35,9 @@ class JpegCoefficients {
 };
 
 // The file in `dct`, once that has decoded to libjpeg's very pixels. For any other file, none.
-Encoded TranscodeJpeg(const SourceFile& file, uint32_t orientation, Scratch* scratch);
+// `pixels` has room for the image, and with a result holds it upright.
+Encoded TranscodeJpeg(const SourceFile& file, uint32_t orientation, Scratch* scratch,
+                      uint8_t* pixels);
 
 // A JPEG with the coefficients of a whole `dct` image, and its orientation in EXIF. Throws a
 // kDataLoss error if the image is damaged.

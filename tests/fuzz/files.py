@@ -16,8 +16,9 @@ from PIL import Image
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.native import decode_source
 from liquid_tf.images import fast_decode
+from liquid_tf.images.coefficients import restore_jpeg
 from liquid_tf.images.files import probe, read_image
-from liquid_tf.images.formats import Encodings
+from liquid_tf.images.formats import DCT, Encodings
 from liquid_tf.images.pixels import array_as_file
 from liquid_tf.sources.listing import InputOptions
 from liquid_tf.sources.read import read_input
@@ -77,6 +78,9 @@ class Pictures:
         if decoded.loads_as_is and Encodings(data, decoded).loads_as_is:
             loaded = decode_source(data, decoded.stored.shape, kind.dtype)
             assert np.array_equal(loaded, decoded.stored)
+        if payload := Encodings(data, decoded).payload(DCT):
+            restored = read_image(restore_jpeg(payload), kind.channels, "file")
+            assert np.array_equal(restored.upright(), decoded.upright())
         return True
 
 

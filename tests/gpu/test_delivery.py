@@ -54,6 +54,14 @@ def test_views_of_images_and_masks_arrive_as_on_the_cpu(annotated):
     assert totals(dataset).images_on_gpu > 0
 
 
+@pytest.mark.parametrize("crop", ["random", "random_resized"])
+def test_dct_images_arrive_as_on_the_cpu(crop):
+    arguments = {**PLAIN, "path": GOLDEN.parent / "v2/dct", "crop": crop, "flip": True, "epochs": 2}
+    dataset = liquid_tf.dataset(**arguments)
+    assert digest(dataset) == digest(liquid_tf.dataset(device="cpu", **arguments))
+    assert totals(dataset).images_on_gpu > 10
+
+
 def test_a_batch_takes_two_pinned_copies_and_no_wait_for_training(annotated, driver):
     dataset = liquid_tf.dataset(annotated, epochs=None, remainder="pad", **EVERYTHING)
     iterator, counts = iter(dataset), []

@@ -1,5 +1,6 @@
 """The format `dct` against Pillow, whose JPEG decoder is libjpeg-turbo."""
 
+import hashlib
 import io
 import itertools
 import shutil
@@ -9,7 +10,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tensorflow as tf
-from converting import convert, sound_manifest
+from converting import contents, convert, sound_manifest
 from golden_inputs import GOLDEN
 from PIL import ExifTags, Image
 from support import (
@@ -170,6 +171,16 @@ def test_crops_do_not_depend_on_the_format_or_the_way_in(files, data, tmp_path):
     assert_same(*(list(stream.as_numpy_iterator()) for stream in streams))
 
 
+def test_the_cache_keeps_jpegs_as_dct_with_the_same_pixels(files, data, tmp_path):
+    source, settings = convert(files, tmp_path, mix="source"), {"image_size": 50, "seed": 0}
+    options = liquid_tf.Options(cache_bytes=1e7)
+    cached = liquid_tf.Loader(source, epochs=30, options=options, **settings)
+    assert_same(cached, liquid_tf.Loader(data, epochs=30, **settings))
+    # The PNG is kept as `packed`, not as `dense`, and the names are not kept.
+    kept = cached.opened.engine.totals().cached_bytes
+    assert kept == pytest.approx(liquid_tf.info(data).bytes, rel=0.1)
+
+
 def test_remix_goes_to_dct_and_back_without_the_files(files, data, tmp_path):
     convert(files, tmp_path / "source", mix="source")
     remix(tmp_path / "source", tmp_path / "dct", mix="dct")
@@ -228,3 +239,15 @@ def test_damage_names_the_record(data, tmp_path):
     with pytest.raises(tf.errors.DataLossError, match=r"record 0 \(a/.*jpg\) fails its checksum"):
         by_name(out)
     assert len(list(find_damage(out, read_manifest(out)))) == 1
+
+
+def test_the_golden_dataset_opens_whole():
+    """The second digest is that of Pillow's pixels for the files that it was made of."""
+    files = hashlib.sha256(repr(sorted(contents(GOLDEN_DCT).items())).encode())
+    assert files.hexdigest() == "1d059ee077b9e44cebc6e6018a0212f00a979076afbcc6ba560b8c7641ad670f"
+    assert sound_manifest(GOLDEN_DCT).splits["train"].examples == {"dct": 9, "dense": 1}
+    pixels = b"".join(image.tobytes() for _, image in sorted(by_name(GOLDEN_DCT).items()))
+    assert (
+        hashlib.sha256(pixels).hexdigest()
+        == "8d558ee7ebcc51a91c3f51adb40d6e8dc1b543222a3f20a42db2140d49019b64"
+    )

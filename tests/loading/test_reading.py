@@ -181,9 +181,9 @@ def test_the_cache_holds_what_saves_the_scarce_resource(jpegs, binds):
         slow = {"options": Options(cache_bytes=1e8, threads=1), "map_fn": slow_step}
     dataset = liquid_tf.dataset(jpegs, epochs=4, **arguments, **slow)
     assert_same(dataset.as_numpy_iterator(), batches(jpegs, epochs=4, **arguments))
-    # `packed` takes twice the room: a small cache has fewer hits, and a large one more bytes.
+    # `dct` takes more room: a small cache would have fewer hits, and a large one has more bytes.
     assert totals(dataset).cache_hits > (0.45 * 3 * 40 if binds == "storage" else 100)
-    assert binds == "storage" or totals(dataset).cached_bytes > 1.5 * stored
+    assert binds == "storage" or stored < totals(dataset).cached_bytes < 1.4 * stored
 
 
 @pytest.mark.parametrize("started", [False, True])

@@ -26,9 +26,9 @@ void APartTakesOneLaunchAndOneMoreToResizeForEachSlice() {
   for (const uint32_t side : {10, 20}) {
     batch.AddImage({Format::kDense, shape, kPhoto, pixels}, {Whole(shape), {0, 0, side, side}, 0});
   }
-  CHECK(launches() == 2);
+  CHECK(launches() == 3);
   batch.most_scratch = cuda::ScratchBytes(batch.placements.back(), batch.canvas);
-  CHECK(launches() == 4);
+  CHECK(launches() == 6);
 }
 
 void PixelsTooLargeForSharedMemoryTakeSeveralPasses() {

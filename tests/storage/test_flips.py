@@ -19,7 +19,7 @@ from liquid_tf.storage.verify import find_damage
 
 @pytest.fixture
 def folder(tmp_path):
-    """It has every format and every kind of feature."""
+    """It has every format of version 1, and every kind of feature."""
     return shutil.copytree(GOLDEN / "whole", tmp_path / "copy")
 
 
