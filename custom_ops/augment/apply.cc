@@ -207,10 +207,99 @@ void WarpNearest(const Warp& warp, const Shape shape, uint8_t* in, uint8_t* out)
   }
 }
 
-// For up to four channels of 8 bits. The result replaces `image`. A copy in a frame of the fill
-// needs no special case at its edges: places outside it are moved onto the frame.
+// The four pixels around each place of a row, in a framed copy of the image.
+struct Taps {
+  const uint8_t* framed;
+  size_t stride;
+  const int32_t* offsets;    // Of the upper left one.
+  const int32_t* fractions;  // Across in the lower half, and down in the upper.
+};
+
+// For up to four channels of 8 bits. A block makes four pixels, two at a time. Each of those has
+// four words, whatever it needs.
+class SmallPixelBlender {
+ public:
+  explicit SmallPixelBlender(size_t pixel) : pixel_(pixel) {
+    for (size_t i = 0; i < 16; ++i) {
+      const size_t sample = i / 8 * 8 + i % 8 / 2;
+      shuffles_[kLeft][i] = i % 2 ? 0x80 : sample;
+      shuffles_[kRight][i] = i % 2 ? 0x80 : sample + pixel;
+      shuffles_[kCompact][i] = (i / pixel * 4 + i % pixel) % 16;
+      for (size_t k = 0; k < 4; ++k) {
+        shuffles_[kFractions + k][i] = k / 2 * 8 + k % 2 * 2 + i / 8 * 4 + i % 2;
+      }
+    }
+  }
+
+  void Row(const Taps taps, size_t width, uint8_t* out) const {
+    for (size_t x = 0; x < width; x += kInts) {
+      const V fractions = As<uint8_t>(hn::LoadU(D32(), taps.fractions + x));
+      Wide pairs[2];
+      LIQUID_UNROLL for (size_t pair = 0; pair < 2; ++pair) {
+        const Wide across = Shuffled(fractions, kFractions + 2 * pair);
+        const Wide down = Shuffled(fractions, kFractions + 2 * pair + 1);
+        Wide rows[2];
+        LIQUID_UNROLL for (size_t row = 0; row < 2; ++row) {
+          const uint8_t* from[2][kBlocks];
+          LIQUID_UNROLL for (size_t i = 0; i < 2 * kBlocks; ++i) {
+            from[i % 2][i / 2] =
+                taps.framed + row * taps.stride + taps.offsets[x + i / 2 * 4 + 2 * pair + i % 2];
+          }
+          const V both = As<uint8_t>(hn::InterleaveLower(As<uint64_t>(LoadBlocks(from[0])),
+                                                         As<uint64_t>(LoadBlocks(from[1]))));
+          const Wide left = hn::ShiftLeft<kWarpBits>(Shuffled(both, kLeft));
+          const Wide right = hn::ShiftLeft<kWarpBits>(Shuffled(both, kRight));
+          rows[row] = left + hn::MulFixedPoint15(right - left, across);
+        }
+        const Wide value = rows[0] + hn::MulFixedPoint15(rows[1] - rows[0], down);
+        pairs[pair] = hn::MulFixedPoint15(value, Words(1 << (15 - kWarpBits)));
+      }
+      StoreSpaced(As<uint8_t>(Shuffled(colour::Narrow(pairs[0], pairs[1]), kCompact)),
+                  out + x * pixel_, 4 * pixel_);
+    }
+  }
+
+ private:
+  enum { kLeft, kRight, kCompact, kFractions };
+
+  HWY_INLINE Wide Shuffled(V v, size_t k) const {
+    return As<int16_t>(hn::TableLookupBytesOr0(v, hn::LoadDup128(D(), shuffles_[k])));
+  }
+
+  const size_t pixel_;
+  alignas(16) uint8_t shuffles_[kFractions + 4][16];
+};
+
+// For any other pixels. A lane is a channel, and each product is arranged to fit in its 32 bits.
+template <typename Sample>
+void BlendLargePixels(const Taps taps, const Shape shape, uint8_t* out) {
+  const hn::Rebind<Sample, D32> tag;
+  const auto all = [](int value) HWY_ATTR { return hn::Set(D32(), value); };
+  const size_t channels = shape.channels;
+  auto* pixel = reinterpret_cast<Sample*>(out);
+  for (size_t x = 0; x < shape.width; ++x, pixel += channels) {
+    const auto across = all(taps.fractions[x] & 0xFFFF), down = all(taps.fractions[x] >> 16);
+    for (size_t c = 0; c < channels; c += kInts) {
+      const auto along = [&](const uint8_t* row) HWY_ATTR {
+        const Sample* const first = reinterpret_cast<const Sample*>(row + taps.offsets[x]) + c;
+        const auto left = hn::PromoteTo(D32(), hn::LoadU(tag, first));
+        const auto right = hn::PromoteTo(D32(), hn::LoadU(tag, first + channels));
+        return hn::ShiftLeft<kWarpBits>(left) +
+               hn::ShiftRight<15 - kWarpBits>((right - left) * across + all(1 << (14 - kWarpBits)));
+      };
+      const auto upper = along(taps.framed), step = along(taps.framed + taps.stride) - upper;
+      const auto of_low_byte = hn::ShiftRight<8>((step & all(255)) * down + all(1 << 14));
+      const auto value = upper + hn::ShiftRight<7>(hn::ShiftRight<8>(step) * down + of_low_byte);
+      const auto rounded = hn::ShiftRight<kWarpBits>(value + all(1 << (kWarpBits - 1)));
+      hn::StoreU(hn::DemoteTo(tag, rounded), tag, pixel + c);
+    }
+  }
+}
+
+// The result replaces `image`. A copy in a frame of the fill needs no special case at its edges:
+// places outside it are moved onto the frame.
 void WarpBilinear(const Warp& warp, const Shape shape, uint8_t* image, uint8_t* framed) {
-  const size_t pixel = shape.channels, size = shape.row_bytes(), stride = size + 3 * pixel;
+  const size_t pixel = shape.planes(), size = shape.row_bytes(), stride = size + 3 * pixel;
   const std::vector<uint8_t> fill = FillOf(warp, shape, shape.width + 3);
   for (uint32_t y = 0; y < shape.height + 3; ++y) {
     uint8_t* const row = framed + y * stride;
@@ -218,22 +307,11 @@ void WarpBilinear(const Warp& warp, const Shape shape, uint8_t* image, uint8_t* 
     if (y - 1 < shape.height) std::memcpy(row + pixel, image + (y - 1) * size, size);
   }
 
-  // A block makes four pixels, two at a time. Each of those has four words, whatever it needs.
-  alignas(16) uint8_t shuffles[7][16];
-  for (size_t i = 0; i < 16; ++i) {
-    const size_t sample = i / 8 * 8 + i % 8 / 2;
-    shuffles[0][i] = i % 2 ? 0x80 : sample;
-    shuffles[1][i] = i % 2 ? 0x80 : sample + pixel;
-    shuffles[2][i] = (i / pixel * 4 + i % pixel) % 16;
-    for (size_t k = 0; k < 4; ++k) shuffles[3 + k][i] = k / 2 * 8 + k % 2 * 2 + i / 8 * 4 + i % 2;
-  }
-  const auto shuffled = [&](V v, size_t k) HWY_ATTR {
-    return As<int16_t>(hn::TableLookupBytesOr0(v, hn::LoadDup128(D(), shuffles[k])));
-  };
-
   const Places places(warp, shape.width);
+  const SmallPixelBlender blender(pixel);
   std::vector<int32_t> room(2 * places.width());
   int32_t *const offsets = room.data(), *const fractions = offsets + places.width();
+  const Taps taps{framed, stride, offsets, fractions};
   for (uint32_t y = 0; y < shape.height; ++y, image += size) {
     places.OfRow(y, [=](size_t x, auto across, auto down) HWY_ATTR {
       const auto one = hn::Set(D32(), 1 << 16);
@@ -245,32 +323,17 @@ void WarpBilinear(const Warp& warp, const Shape shape, uint8_t* image, uint8_t* 
       const auto both = hn::OddEven(As<uint16_t>(hn::ShiftLeft<16>(down)), As<uint16_t>(across));
       hn::StoreU(As<int32_t>(hn::ShiftRight<1>(both)), D32(), fractions + x);
     });
-    for (size_t x = 0; x < shape.width; x += kInts) {
-      const V weights = As<uint8_t>(hn::LoadU(D32(), fractions + x));
-      Wide pairs[2];
-      LIQUID_UNROLL for (size_t pair = 0; pair < 2; ++pair) {
-        Wide rows[2];
-        LIQUID_UNROLL for (size_t row = 0; row < 2; ++row) {
-          const uint8_t* from[2][kBlocks];
-          LIQUID_UNROLL for (size_t i = 0; i < 2 * kBlocks; ++i) {
-            from[i % 2][i / 2] = framed + row * stride + offsets[x + i / 2 * 4 + 2 * pair + i % 2];
-          }
-          const V taps = As<uint8_t>(hn::InterleaveLower(As<uint64_t>(LoadBlocks(from[0])),
-                                                         As<uint64_t>(LoadBlocks(from[1]))));
-          const Wide left = hn::ShiftLeft<kWarpBits>(shuffled(taps, 0));
-          const Wide right = hn::ShiftLeft<kWarpBits>(shuffled(taps, 1));
-          rows[row] = left + hn::MulFixedPoint15(right - left, shuffled(weights, 3 + 2 * pair));
-        }
-        const Wide value =
-            rows[0] + hn::MulFixedPoint15(rows[1] - rows[0], shuffled(weights, 4 + 2 * pair));
-        pairs[pair] = hn::MulFixedPoint15(value, Words(1 << (15 - kWarpBits)));
-      }
-      StoreSpaced(As<uint8_t>(shuffled(colour::Narrow(pairs[0], pairs[1]), 2)), image + x * pixel,
-                  4 * pixel);
+    if (shape.depth == 2) {
+      BlendLargePixels<uint16_t>(taps, shape, image);
+    } else if (shape.channels > 4) {
+      BlendLargePixels<uint8_t>(taps, shape, image);
+    } else {
+      blender.Row(taps, shape.width, image);
     }
   }
 }
 
+// For a warp that reaches too far for 32-bit lanes.
 template <typename Sample>
 void WarpEachPixel(const Warp& warp, const Shape shape, const uint8_t* in, uint8_t* out) {
   const Image<Sample> image{reinterpret_cast<const Sample*>(in), shape};
@@ -289,7 +352,7 @@ bool WarpImage(const Warp& warp, const Shape& shape, uint8_t* image, uint8_t* sp
     ShiftRows(warp, shape, image, spare);
   } else if (!warp.bilinear && fits) {
     WarpNearest(warp, shape, image, spare);
-  } else if (fits && shape.depth == 1 && shape.channels <= 4) {
+  } else if (fits) {
     WarpBilinear(warp, shape, image, spare);
     return false;
   } else {

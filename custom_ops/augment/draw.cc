@@ -95,9 +95,9 @@ class Drawer {
         return Add(chosen, Draws(NewKey(draws)));
       }
       case Transform::kVerticalFlip:
-        return AddWarp(transform, {1, 0, 0, 0, -1, double(image_.height)});
+        return AddSymmetry(transform, {1, 0, 0, 0, -1, double(image_.height)});
       case Transform::kRot90:
-        return AddWarp(transform, AroundCentre(Clockwise(90 * draws.UpTo(3))));
+        return AddSymmetry(transform, AroundCentre(Clockwise(90 * draws.UpTo(3))));
       case Transform::kAffine:
         return AddAffine(transform, draws);
       case Transform::kJitter:
@@ -149,6 +149,18 @@ class Drawer {
     for (size_t c = 0; c < kMaxChannels; ++c) warp.fill[c] = ValueOf(transform.values, c);
     AddOp(Op::kWarp).warp = warp;
     program_.moves.push_back(move);
+  }
+
+  // A flip or a quarter turn loses no pixel, so it is merged with one that comes just before it.
+  void AddSymmetry(const Transform& transform, Affine move) {
+    std::vector<Op>& ops = program_.ops;
+    if (ops.size() == end_of_symmetry_) {
+      move = move * program_.moves.back();
+      ops.pop_back(), program_.moves.pop_back();
+    }
+    const size_t before = ops.size();
+    AddWarp(transform, move);
+    end_of_symmetry_ = ops.size() > before ? std::optional(ops.size()) : std::nullopt;
   }
 
   // Its numbers are ranges: of the angle, of the shifts in x and y as shares of the sides, of the
@@ -267,6 +279,7 @@ class Drawer {
 
   const Shape image_;
   Program& program_;
+  std::optional<size_t> end_of_symmetry_;  // The number of operations just after the last one.
 };
 
 // Mixing.
