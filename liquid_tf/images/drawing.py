@@ -92,11 +92,13 @@ def draw(
     return drawings
 
 
-def contact_sheet(drawings: np.ndarray, captions: Sequence[str]) -> np.ndarray:
+def contact_sheet(
+    drawings: np.ndarray, captions: Sequence[str], columns: int | None = None
+) -> np.ndarray:
     """Lays out what `draw` gives. A caption may have several lines. Long ones show their end."""
     count, height, width, _ = drawings.shape
     lines = max(len(caption.splitlines()) for caption in captions)
-    columns = math.ceil(math.sqrt(count))
+    columns = columns or math.ceil(math.sqrt(count))
     across, down = width + _GAP, height + lines * _LINE + _GAP
     size = (_GAP + columns * across, _GAP + math.ceil(count / columns) * down)
     sheet = Image.new("RGB", size, "white")

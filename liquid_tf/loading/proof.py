@@ -12,6 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from liquid_tf.loading import selftest
+from liquid_tf.loading import transforms as t
 from liquid_tf.loading.frameworks import framework_of
 from liquid_tf.loading.geometry import CenterCrop
 from liquid_tf.loading.loader import Loader, choose_gpu
@@ -31,7 +32,23 @@ _RECIPES: list[dict[str, Any]] = [
     },
     {"image_size": 40, "crop": CenterCrop(resize=(48, 90)), "interpolation": "bicubic"},
     {"features": "image", "views": [View(32, "random_resized", flip=True), View(20, "random")]},
+    {
+        "image_size": (40, 70),
+        "augment": [t.RandomRotation(30, "bilinear"), t.Normalize(0.5, 0.25, dtype="float16")],
+    },
 ]
+_RECIPE_OF_COLOURS: dict[str, Any] = {
+    "image_size": (40, 70),
+    "features": ("image", "label"),
+    "augment": [
+        t.RandAugment(3, 15),
+        t.ColorJitter(0.4, 0.4, 0.2, 0.1),
+        t.GaussianBlur(5),
+        t.Normalize(0.5, 0.25),
+        t.RandomErasing(value="random"),
+        t.RandomChoice([t.MixUp(), t.CutMix()]),
+    ],
+}
 
 
 def _write(folder: Path, channels: int, dtype: str) -> None:
@@ -55,7 +72,7 @@ def cases() -> Iterator[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as scratch:
         for channels, dtype in ((3, "uint8"), (5, "uint16")):
             _write(folder := Path(scratch, dtype), channels, dtype)
-            for recipe in _RECIPES:
+            for recipe in [*_RECIPES, _RECIPE_OF_COLOURS] if dtype == "uint8" else _RECIPES:
                 yield {"path": folder, "batch_size": 8, "seed": 1, **recipe}
 
 

@@ -10,12 +10,6 @@ import tensorflow as tf
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import PathLike, locate
 from liquid_tf.base.threads import cores
-from liquid_tf.images.drawing import class_name, contact_sheet, draw
-from liquid_tf.loading.choosing import choose
-from liquid_tf.loading.opening import Arguments
-from liquid_tf.loading.options import Options, Targets
-from liquid_tf.loading.recipe import map_names
-from liquid_tf.tfdata.dataset import dataset
 from liquid_tf.tfdata.figures import Figures
 
 
@@ -71,68 +65,3 @@ class Board:
         with self._writer.as_default(step):
             # As a code block, or Markdown would rewrite the user's paths.
             tf.summary.text(f"input/{name}", textwrap.indent(text, "    "))
-
-
-_COUNT, _SIDE = 16, 160
-
-
-def _scaled(pixels: tf.Tensor, is_mask: bool) -> np.ndarray:
-    """A batch of one, whose longer side is `_SIDE`."""
-    longer = max(pixels.shape[:2])
-    size = [max(side * _SIDE // longer, 1) for side in pixels.shape[:2]]
-    method = "nearest" if is_mask or longer < _SIDE else "area"
-    scaled = tf.image.resize(tf.cast(pixels[None], tf.int32), size, method)
-    return scaled.numpy().astype(pixels.dtype.as_numpy_dtype)
-
-
-def sample_sheet(arguments: Arguments) -> np.ndarray | None:
-    """Draws some examples, cropped and flipped as training gets them, but without `map_fn`.
-
-    They come from a second dataset, so that training's order, reads and cache stay as they are.
-    """
-    arguments = arguments.of_first_view()
-    manifest, asked = choose(arguments.path, arguments.split).selection.manifest, arguments.features
-    loaded = (
-        manifest.schema.features[:2] if asked is None else tf.nest.flatten(map_names(str, asked))
-    )
-    features = [name for name in ("image", "mask", "boxes", "label") if name in loaded]
-    if "image" not in features:
-        return None
-    targets, options = arguments.targets, arguments.options
-    kept = ("path", "split", "image_size", "crop", "flip", "antialias", "interpolation", "sampling")
-    examples = dataset(
-        **{name: getattr(arguments, name) for name in kept},
-        batch_size=None,
-        features=features,
-        targets=Targets(
-            box_format="rel_xyxy",
-            class_map=targets.class_map,
-            ignore_value=targets.ignore_value,
-            min_visibility=targets.min_visibility if "boxes" in features else 0,
-        ),
-        shuffle=True,
-        seed=0,
-        device="cpu",
-        options=Options(on_error=options.on_error, max_read_rate=options.max_read_rate),
-    )
-    names = () if targets.class_map else manifest.class_names
-    drawings, captions = [], []
-    with tf.device("/CPU:0"):
-        for values in examples.take(_COUNT):
-            example = dict(zip(features, values, strict=True))
-            mask, boxes = example.get("mask"), example.get("boxes")
-            drawing = draw(
-                _scaled(example["image"], is_mask=False),
-                None if mask is None else _scaled(mask, is_mask=True),
-                None if boxes is None else {key: each[None] for key, each in boxes.items()},
-                "rel_xyxy",
-                names,
-                targets.ignore_value,
-                binary_masks=manifest.binary_masks,
-            )
-            drawings.append(drawing[0])
-            captions.append(class_name(names, int(example["label"])) if "label" in example else "")
-    cells = np.full((len(drawings), *np.max([each.shape for each in drawings], 0)), 255, np.uint8)
-    for cell, drawing in zip(cells, drawings, strict=True):
-        cell[: drawing.shape[0], : drawing.shape[1]] = drawing
-    return contact_sheet(cells, captions)

@@ -10,7 +10,7 @@ from liquid_tf.base import tf_compat
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import PathLike
 from liquid_tf.loading.loader import Loader
-from liquid_tf.loading.opening import Arguments
+from liquid_tf.loading.samples import sample_sheet
 from liquid_tf.tfdata import resume
 from liquid_tf.tfdata.figures import Figures, Job, StepClock, advise, has_cache, read_figures
 from liquid_tf.tfdata.resume import Part
@@ -26,10 +26,6 @@ def _board_module() -> Any:
     except ModuleNotFoundError as error:
         raise InputError(f"log_dir= needs TensorFlow, which writes the figures: {error}.") from None
     return board
-
-
-def sample_sheet(arguments: Arguments) -> Any:
-    return _board_module().sample_sheet(arguments)
 
 
 class Monitor:
@@ -48,7 +44,7 @@ class Monitor:
         self._unjudged: Figures | None = Figures()  # None once advice has been given.
         if board:
             board.open()
-            if self._job.reads and (sheet := sample_sheet(self._job.arguments)) is not None:
+            if self._job.reads and (sheet := sample_sheet(opened)) is not None:
                 board.write_image("samples", sheet, first_step)
 
     def begin_epoch(self, steps: int | None) -> None:

@@ -135,6 +135,22 @@ def test_quarter_turns_are_exact_and_equally_likely(tmp_path):
     assert sum(counts) == 400 and stats.chisquare(counts).pvalue > 0.01
 
 
+def test_flips_and_turns_in_a_row_give_all_eight_symmetries(tmp_path):
+    image, flip = photo(9, 9), A.RandomVerticalFlip
+    folder = write(tmp_path, [image] * 40)
+    drawn = load(folder, flip(), A.RandomRot90(), flip(), flip(1), epochs=10)
+    turned = load(folder, flip(), A.RandomRot90(), epochs=10)
+    counts = [
+        (drawn == np.rot90(each, k)).all(axis=(1, 2, 3)).sum()
+        for each in (image, image[::-1])
+        for k in range(4)
+    ]
+    assert sum(counts) == 400 and stats.chisquare(counts).pvalue > 0.01
+    np.testing.assert_array_equal(
+        load(folder, flip(), A.RandomRot90(), flip(1), epochs=10), turned[:, ::-1]
+    )
+
+
 @pytest.mark.parametrize(("channels", "dtype"), [(1, np.uint8), (4, np.uint8), (16, np.uint16)])
 def test_a_rotation_is_scipys_for_any_samples(tmp_path, channels, dtype):
     image = photo(31, 44, channels, dtype)
@@ -256,7 +272,51 @@ def test_images_of_any_size_are_augmented_one_at_a_time(mixed):
     assert_same(flipped, [image[::-1] for image in Loader(mixed, **arguments)])
 
 
+# The grid.
+
+
+def cells(sheet, side, columns, lines=0):
+    """The drawings of a grid, by row and column."""
+    pixels = np.asarray(sheet)[4:, 4:]
+    return pixels.reshape(-1, side + 14 * lines + 4, columns, side + 4, 3)[
+        :, :side, :, :side
+    ].swapaxes(1, 2)
+
+
+@pytest.mark.parametrize("make", [Loader, liquid_tf.dataset])
+def test_the_grid_shows_the_first_examples_without_normalize_and_uses_no_epoch(mixed, make):
+    arguments = {**CROPPED, "image_size": 32, "features": "image"}
+    normalize = A.Normalize(NORMALIZE.mean, NORMALIZE.std, dtype="bfloat16")
+    loader = make(mixed, augment=[A.RandAugment(), normalize], **arguments)
+    expected = load(mixed, A.RandAugment(), shuffle=True, **arguments)[:9]
+    np.testing.assert_array_equal(
+        cells(A.grid(loader, count=9, side=32), 32, 3), expected.reshape(3, 3, 32, 32, 3)
+    )
+    assert_same(loader, Loader(mixed, augment=[A.RandAugment(), normalize], **arguments))
+
+
+def test_the_grid_has_a_row_of_views_and_names_both_classes_of_a_mix(mixed, numbered):
+    views = [liquid_tf.View(32), liquid_tf.View(32, augment=[A.RandomVerticalFlip(1)])]
+    drawn = cells(A.grid(Loader(mixed, views=views), count=5, side=32), 32, 2, lines=1)
+    assert len(drawn) == 5
+    np.testing.assert_array_equal(drawn[:, 0], drawn[:, 1, ::-1])
+    mixing = Loader(numbered, image_size=8, augment=[A.MixUp()])
+    assert cells(A.grid(mixing, count=4, side=16), 16, 2, lines=2).shape[:2] == (2, 2)
+
+
 # Refusals.
+
+
+def test_what_has_no_images_to_draw_is_refused(mixed):
+    with pytest.raises(InputError, match="grid takes a Loader"):
+        A.grid([np.zeros((2, 8, 8, 3))])
+    with pytest.raises(InputError, match="not among the features"):
+        A.grid(Loader(mixed, features="label"))
+
+
+def test_torchvisions_other_steps_say_what_takes_their_place():
+    with pytest.raises(AttributeError, match="Pass flip=True"):
+        A.RandomHorizontalFlip()
 
 
 @pytest.mark.parametrize(

@@ -18,9 +18,9 @@ from support import labels
 import liquid_tf
 from liquid_tf.cli.main import _parse
 from liquid_tf.loading.opening import Arguments
+from liquid_tf.loading.samples import sample_sheet
 from liquid_tf.tfdata import callback
 from liquid_tf.tfdata import figures as measuring
-from liquid_tf.tfdata.board import sample_sheet
 from liquid_tf.tfdata.figures import Figures, Job, advise
 from liquid_tf.tfdata.iterator import HostIterator
 
@@ -246,7 +246,7 @@ def test_samples_show_their_targets_where_the_crop_put_them(annotated, tmp_path,
     def sheet(*features):
         geometry = {"image_size": (40, 80), "crop": "random_resized", "flip": True}
         dataset = liquid_tf.dataset(annotated, features=features, map_fn=lambda *_: 0, **geometry)
-        return sample_sheet(dataset.opened.arguments)
+        return sample_sheet(dataset.opened)
 
     plain, marked = sheet("image"), sheet("image", feature)
     assert plain.shape == (4 * 84 + 4, 4 * 164 + 4, 3)
