@@ -3,6 +3,7 @@
 host: frames, crops and imagenet as `packed`, and the time that the command line takes to start.
 cores: imagenet on one core and on 16.
 resnet: ResNet-50 in PyTorch with two cores for loading, beside one batch that is kept in memory.
+recipe: the recipe of recipes.py, from `dct`, decoded and augmented on the GPU.
 
 Each rival runs in a process of its own. Only `dataset` imports TensorFlow.
 """
@@ -28,6 +29,7 @@ import numpy as np
 from figures import Ratio, at_least, verdict
 from job import BATCH_SIZES, CROP, RESIZED
 from PIL import Image
+from recipe_loaders.with_liquid_tf import ARGUMENTS
 
 import liquid_tf
 from liquid_tf.base.threads import cores
@@ -36,8 +38,10 @@ _GEOMETRY: dict[str, dict[str, Any]] = {
     "frames": {},
     "crops": {"image_size": CROP, "crop": "random"},
     "imagenet": {"image_size": RESIZED, "crop": "random_resized", "flip": True},
+    "recipe": ARGUMENTS["recipe"],
 }
 _MOST_CORES, _LOADING_CORES = 16, 2
+_RECIPE_TARGET = 50_000  # Examples a second, on an H100.
 _LEAST_BATCHES = 4  # In a turn.
 
 
@@ -51,6 +55,7 @@ class Rival:
     threads: int = cores()  # Or the DataLoader's workers.
     cores: int = cores()
     trains_on: str | None = None  # A device of PyTorch's.
+    device: str = "cpu"  # Where we decode.
 
 
 # A rival's own process.
@@ -83,7 +88,7 @@ def _batches(rival: Rival) -> Iterator[Any]:
         "remainder": "drop",
         "seed": 0,
         "antialias": rival.antialias,
-        "device": "auto" if rival.trains_on == "cuda" else "cpu",
+        "device": rival.device,
         "options": liquid_tf.Options(threads=rival.threads),
         **_GEOMETRY[rival.workload],
     }
@@ -125,7 +130,7 @@ def serve(rival: Rival, seconds: float) -> None:
         while count < _LEAST_BATCHES or time.perf_counter() < start + seconds:
             next(batches)
             count += 1
-        if rival.trains_on == "cuda":
+        if rival.device != "cpu":
             sys.modules["torch"].cuda.synchronize()
         return count * rival.batch_size / (time.perf_counter() - start)
 
@@ -232,10 +237,14 @@ def on_cores(flags: argparse.Namespace, scratch: Path) -> None:
         print(f"  {what}: {ratio}. The target needs {_MOST_CORES} cores.")
 
 
+def _sees_gpu() -> bool:
+    return importlib.import_module("torch").cuda.is_available()
+
+
 def on_resnet(flags: argparse.Namespace, scratch: Path) -> None:
     if not all(map(importlib.util.find_spec, ("torch", "torchvision"))):
         return print("ResNet-50 is not timed: it needs PyTorch and torchvision.")
-    if flags.device == "cuda" and not importlib.import_module("torch").cuda.is_available():
+    if flags.device == "cuda" and not _sees_gpu():
         return print("ResNet-50 is not timed: PyTorch sees no GPU.")
     ours = Rival(
         "torch",
@@ -244,6 +253,7 @@ def on_resnet(flags: argparse.Namespace, scratch: Path) -> None:
         threads=_LOADING_CORES,
         cores=_LOADING_CORES + 1,  # One more runs Python, which queues the steps.
         trains_on=flags.device,
+        device="auto" if flags.device == "cuda" else "cpu",
     )
     rivals = {
         "one batch in memory": replace(ours, kind="kept"),
@@ -253,6 +263,18 @@ def on_resnet(flags: argparse.Namespace, scratch: Path) -> None:
     kept, loaded, theirs = race(f"ResNet-50, batch {flags.batch}", rivals, flags).values()
     print(at_least(0.97, "Loader against one batch in memory", Ratio.of(loaded, kept)))
     print(f"{'':10}torchvision against it: {Ratio.of(theirs, kept)}")
+
+
+def on_recipe(flags: argparse.Namespace, scratch: Path) -> None:
+    if not (importlib.util.find_spec("torch") and _sees_gpu()):
+        return print("The recipe is not timed: it needs PyTorch and a GPU.")
+    data = str(scratch / "dct")
+    liquid_tf.convert(flags.imagenet, data, mix="dct", channels=3, verbose=False)
+    on_host = Rival("torch", data, "recipe", flags.batch, antialias=True)
+    rivals = {"on the GPU": replace(on_host, device="gpu"), "on the CPU": on_host}
+    rate = statistics.median(race(f"The recipe, batch {flags.batch}", rivals, flags)["on the GPU"])
+    text = f"the recipe on the GPU: {rate:.0f} a second, target {_RECIPE_TARGET} on an H100"
+    print(verdict(rate >= _RECIPE_TARGET, text))
 
 
 def made_up_photos(folder: Path) -> Path:
@@ -268,14 +290,14 @@ def made_up_photos(folder: Path) -> Path:
 
 
 def main() -> None:
-    parts = {"host": on_host, "cores": on_cores, "resnet": on_resnet}
+    parts = {"host": on_host, "cores": on_cores, "resnet": on_resnet, "recipe": on_recipe}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=(*parts, "serve"))
     parser.add_argument("--imagenet", type=Path, help="class folders of JPEGs; default: made up")
     parser.add_argument("--frames", type=Path, help="with the folders images and masks")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, help="of a turn: 1.2, or 3 for resnet")
-    parser.add_argument("--batch", type=int, default=256, help="for resnet")
+    parser.add_argument("--batch", type=int, default=256, help="for resnet and recipe")
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda", help="for resnet")
     parser.add_argument("--rival", type=json.loads, help=argparse.SUPPRESS)
     flags = parser.parse_args()

@@ -27,7 +27,7 @@ _COLOUR = [
     A.RandomGrayscale(0.2),
     A.RandomApply([A.GaussianBlur(BLUR_SIZE, BLUR_SIGMAS)], p=0.5),
 ]
-_ARGUMENTS: dict[str, dict[str, Any]] = {
+ARGUMENTS: dict[str, dict[str, Any]] = {
     "recipe": {
         **_CROPPED,
         "augment": [
@@ -67,7 +67,7 @@ def load(job: RecipeJob, folder: Path, mix: str, entry: str, changes: dict[str, 
         remainder="drop",
         device="cpu",
         seed=0,
-        **_ARGUMENTS[job.workload] | changes,
+        **ARGUMENTS[job.workload] | changes,
     )
     if job.workload == "views":
         batches = ((*views, labels) for views, labels in batches)
