@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+from augmenting import CLASSIFYING, MOVING
 from golden_inputs import GOLDEN, pixels
 
 import liquid_tf
 from liquid_tf import CenterCrop, RandomCrop, RandomResizedCrop, Targets
+from liquid_tf.augment import RandomRot90
 
 PINNED = Path(__file__).parents[1] / "golden/digests.json"
 
@@ -64,6 +66,14 @@ RECIPES = {
         for name, crop in _CROPS.items()
         for antialias in (False, True)
     },
+    **{
+        f"augment {name}": ("whole", {"augment": steps, "features": ("image", "label")})
+        for name, steps in CLASSIFYING.items()
+    },
+    "augment moving": (
+        "whole",
+        {"augment": [RandomRot90(), *MOVING], "image_size": 50, "features": _EVERY_TARGET},
+    ),
     **{f"samples {name}": (name, {"batch_size": 3}) for name in ("grey16", "rgba", "bands")},
     **{
         f"targets {name}": ("whole", {"crop": "letterbox", "remainder": "pad", **arguments})
