@@ -35,9 +35,10 @@ SHELL = {
 
 
 @pytest.fixture(autouse=True)
-def beside_photos(photos, tmp_path, monkeypatch):
+def beside_photos(photos, annotated, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "photos").symlink_to(photos)
+    (tmp_path / "scenes").symlink_to(annotated)  # A dataset with masks and boxes.
 
 
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)

@@ -73,7 +73,7 @@ def _caption(label: np.ndarray, names: Sequence[str]) -> str:
     if label.ndim == 0:
         return class_name(names, int(label))
     ids = np.argsort(-label)[: np.count_nonzero(label)]
-    return "\n".join(f"{class_name(names, id)} {label[id]:.0%}" for id in ids)
+    return "\n".join(f"{class_name(names, id)}: {label[id]:.0%}" for id in ids)
 
 
 def _drawings(batch: Any, recipe: Recipe, side: int) -> Iterator[list[tuple[np.ndarray, str]]]:
