@@ -81,13 +81,15 @@ def _entrants(workload: str, mix: str) -> dict[str, Entrant]:
 
 
 def _job(workload: str, given: argparse.Namespace) -> RecipeJob:
-    folders = (given.frames, given.masks) if workload == "segmentation" else (given.imagenet, None)
-    examples = examples_in(*folders)
+    folder, mask_folder = given.imagenet, None
+    if workload == "segmentation":
+        folder, mask_folder = given.frames, given.masks
+    examples = examples_in(folder, mask_folder)
     images = [Path(str(each.image)) for each in examples]
     masks = [Path(str(each.mask)) for each in examples if each.mask]
     classes = sorted({file.parent for file in images})
     labels = [classes.index(file.parent) for file in images]
-    return RecipeJob(workload, _BATCH_SIZES[workload], *folders, images, masks, labels)
+    return RecipeJob(workload, _BATCH_SIZES[workload], folder, mask_folder, images, masks, labels)
 
 
 def _start(entrant: Entrant, peers: Path, folder: Path) -> Worker:

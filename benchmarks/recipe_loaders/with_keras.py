@@ -17,7 +17,7 @@ def load(job: RecipeJob, folder: Path) -> Loading:
     erase = keras.layers.RandomErasing(0.25, fill_value=0)
     mix_up, cut_mix = keras.layers.MixUp(0.8), keras.layers.CutMix()
     labels = tf.one_hot(job.labels[: job.batch_size], job.classes)
-    mean, std = 255 * np.float32(MEAN), 255 * np.float32(STD)
+    mean, std = 255 * np.array([MEAN, STD], np.float32)
 
     def augmented(images: tf.Tensor) -> tuple[Any, Any]:
         batch = {"images": erase(policy(tf.cast(images, tf.float32))), "labels": labels}

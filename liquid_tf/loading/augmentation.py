@@ -178,7 +178,7 @@ class Augmentation:
         _check_order(transforms)
         normalize = cls(transforms).normalize
         if dtype is None:
-            return cls(transforms, normalize and normalize.dtype)
+            return cls(transforms, normalize.dtype if normalize else None)
         if t.type_name(dtype) != "float32":
             raise InputError(
                 f'dtype must be None or "float32", but is {dtype!r}. Normalize gives other floats.'

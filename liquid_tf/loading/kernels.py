@@ -55,8 +55,8 @@ def sources() -> dict[str, str]:
     package = Path(__file__).resolve().parents[1]
     # A wheel carries them inside the package. A checkout has them beside it.
     root = package if (package / "custom_ops").is_dir() else package.parent
-    patterns = ("cuda/*.cu*", "cuda/*job.h", "codec/*format.h", "geometry/[fp]*.h")
-    patterns += ("augment/arithmetic.h", "augment/ops.h", "base/random.h")
+    patterns = ["cuda/*.cu*", "cuda/*job.h", "codec/*format.h", "geometry/[fp]*.h"]
+    patterns += ["augment/arithmetic.h", "augment/ops.h", "base/random.h"]
     paths = sorted(path for each in patterns for path in root.glob(f"custom_ops/{each}"))
     return _HEADERS | {path.relative_to(root).as_posix(): path.read_text() for path in paths}
 

@@ -62,10 +62,10 @@ def _as_samples(images: np.ndarray, geometry: Geometry, dtype: str) -> np.ndarra
 
 def _scaled(pixels: np.ndarray, zoom: float, is_mask: bool) -> np.ndarray:
     """Takes one example, and gives a batch of one."""
-    size = [max(round(side * zoom), 1) for side in pixels.shape[1::-1]]
+    height, width = (max(round(side * zoom), 1) for side in pixels.shape[:2])
     filter = Image.Resampling.NEAREST if is_mask or zoom > 1 else Image.Resampling.BOX
     planes = [Image.fromarray(np.float32(plane)) for plane in pixels.transpose(2, 0, 1)[:3]]
-    scaled = np.dstack([plane.resize((size[0], size[1]), filter) for plane in planes])
+    scaled = np.dstack([np.asarray(plane.resize((width, height), filter)) for plane in planes])
     return np.rint(scaled).astype(pixels.dtype)[None]
 
 
