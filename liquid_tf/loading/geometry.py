@@ -4,6 +4,7 @@ import ctypes
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -185,8 +186,8 @@ class Geometry:
         check_choice("flip", flip, _FLIPS)
         flip = _FLIPS[_FLIPS.index(flip)]
         check_choice("antialias", antialias, (False, True))
-        # torchvision's InterpolationMode has these names as its values.
-        interpolation = getattr(interpolation, "value", interpolation)
+        if isinstance(interpolation, Enum):  # Such as torchvision's InterpolationMode, or Pillow's.
+            interpolation = interpolation.name.lower()
         check_choice("interpolation", interpolation, tuple(INTERPOLATIONS))
         if image_size is None and crop is not None:
             raise InputError("A crop needs image_size=(height, width).")

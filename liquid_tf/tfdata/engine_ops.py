@@ -1,6 +1,5 @@
 """One worker's batches of an open engine, as TensorFlow ops: custom_ops/ops/batch_ops.cc."""
 
-import functools
 import inspect
 import json
 import struct
@@ -47,16 +46,15 @@ def hold_request(opened: Opened) -> tf.Tensor:
         return _ops.liquid_hold(np.frombuffer(opened.engine.request, np.uint8))
 
 
-def _takes_seed(function: Callable[..., Any] | None) -> bool:
-    """Whether it has a parameter named seed, which no `functools.partial` has filled."""
-    if function is None or (
-        isinstance(function, functools.partial) and "seed" in function.keywords
-    ):
+def takes_seed(function: Callable[..., Any] | None) -> bool:
+    """Whether it has a parameter named seed, without a value from a default or a `partial`."""
+    if function is None:
         return False
     try:
-        return "seed" in inspect.signature(function).parameters
+        seed = inspect.signature(function).parameters.get("seed")
     except (TypeError, ValueError):  # It has no signature. tf.data says so if it is no function.
         return False
+    return seed is not None and (seed.default is None or seed.default is seed.empty)
 
 
 class EngineOps:
@@ -77,7 +75,7 @@ class EngineOps:
         map_fn: Callable[..., Any] | None = None,
     ) -> None:
         self.opened, self.worker, self.records, self.map_fn = opened, worker, records, map_fn
-        self.cursor, self.gives_seeds = Cursor(opened, worker), _takes_seed(map_fn)
+        self.cursor, self.gives_seeds = Cursor(opened, worker), takes_seed(map_fn)
         self._request, self._outputs = request, outputs_of(opened.recipe)
         order = opened.order
         full = order.batches_are_full if records is None else order.remainder != "keep"

@@ -27,4 +27,5 @@ def test_a_seed_that_is_given_otherwise_is_left_alone(numbered):
         )
 
     assert first(functools.partial(lambda image, label, seed: seed, seed=7)) == 7
+    assert first(lambda image, label, seed=8: seed) == 8
     assert first(lambda image, seed: seed) == list(range(32))
