@@ -20,6 +20,7 @@ import tifffile
 
 from liquid_tf.base.errors import InputError, data_loss, printable
 from liquid_tf.base.paths import Location, PathLike, locate
+from liquid_tf.base.remote import CONNECTIONS
 from liquid_tf.base.threads import cores, in_order
 from liquid_tf.images.fast_decode import PNG
 from liquid_tf.images.files import probe, read_image
@@ -323,7 +324,8 @@ def export(dataset: PathLike, output: PathLike, split: str | None = None) -> Non
         is_unfinished = DESCRIPTION in present and TABLE not in present
         cause = "holds an unfinished export. Delete it, or" if is_unfinished else "is not empty, so"
         raise InputError(f"{target} {cause} choose another folder.")
-    threads = cores() + 1
+    is_local = isinstance(folder, Path) and isinstance(target, Path)
+    threads = cores() + 1 if is_local else max(CONNECTIONS, cores())
     pool = ThreadPoolExecutor(threads)
     try:
         _Export(manifest, splits, target).write(pool, 2 * threads)
