@@ -29,7 +29,7 @@ import liquid_tf
 from liquid_tf.base.threads import cores
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["liquid_tf"])
+CONTEXT.set_forkserver_preload(["tensorflow", "liquid_tf"])
 
 
 def _timed(work: Callable[[], object], count: int) -> tuple[float, int]:
