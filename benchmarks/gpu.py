@@ -161,7 +161,7 @@ def benchmark(driver: Command, frames: np.ndarray, batch: int, repeats: int) -> 
 
 def time_loader(photos: Path | None) -> None:
     given = [f"--imagenet={photos.resolve()}"] if photos else []
-    for part in ("resnet", "cores"):
+    for part in ("resnet", "recipe", "cores"):
         command = [sys.executable, str(ROOT / "benchmarks/frameworks.py"), part, *given]
         print(f"\n{run(f'Timing {part}', command)}", end="", flush=True)
 

@@ -139,8 +139,8 @@ void TimeJpegs(Frames frames, const std::vector<std::string>& paths) {
     std::ifstream stream(path, std::ios::binary);
     const Bytes file(std::istreambuf_iterator<char>(stream), {});
     uint8_t* const pixels = frames.pixels.emplace_back(frames.shape.bytes()).data();
-    const auto image =
-        TranscodeJpeg({file.data(), file.size(), frames.shape, false}, 1, scratch.get(), pixels);
+    const auto image = TranscodeAndCompare({file.data(), file.size(), frames.shape, false}, 1,
+                                           scratch.get(), pixels);
     CHECK(image.data != nullptr);
     images.emplace_back(image.data.get(), image.data.get() + image.size);
   }

@@ -54,8 +54,8 @@ const uint8_t* KeepAsDct(Cache& cache, const Example& example, std::string_view 
                          const Shape& image, SourceMemory* memory) {
   const TraceSpan span(kDecodeSpans[int(Format::kSource)]);
   uint8_t* const pixels = memory->upright.AtLeast(image.bytes());
-  const Encoded dct = TranscodeJpeg(FileOf(example, bytes, image), example.orientation,
-                                    ThreadPlacer().scratch(), pixels);
+  const Encoded dct = TranscodeAndCompare(FileOf(example, bytes, image), example.orientation,
+                                          ThreadPlacer().scratch(), pixels);
   if (dct.data == nullptr) return nullptr;
   cache.KeepRepacked(example.number, dct.data.get(), dct.size);
   return pixels;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include "custom_ops/codec/codec.h"
 #include "custom_ops/source/transcode.h"

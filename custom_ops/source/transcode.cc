@@ -229,6 +229,8 @@ JpegCoefficients::~JpegCoefficients() = default;
 
 const char* JpegCoefficients::warning() const { return reader_->warning; }
 
+bool JpegCoefficients::is_grey() const { return reader_->info.num_components == 1; }
+
 Encoded JpegCoefficients::ToDct(uint32_t orientation, uint32_t channels) {
   const jpeg_decompress_struct& jpeg = reader_->info;
   const std::optional<dct::Frame> frame = FrameOf(jpeg);
@@ -245,8 +247,21 @@ Encoded JpegCoefficients::ToDct(uint32_t orientation, uint32_t channels) {
   return image.size > 0 ? image : Encoded{};
 }
 
-Encoded TranscodeJpeg(const SourceFile& file, uint32_t orientation, Scratch* scratch,
-                      uint8_t* pixels) {
+Encoded TranscodeJpeg(const uint8_t* file, size_t size, const Shape& stored, uint32_t orientation) {
+  if (size == 0 || file[0] != 0xFF) return {};
+  try {
+    JpegCoefficients jpeg(file, size, stored, nullptr);
+    // libjpeg makes grey of a colour file in another way than `dct` and Pillow do.
+    const bool same_way = stored.channels == 3 || (stored.channels == 1 && jpeg.is_grey());
+    if (same_way && jpeg.warning()[0] == '\0') return jpeg.ToDct(orientation, stored.channels);
+  } catch (const Error&) {
+    // The caller then decodes the file, and so gets the reason.
+  }
+  return {};
+}
+
+Encoded TranscodeAndCompare(const SourceFile& file, uint32_t orientation, Scratch* scratch,
+                            uint8_t* pixels) {
   const Shape& stored = file.shape;
   if (file.size == 0 || file.data[0] != 0xFF) return {};
   const Buffer expected = NewBuffer(stored.bytes());

@@ -24,6 +24,7 @@ class JpegCoefficients {
 
   // libjpeg's first complaint that the file is corrupt, or nothing.
   const char* warning() const;
+  bool is_grey() const;
 
   // An image of 1 to 4 channels, turned as EXIF's `orientation` asks. There is none if the format
   // cannot hold the file, or might give other pixels than libjpeg makes of these coefficients.
@@ -34,10 +35,14 @@ class JpegCoefficients {
   const std::unique_ptr<Reader> reader_;
 };
 
+// The file in `dct`, with the very pixels that DecodeSource gives it, or none if that is in doubt.
+// `stored` is its shape before the turn. It makes no pixels, and so takes the least time.
+Encoded TranscodeJpeg(const uint8_t* file, size_t size, const Shape& stored, uint32_t orientation);
+
 // The file in `dct`, once that has decoded to libjpeg's very pixels. For any other file, none.
 // `pixels` has room for the image, and with a result holds it upright.
-Encoded TranscodeJpeg(const SourceFile& file, uint32_t orientation, Scratch* scratch,
-                      uint8_t* pixels);
+Encoded TranscodeAndCompare(const SourceFile& file, uint32_t orientation, Scratch* scratch,
+                            uint8_t* pixels);
 
 // A JPEG with the coefficients of a whole `dct` image, and its orientation in EXIF. Throws a
 // kDataLoss error if the image is damaged.
