@@ -71,6 +71,7 @@ class Opened:
     order: Order  # Of length 0 if the caller hands over the records.
     arguments: Arguments
     selection: Selection | None = None  # None if the caller hands over the records.
+    seeds_map_fn: bool = False
 
     @property
     def reads(self) -> bool:
@@ -86,7 +87,7 @@ class Opened:
     def lacks_seed(self) -> bool:
         """Whether another process would get other batches."""
         draws = any(geometry.is_random for geometry in self.recipe.geometries)
-        return self.arguments.seed is None and (self.reshuffles or draws)
+        return self.arguments.seed is None and (self.reshuffles or draws or self.seeds_map_fn)
 
     @property
     def may_stall(self) -> bool:

@@ -23,7 +23,7 @@ from liquid_tf.loading.views import ViewsLike
 from liquid_tf.storage.manifest import Manifest
 from liquid_tf.tfdata.batches import Batches, batches_of, check_eager
 from liquid_tf.tfdata.devices import choose_gpu, gpu_number
-from liquid_tf.tfdata.engine_ops import EngineOps, hold_request
+from liquid_tf.tfdata.engine_ops import EngineOps, hold_request, takes_seed
 from liquid_tf.tfdata.iterator import Delivery, GpuIterator, HostIterator
 
 
@@ -140,7 +140,7 @@ def dataset(
         options=options,
     )
     worker, workers = worker_of(shard)
-    opened = open_split(arguments, workers)
+    opened = replace(open_split(arguments, workers), seeds_map_fn=takes_seed(map_fn))
     check_seed(opened)
     ops = EngineOps(opened, hold_request(opened), worker, map_fn=map_fn)
     shared = workers > 1 or tf_compat.is_one_of_several_workers()
@@ -297,7 +297,7 @@ def distribute(
     in_one_process = len(gpus) == replicas
     if in_one_process and given.seed is None:
         given = replace(given, seed=random.getrandbits(62))
-    opened = open_split(given, replicas, len(gpus))
+    opened = replace(open_split(given, replicas, len(gpus)), seeds_map_fn=takes_seed(map_fn))
     check_seed(opened)
     request, shards = hold_request(opened), []
 

@@ -1,5 +1,6 @@
 import functools
 
+import pytest
 import tensorflow as tf
 from support import batches
 
@@ -18,6 +19,8 @@ def test_each_batch_has_its_own_seed_and_a_resumed_run_gets_the_same(numbered):
     assert draws(start_step=5) == whole[5:]
     all_draws = whole + draws(seed=4) + draws(shard=(1, 2))
     assert len(set(all_draws)) == len(all_draws) == 20
+    with pytest.raises(ValueError, match="Pass seed="):
+        draws(seed=None, shuffle=False, start_step=5)
 
 
 def test_a_seed_that_is_given_otherwise_is_left_alone(numbered):
