@@ -1,7 +1,6 @@
 """Loads the engine's library, and holds the types and limits that Python shares with it."""
 
 import ctypes
-import math
 import os
 import struct
 from collections.abc import Iterator, Mapping
@@ -50,7 +49,7 @@ class Shape(ctypes.Structure):
         )
 
 
-class _Window(ctypes.Structure):
+class Window(ctypes.Structure):
     _fields_ = integers("top", "left", "height", "width")
 
 
@@ -88,12 +87,10 @@ def code_of(error: Exception) -> int:
 
 
 @contextmanager
-def _decoded(
-    data: bytes, shape: tuple[int, ...], dtype: np.dtype | str
-) -> Iterator[np.ndarray | None]:
+def _decoded(data: bytes, shape: tuple[int, ...], depth: int) -> Iterator[ctypes.c_void_p | None]:
     """Lends the pixels of an image in our codec, or None unless it is valid and has that shape."""
-    found, loan, depth = Shape(), Loan(), np.dtype(dtype).itemsize
-    size, window = ctypes.c_size_t(len(data)), _Window(height=shape[0], width=shape[1])
+    found, loan = Shape(), Loan()
+    size, window = ctypes.c_size_t(len(data)), Window(height=shape[0], width=shape[1])
     if (
         functions.liquid_read_shape(data, size, ctypes.byref(found)) != 0
         or (found.height, found.width, found.channels, found.depth) != (*shape, depth)
@@ -102,21 +99,25 @@ def _decoded(
         yield None
         return
     try:
-        samples = ctypes.cast(loan.data, ctypes.POINTER(ctypes.c_uint8 * MAX_IMAGE_BYTES)).contents
-        yield np.frombuffer(samples, dtype, math.prod(shape)).reshape(shape)
+        yield ctypes.c_void_p(loan.data)
     finally:
         loan.release(loan.owner)
 
 
 def decode(data: bytes, shape: tuple[int, ...], dtype: np.dtype | str) -> np.ndarray | None:
     """Decodes an image in our codec. Returns None unless it is valid and has that shape."""
-    with _decoded(data, shape, dtype) as pixels:
-        return None if pixels is None else pixels.copy()
+    pixels = np.empty(shape, dtype)
+    with _decoded(data, shape, pixels.itemsize) as address:
+        if address is None:
+            return None
+        ctypes.memmove(pixels.ctypes.data, address, pixels.nbytes)
+    return pixels
 
 
 def decodes_to(data: bytes, expected: np.ndarray) -> bool:
-    with _decoded(data, expected.shape, expected.dtype) as pixels:
-        return pixels is not None and np.array_equal(pixels, expected)
+    expected, size = np.ascontiguousarray(expected), ctypes.c_size_t(expected.nbytes)
+    with _decoded(data, expected.shape, expected.itemsize) as address:
+        return address is not None and functions.memcmp(address, expected.ctypes, size) == 0
 
 
 def decode_source(data: bytes, shape: tuple[int, ...], dtype: np.dtype | str) -> np.ndarray | None:

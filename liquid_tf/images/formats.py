@@ -23,6 +23,7 @@ class Decoder:
     """One way of decoding, with its typical CPU time through the whole loader.
 
     The times are fitted to photos and screenshots of 32 to 1,242 pixels a side, on an AMD Zen 3.
+    Those of `dct` are fitted with AVX2 on a later AMD EPYC, and scaled as the others differ there.
     """
 
     name: str
@@ -166,7 +167,7 @@ SOURCE = _Source(
 DCT = _Dct(
     "dct",
     4,
-    (Decoder("dct", 25_000, 0.3, 1.5),),
+    (Decoder("dct", 25_000, 0.4, 1.7),),
     capabilities=("dct", "tile_checksums"),
     needs_file=True,
 )
