@@ -9,6 +9,7 @@ import numpy as np
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import Location
 from liquid_tf.base.remote import CONNECTIONS, RemotePath
+from liquid_tf.loading.origins import StoredSplit
 from liquid_tf.loading.selection import Selection
 from liquid_tf.sources.names import check_split
 from liquid_tf.storage.manifest import Manifest
@@ -34,14 +35,12 @@ def _manifest_of(selection: Selection) -> Manifest:
     manifests = [origin.manifest for origin in selection.origins]
     limits = {(manifest.max_size, manifest.quality) for manifest in manifests}
     max_size, quality = limits.pop() if len(limits) == 1 else (None, None)
+    base = replace(selection.manifest, max_size=max_size, quality=quality, remixed_file_bytes=None)
+    if not all(isinstance(origin, StoredSplit) for origin in selection.origins):
+        return base
     lengths = [origin.length for origin in selection.origins]
     file_bytes = np.average([manifest.mean_file_bytes for manifest in manifests], weights=lengths)
-    return replace(
-        selection.manifest,
-        max_size=max_size,
-        quality=quality,
-        remixed_file_bytes=int(file_bytes) or None,
-    )
+    return replace(base, remixed_file_bytes=int(file_bytes) or None)
 
 
 def save(selection: Selection, output: Location, split: str | None, overwrite: bool) -> None:

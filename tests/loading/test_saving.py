@@ -40,6 +40,12 @@ def test_a_saved_view_has_its_examples_and_payloads(data, tmp_path, monkeypatch)
     assert len(sound_manifest("memory://saved-view").splits["train"].shards) == 2
 
 
+def test_a_view_of_an_unconverted_folder_can_be_saved(data, tmp_path):
+    Examples(tmp_path / "photos")[3:8].save(tmp_path / "out")
+    sound_manifest(tmp_path / "out")
+    np.testing.assert_equal(list(Examples(tmp_path / "out")), list(Examples(data)[3:8]))
+
+
 def test_examples_are_shuffled_over_the_shards_as_convert_does_it(data, tmp_path):
     Examples(data).save(tmp_path / "copy")
     shards = {name: own for name, own in contents(data).items() if name.endswith(".tfrecord")}
