@@ -14,9 +14,12 @@ _HOMES = {
     "CenterCrop": "loading.geometry",
     "DamageError": "base.errors",
     "Examples": "loading.examples",
+    "Image": "storage.parts",
     "Letterbox": "loading.geometry",
     "Loader": "loading.loader",
+    "Map": "storage.parts",
     "Options": "loading.options",
+    "Points": "storage.parts",
     "RandomCrop": "loading.geometry",
     "RandomResizedCrop": "loading.geometry",
     "Targets": "loading.options",
@@ -48,6 +51,9 @@ if _TYPE_CHECKING:
     from liquid_tf.loading.options import Targets as Targets
     from liquid_tf.loading.views import View as View
     from liquid_tf.storage.info import info as info
+    from liquid_tf.storage.parts import Image as Image
+    from liquid_tf.storage.parts import Map as Map
+    from liquid_tf.storage.parts import Points as Points
     from liquid_tf.tfdata.callback import Callback as Callback
     from liquid_tf.tfdata.codec import decode as decode
     from liquid_tf.tfdata.codec import encode as encode

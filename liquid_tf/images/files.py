@@ -135,6 +135,13 @@ def probe_mask(source: Any, name: str) -> ImageHeader:
         return replace(header, lossy=lossy)
 
 
+def probe_map(source: Any, name: str) -> ImageHeader:
+    """The header of what `read_map` gives."""
+    header = probe(source, name, thorough=True)
+    has_palette = header.palette.decode("latin-1") not in ("", "1", *MODES.values())
+    return replace(header, channels=1) if has_palette else header
+
+
 def _by_pillow(data: bytes, channels: int | None, name: str) -> Decoded:
     image = pillow_image(io.BytesIO(data))
     header = within_limits(pillow_header(image), name)
@@ -203,6 +210,12 @@ def read_mask(data: bytes, name: str, exif: bool = True) -> np.ndarray:
     if ids.shape[2] in (2, 4) and np.ptp(ids[..., -1]) > 0:
         raise InputError(f"{name} has uneven transparency, so its class ids are unclear.")
     return Decoded(ids[..., :1], own.orientation if exif else 1).upright()
+
+
+def read_map(data: bytes, name: str, exif: bool = True) -> np.ndarray:
+    """The file's own values, upright. Those of a palette image are its indices."""
+    own = _decode(data, None, name)
+    return Decoded(own.stored, own.orientation if exif else 1).upright()
 
 
 def mask_colours(data: bytes, name: str) -> dict[int, tuple[int, ...]]:

@@ -68,8 +68,9 @@ class Format:
         return self.encode_pixels(image.decoded.upright())
 
     def encode_pixels(self, pixels: np.ndarray) -> bytes:
-        """`pixels` is [height, width, channels], of uint8 or uint16."""
-        pixels = np.ascontiguousarray(pixels, f"=u{pixels.itemsize}")
+        """`pixels` is [height, width, channels], of uint8, uint16, float16 or float32."""
+        pixels = np.ascontiguousarray(pixels, pixels.dtype.name)
+        pixels = pixels.view(f"=u{min(pixels.itemsize, 2)}")  # Floats are stored as their bits.
         encoded, size = native.Loan(), ctypes.c_size_t()
         results = ctypes.byref(encoded), ctypes.byref(size)
         shape = native.Shape.of(pixels)
@@ -78,9 +79,13 @@ class Format:
 
     def reopen(self, payload: bytes, header: ImageHeader) -> "Encodings | None":
         """Decodes a stored image as the loader does. Returns None if it is malformed."""
-        shape = (header.height, header.width, header.channels)
-        pixels = native.decode(payload, shape, header.dtype)
-        return None if pixels is None else Encodings(pixels, Decoded(pixels))
+        size = np.dtype(header.dtype).itemsize
+        depth = min(size, 2)
+        shape = (header.height, header.width, header.channels * size // depth)
+        if (bits := native.decode(payload, shape, f"=u{depth}")) is None:
+            return None
+        pixels = bits.view(header.dtype)
+        return Encodings(pixels, Decoded(pixels))
 
     def size(self, image: "Encodings") -> int:
         return len(image.payload(self))
@@ -181,6 +186,14 @@ MASK_FORMAT = PACKED
 FALLBACK_FORMAT = DENSE  # For an image that the format it is assigned cannot hold.
 
 
+def format_of(payload: bytes) -> Format | None:
+    """The format that an encoded image's header names."""
+    format = FORMAT_BY_NUMBER.get(
+        int.from_bytes(payload[_FORMAT_BYTE : _FORMAT_BYTE + 1], "little")
+    )
+    return format if format and format.tiled else None
+
+
 def versions_of(payload: bytes, format: Format) -> list[bytes]:
     """Returns a newly encoded image, and the bytes that earlier releases stored for it."""
     if format not in (DENSE, PACKED, RAW):
@@ -255,6 +268,11 @@ class Encodings:
     def nearest(self, format: Format) -> Format:
         """The format that the image gets when `format` is asked for."""
         return format if format.holds(self) else format.fallback(self)
+
+    def nearest_tiled(self, format: Format) -> Format:
+        """The same for an example's other images, of which a crop always reads only tiles."""
+        wanted = format if format.tiled else DCT
+        return wanted if wanted.holds(self) else FALLBACK_FORMAT
 
     def payload(self, format: Format) -> bytes:
         if format.name not in self.payloads:

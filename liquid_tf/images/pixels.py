@@ -10,6 +10,7 @@ from liquid_tf.base.errors import InputError
 from liquid_tf.images.coefficients import Coefficients
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+SAMPLE_TYPES = ("uint8", "uint16", "float16", "float32")
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +64,16 @@ def check_limits(name: str, height: int, width: int, pixel_bytes: int) -> None:
         )
 
 
+def is_float(dtype: np.dtype | str) -> bool:
+    return np.dtype(dtype).kind == "f"
+
+
+def check_channels(name: str, channels: int, dtype: str) -> None:
+    """The codec stores a float32 sample as two of 16 bits."""
+    if channels > (most := native.MAX_CHANNELS // (2 if dtype == "float32" else 1)):
+        raise InputError(f"{name} has {channels} channels of {dtype}, past the limit of {most}.")
+
+
 def with_depth(pixels: np.ndarray, dtype: str | None) -> np.ndarray:
     """Keeps black and white what they are. Narrowing keeps the high byte, as Pillow does."""
     if dtype is None or pixels.dtype == dtype:
@@ -83,7 +94,9 @@ def with_channels(pixels: np.ndarray, channels: int, name: str) -> np.ndarray:
     have = pixels.shape[2]
     if have == channels:
         return pixels
-    if have not in MODES or channels not in MODES:
+    if (have, channels) == (1, 3):
+        return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
+    if have not in MODES or channels not in MODES or is_float(pixels.dtype):
         raise InputError(f"{name} has {have} channels, which cannot be made into {channels}.")
     colour = pixels[..., : 1 if have < 3 else 3]
     if channels >= 3:

@@ -47,7 +47,7 @@ class Blocks:
 
 
 def block_size(length: int, pixels: int, schema: Schema) -> int:
-    return max(1, BLOCK_PIXEL_BYTES * length // (pixels * schema.pixel_bytes))
+    return max(1, BLOCK_PIXEL_BYTES * length // (pixels * schema.example_pixel_bytes))
 
 
 class Origin(ABC):

@@ -7,16 +7,19 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from liquid_tf.base.errors import data_loss
-from liquid_tf.storage.records import BOX_COLUMNS, Record, TfExample, decode_mask, reopened
+from liquid_tf.storage.parts import POINTS
+from liquid_tf.storage.records import BOX_COLUMNS, Record, TfExample, decode_pixels, reopened
 from liquid_tf.storage.schema import Feature, Schema
 
 
 def _extra_feature(name: str, schema: Schema) -> Feature | None:
-    return next((each for each in schema.extra_features if each.name == name), None)
+    return next((each for each in schema.listed_features if each.name == name), None)
 
 
 def part_of(name: str, schema: Schema) -> str:
     """The part of a record that holds a feature."""
+    if typed := schema.typed_part(name):
+        return typed.column
     extra = _extra_feature(name, schema)
     return extra.part if extra else name
 
@@ -43,6 +46,9 @@ def _value(name: str, payload: bytes, schema: Schema) -> Any:
         if name == "boxes":
             boxes = np.frombuffer(payload, "<f4").reshape(-1, BOX_COLUMNS)
             return {"boxes": boxes[:, :4].copy(), "labels": boxes[:, 4].astype(np.int64)}
+        if (part := schema.typed_part(name)) and part.kind == POINTS:
+            rows = (-1, part.count or 0, 3) if part.per_box else (-1, 3)
+            return _listed(payload, part.column, "float32").reshape(rows)
         if (extra := _extra_feature(name, schema)) is None:
             return _listed(payload, name, "int64")
         shape = [-1 if side is None else side for side in extra.shape]
@@ -52,13 +58,14 @@ def _value(name: str, payload: bytes, schema: Schema) -> Any:
 
 
 def decode_feature(name: str, record: Record, schema: Schema) -> Any:
-    if name == "label":
+    part = schema.typed_part(name)
+    if name == "label" and schema.labels:
         return np.int64(record.label)
-    if name == "image":
+    if part is schema.typed_parts[0]:  # The index holds the first image's format.
         pixels = reopened(record, schema).decoded.upright()
-    elif name == "mask":
-        owner, dtype = _text(record.parts["name"]), str(schema.mask_dtype)
-        pixels = decode_mask(record.parts["mask"], record.height, record.width, dtype, owner)
+    elif part and part.is_pixels:
+        payload, owner = record.parts[part.column], _text(record.parts["name"])
+        pixels = decode_pixels(part, payload, record.height, record.width, owner)
     else:
         return _value(name, record.parts[part_of(name, schema)], schema)
     return np.require(pixels, requirements=["C_CONTIGUOUS", "WRITEABLE"])

@@ -1,7 +1,9 @@
 """Checks the arguments of `Writer.write`, and copies them so that the caller may reuse its own."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
+from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,15 @@ from liquid_tf.base.native import MAX_CHANNELS
 from liquid_tf.base.paths import locate_input
 from liquid_tf.base.tf_compat import untensored
 from liquid_tf.images.files import probe, probe_mask
-from liquid_tf.images.pixels import ImageHeader, check_limits, narrowed
-from liquid_tf.storage.schema import ImageLike
+from liquid_tf.images.pixels import (
+    SAMPLE_TYPES,
+    ImageHeader,
+    check_channels,
+    check_limits,
+    narrowed,
+)
+from liquid_tf.storage.parts import Map, PartValue, Points, points_array
+from liquid_tf.storage.schema import ImageLike, Schema
 
 # Box labels are stored as float32, which holds no larger integers.
 MAX_LABEL = 2**24 - 1
@@ -51,6 +60,15 @@ def _probe(file: ImageLike, name: str) -> ImageHeader:
     return probe(file, name if isinstance(file, bytes) else str(file))
 
 
+def _probe_lossless(file: ImageLike, name: str, harm: str) -> ImageHeader:
+    header = probe_mask(file, name if isinstance(file, bytes) else str(file))
+    if header.lossy:
+        raise InputError(
+            f"{name} is a JPEG or a lossy WebP, whose noise {harm}. Give a PNG or an array."
+        )
+    return header
+
+
 def as_image(value: Any, name: str) -> tuple[ImageLike, ImageHeader]:
     name = f"The image of {_called(name)}" if name.isdigit() else name
     if isinstance(value, Image.Image) and value.mode not in ("L", "LA", "RGB", "RGBA", "I;16"):
@@ -58,9 +76,10 @@ def as_image(value: Any, name: str) -> tuple[ImageLike, ImageHeader]:
     image = _image_like(value, name)
     if not isinstance(image, np.ndarray):
         return image, _probe(image, name)
-    if image.dtype.name not in ("uint8", "uint16"):
-        raise InputError(f"{name} must be uint8 or uint16, but is {image.dtype}.")
+    if image.dtype.name not in SAMPLE_TYPES:
+        raise InputError(f"{name} must be uint8, uint16, float16 or float32, but is {image.dtype}.")
     height, width, channels = image.shape
+    check_channels(name, channels, image.dtype.name)
     check_limits(name, height, width, channels * image.itemsize)
     image = image.astype(image.dtype.name, copy=False)  # To our own byte order.
     return image, ImageHeader(channels, image.dtype.name)
@@ -74,19 +93,54 @@ def as_mask(value: Any, name: str) -> tuple[ImageLike, str]:
     name = f"The mask of {_called(name)}"
     mask = _image_like(value, name)
     if not isinstance(mask, np.ndarray):
-        header = probe_mask(mask, name if isinstance(mask, bytes) else str(mask))
-        if header.lossy:
-            raise InputError(
-                f"{name} is a JPEG or a lossy WebP, whose noise would become classes. "
-                "Give a PNG or an array."
-            )
-        return mask, header.dtype
+        return mask, _probe_lossless(mask, name, "would become classes").dtype
     if mask.dtype.kind not in "bui" or mask.shape[2] != 1:
         raise InputError(
             f"{name} must hold one integer class id a pixel, but is {mask.dtype} {mask.shape}."
         )
     dtype = "uint16" if mask.dtype.name == "uint16" or mask.max() > 255 else "uint8"
     return narrowed(mask.astype(np.uint8) if mask.dtype == bool else mask, dtype, name), dtype
+
+
+def as_part(value: PartValue, key: str, name: str) -> PartValue:
+    name = f"The part {key!r} of {_called(name)}"
+    if isinstance(value, Points):
+        return replace(value, data=points_array(value, name))
+    data = value.data
+    if isinstance(value, Map):
+        data = _image_like(data, name)
+        if not isinstance(data, np.ndarray):
+            _probe_lossless(data, name, "would become values")
+            return replace(value, data=data)
+        if data.dtype.kind in "bui":
+            data = narrowed(data, "uint8" if data.itemsize == 1 else "uint16", name)
+    return replace(value, data=as_image(data, name)[0])
+
+
+def as_target(
+    value: Any, known: Schema | None, class_names: list[str] | None, name: str
+) -> np.ndarray | None:
+    """Several labels as int64, or real values as float32. It is None for one class."""
+    value, target = plain(value), known and known.target
+    is_list = isinstance(value, list | tuple | Set | np.ndarray)
+    items = np.array(sorted(value) if isinstance(value, Set) else value, object)
+    is_real = any(isinstance(plain(item), float) for item in items.flat)
+    if target.dtype == "float32" if target else is_real and (is_list or not class_names):
+        numbers = all(isinstance(plain(item), Real) for item in items.flat)
+        if not numbers or items.size == 0:
+            raise InputError(f"The label of {_called(name)} must be numbers, not {value!r:.80}.")
+        return items.astype(np.float32)
+    if not (is_list or target):
+        return None
+    if items.ndim == 1 and items.size and all(isinstance(plain(item), bool) for item in items):
+        items = np.flatnonzero(items)
+    labels = [as_label(item, class_names, name) for item in np.atleast_1d(items)]
+    if len(set(labels)) < len(labels):
+        raise InputError(
+            f"The labels of {_called(name)} name a class twice: {value!r:.80}. List the classes "
+            "that it has, or give a boolean for every class."
+        )
+    return np.array(sorted(labels), np.int64)
 
 
 def as_label(value: Any, class_names: list[str] | None, name: str) -> int:

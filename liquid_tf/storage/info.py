@@ -69,7 +69,10 @@ def summary(manifest: Manifest) -> str:
     size = "x".join(map(str, sizes.pop())) if len(sizes) == 1 else ""
     listed = ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")
 
-    kinds = {"mask": schema.mask_dtype} | {each.name: each.kind for each in schema.extra_features}
+    kinds = {"mask": schema.mask_dtype} | {each.name: each.kind for each in schema.listed_features}
+    kinds |= {part.name: part.description for part in schema.extra_parts}
+    if schema.has_several_labels:
+        kinds["label"] = "several"
     features = (f"{name} ({kinds[name]})" if name in kinds else name for name in schema.features)
 
     def row(name: str, count: int, ours: int, theirs: int) -> str:
@@ -84,8 +87,8 @@ def summary(manifest: Manifest) -> str:
         "",
         f"{'format':<8}{'examples':>10}{'stored':>10}{'input':>10}{'ratio':>9}",
         *(
-            row(name, examples.get(name, total), stored[name], given[name])
-            for name in (*FORMATS, "mask")
+            row(name.removeprefix("pixels/"), examples.get(name, total), stored[name], given[name])
+            for name in (*FORMATS, *schema.parts)
             if name in stored
         ),
         row("total", total, stored.total(), given.total()),

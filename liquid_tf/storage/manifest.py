@@ -16,11 +16,14 @@ from liquid_tf.base import native
 from liquid_tf.base.errors import InputError, data_loss
 from liquid_tf.base.paths import Location
 from liquid_tf.images.formats import FORMATS, MASK_FORMAT
+from liquid_tf.images.pixels import SAMPLE_TYPES, check_channels, is_float
+from liquid_tf.storage.parts import IMAGE, MAP, MOST_SCALE, POINTS, Part, are_pairs
 from liquid_tf.storage.schema import EXTRA_FEATURES_KEY, Schema, is_feature_name
 
 FORMAT_VERSION = 2
 # All that this release can read. docs/storage.md says what each means.
-CAPABILITIES = frozenset(name for format in FORMATS.values() for name in format.capabilities)
+_FORMAT_CAPABILITIES = {name for format in FORMATS.values() for name in format.capabilities}
+CAPABILITIES = frozenset({*_FORMAT_CAPABILITIES, "parts"})
 MANIFEST = "manifest.json"
 _MOST_BYTES = 256 << 20  # Enough for ten million class names.
 _Counts = dict[str, Annotated[int, Meta(gt=0, le=2**63 - 1)]]
@@ -40,7 +43,7 @@ class Split:
     shards: Annotated[list[Shard], Meta(min_length=1)]
     image_size: list[int] | None  # If all images share it.
     examples: _Counts  # By format.
-    stored_bytes: _Counts  # By format, and for "mask".
+    stored_bytes: _Counts  # By format for the first image, and by column for other pixels.
     input_bytes: _Counts  # The size of the files or arrays that those were made from.
 
     @property
@@ -116,6 +119,8 @@ class Manifest:
         if self.schema.mask_dtype:
             formats.append(MASK_FORMAT)
         needed = {name for format in formats for name in format.capabilities}
+        if self.schema.extra_parts or self.schema.target or is_float(self.schema.dtype):
+            needed |= {"parts", *_FORMAT_CAPABILITIES}  # Such a part may have any tiled format.
         return replace(self, capabilities=sorted(needed))
 
     def choose_split(self, name: str | None) -> str:
@@ -195,14 +200,39 @@ def _is_file_name(name: str) -> bool:
     return bool(re.fullmatch(rb"[^/\0]{1,255}", os.fsencode(name))) and name not in (".", "..")
 
 
+def _check_part(part: Part, schema: Schema) -> None:
+    _require(is_feature_name(part.name), "name", part.name)
+    _require(part.kind in (IMAGE, MAP, POINTS), "kind", part.kind)
+    if part.kind == POINTS:
+        _require(part.count is None or 0 <= part.count < 2**24, "count", part.count)
+        _require(not part.per_box or (schema.boxes and part.count), "per_box", part.per_box)
+        _require(are_pairs(part.pairs or (), part.count), "pairs", part.pairs)
+        return
+    _require(part.dtype in SAMPLE_TYPES, "dtype", part.dtype)
+    _require(part.channels >= 1, "channels", part.channels)
+    check_channels(part.name, part.channels, part.dtype)
+    _require(1 <= part.scale <= MOST_SCALE, "scale", part.scale)
+    fill = float(part.fill)
+    _require(is_float(part.dtype) or 0 <= fill <= np.iinfo(part.dtype).max, "fill", fill)
+
+
 def _check_schema(schema: Schema) -> None:
     _require(1 <= schema.channels <= native.MAX_CHANNELS, "channels", schema.channels)
-    _require(schema.dtype in _SAMPLES, "dtype", schema.dtype)
+    _require(schema.dtype in SAMPLE_TYPES, "dtype", schema.dtype)
+    check_channels("image", schema.channels, schema.dtype)
     _require(schema.mask_dtype in (None, *_SAMPLES), "mask_dtype", schema.mask_dtype)
     _require(schema.boxes or not schema.iscrowd, "iscrowd", schema.iscrowd)
     _require(len(set(schema.features)) == len(schema.features), "further", schema.features)
-    for feature in schema.extra_features:
-        _require(is_feature_name(feature.name), "name", feature.name)
+    names = [each.name for each in schema.extra_parts]
+    _require(len(set(names)) == len(names), "extra_parts", names)
+    for part in schema.extra_parts:
+        _check_part(part, schema)
+    if target := schema.target:
+        is_real = target.dtype == "float32" and not target.is_ragged
+        is_known = is_real or (target.dtype, target.shape) == ("int64", (None,))
+        _require(is_known and target.name == "label" and not schema.labels, "target", target)
+    for feature in schema.listed_features:
+        _require(feature is target or is_feature_name(feature.name), "name", feature.name)
         _require(feature.dtype in _VALUES, "dtype", feature.dtype)
         first, *row = feature.shape or (1,)
         sides = [first or 1, *(side or 0 for side in row)]
@@ -210,7 +240,7 @@ def _check_schema(schema: Schema) -> None:
         _require(fits, "shape", feature.shape)
 
 
-def _check_split(split: Split) -> None:
+def _check_split(split: Split, schema: Schema) -> None:
     _require(_is_file_name(split.index), "index", split.index)
     for shard in split.shards:
         _require(_is_file_name(shard.name), "name", shard.name)
@@ -219,7 +249,8 @@ def _check_split(split: Split) -> None:
         _require(fits and math.prod(size) <= native.MAX_PIXELS, "image_size", size)
     formats = split.examples.keys()
     _require(formats and formats <= FORMATS.keys(), "examples", split.examples)
-    _require(split.stored_bytes.keys() - {"mask"} == formats, "stored_bytes", split.stored_bytes)
+    others = {"mask", *(part.column for part in schema.extra_parts)}
+    _require(split.stored_bytes.keys() - others == formats, "stored_bytes", split.stored_bytes)
     _require(split.input_bytes.keys() == split.stored_bytes.keys(), "input_bytes", split)
 
 
@@ -230,4 +261,4 @@ def _check_values(manifest: Manifest) -> None:
     _require(ids is None or len(ids) == len(manifest.class_names), "category_ids", ids)
     _require(all(map(_is_file_name, manifest.other_files)), "other_files", manifest.other_files)
     for split in manifest.splits.values():
-        _check_split(split)
+        _check_split(split, manifest.schema)

@@ -14,8 +14,9 @@ from google.protobuf.message import DecodeError
 
 from liquid_tf.base.errors import data_loss
 from liquid_tf.base.paths import Location, open_local, read_range
-from liquid_tf.images.formats import FORMAT_BY_NUMBER, MASK_FORMAT, Encodings, Format
+from liquid_tf.images.formats import FORMAT_BY_NUMBER, MASK_FORMAT, Encodings, Format, format_of
 from liquid_tf.images.pixels import ImageHeader
+from liquid_tf.storage.parts import Part, Points, is_pixel_column, points_array
 from liquid_tf.storage.schema import Example, Schema, as_arrays, cast_exactly
 
 # A TFRecord has a length and its checksum before the data, and the data's checksum after it.
@@ -23,6 +24,11 @@ RECORD_HEAD, RECORD_TAIL = 12, 4
 BOX_COLUMNS = 5  # x0, y0, x1, y1 in pixels, and the label.
 
 KEYS = {"name": "name", "image": "image/encoded", "mask": "mask/encoded", "boxes": "boxes"}
+
+
+def is_plain_bytes(column: str) -> bool:
+    """Whether the index locates a feature's own bytes, and not a tf.train.Example with its list."""
+    return column in KEYS or is_pixel_column(column)
 
 
 def _example_class() -> Any:
@@ -89,7 +95,7 @@ def _varint(number: int) -> bytes:
 
 def _head(part: str, size: int) -> bytes:
     """The prefix that makes `size` bytes a tf.train.Example. Protobuf would copy them 5 times."""
-    key = KEYS[part].encode()
+    key = KEYS.get(part, part).encode()
     kind = b"\x12" if part == "boxes" else b"\n"  # A float_list or a bytes_list.
     # From the inside out: the list's values, the list, the map's value, its entry, the features.
     tags = [b"\n", kind, b"\n" + _varint(len(key)) + key + b"\x12", b"\n", b"\n"]
@@ -118,14 +124,19 @@ def _small_features(record: Record) -> bytes:
 
 
 def annotation_parts(example: Example, schema: Schema) -> dict[str, bytes]:
-    """The parts that follow the mask. Each after the boxes is a tf.train.Example of its own."""
+    """The parts that follow the pixels. Each after the boxes is a tf.train.Example of its own."""
     parts, arrays = {}, {}
     boxes = np.zeros((0, BOX_COLUMNS)) if example.boxes is None else example.boxes
     if schema.boxes:
         parts["boxes"] = boxes.astype("<f4").tobytes()
+    for part in schema.extra_parts:
+        if isinstance(points := example.extra_parts[part.name], Points):
+            arrays[part.column] = points_array(points, f"The part {part.name!r} of {example.name}")
     if schema.iscrowd:
         flags = np.zeros(len(boxes)) if example.iscrowd is None else example.iscrowd
         arrays["iscrowd"] = np.reshape(flags, len(boxes)).astype(np.int64)
+    if schema.target:
+        arrays[schema.target.part] = np.asarray(example.target, schema.target.dtype)
     given = as_arrays(example.features or {}, example.name)
     for feature in schema.extra_features:
         arrays[feature.part] = cast_exactly(given[feature.name], feature, example.name)
@@ -140,7 +151,7 @@ def masked_checksum(*pieces: bytes) -> bytes:
 
 def span_checksum(part: str, format: Format, payload: bytes) -> int:
     """The checksum that the index keeps for a part of an example whose image has that format."""
-    if part in ("image", "mask"):
+    if is_pixel_column(part):
         return (format if part == "image" else MASK_FORMAT).checksum(payload)
     return google_crc32c.value(payload)
 
@@ -154,7 +165,7 @@ def serialize(record: Record) -> tuple[list[bytes], list[tuple[int, int, int]]]:
     pieces, spans = [_small_features(record)], []
     end = RECORD_HEAD + len(pieces[0])
     for part, payload in record.parts.items():
-        head = _head(part, len(payload)) if part in KEYS else b""
+        head = _head(part, len(payload)) if is_plain_bytes(part) else b""
         pieces += (head, payload)
         offset = end + len(head)
         end = offset + len(payload)
@@ -252,6 +263,19 @@ def decode_mask(payload: bytes, height: int, width: int, dtype: str, owner: obje
     if mask is None:
         raise data_loss(f"A mask in {owner} is malformed, though its checksum holds.")
     return mask.decoded.stored
+
+
+def reopen_pixels(part: Part, payload: bytes, height: int, width: int, owner: object) -> Encodings:
+    """Decodes a part other than the first image, which has that height and width."""
+    header = ImageHeader(part.channels, part.dtype, height * part.scale, width * part.scale)
+    format = format_of(payload)
+    if format is None or (image := format.reopen(payload, header)) is None:
+        raise data_loss(f"The {part.name} of {owner} is malformed, though its checksum holds.")
+    return image
+
+
+def decode_pixels(part: Part, payload: bytes, height: int, width: int, owner: object) -> np.ndarray:
+    return reopen_pixels(part, payload, height, width, owner).decoded.upright()
 
 
 def reopened(record: Record, schema: Schema) -> Encodings:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,6 +12,16 @@ from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import Location
 from liquid_tf.base.tf_compat import untensored
 from liquid_tf.images.shrinking import Shrink
+from liquid_tf.storage.parts import (
+    BOXES,
+    IMAGE,
+    MAP,
+    Part,
+    PartValue,
+    Points,
+    pixel_part,
+    points_part,
+)
 
 EXTRA_FEATURES_KEY = "further"
 
@@ -38,8 +49,15 @@ class Example:
     boxes: np.ndarray | None = None  # float32 [count, 5]: x0, y0, x1, y1, label.
     weight: float = 1.0
     iscrowd: np.ndarray | None = None  # bool [count], for each box.
-    features: Mapping[str, Any] | None = None  # Extra numbers, strings, and arrays of either.
+    # Extra numbers, strings and arrays of either, and each Image, Map and Points.
+    features: Mapping[str, Any] | None = None
     shrink: Shrink | None = None  # What is still to be done to the image and the mask.
+    target: np.ndarray | None = None  # In place of `label`: several as int64, or float32 values.
+
+    @property
+    def extra_parts(self) -> dict[str, PartValue]:
+        features = self.features or {}
+        return {name: value for name, value in features.items() if isinstance(value, PartValue)}
 
 
 @dataclass(frozen=True)
@@ -76,22 +94,54 @@ class Schema:
     boxes: bool = False
     iscrowd: bool = False
     extra_features: tuple[Feature, ...] = ()  # Sorted by name.
+    extra_parts: tuple[Part, ...] = ()  # Sorted by name.
+    target: Feature | None = None  # Called "label". With it, `labels` is false.
 
     @property
     def pixel_bytes(self) -> int:
+        """Of the first image."""
         return self.channels * np.dtype(self.dtype).itemsize
 
     @property
+    def example_pixel_bytes(self) -> int:
+        """The same with the extra parts. Shards and blocks are measured by it."""
+        return self.pixel_bytes + sum(part.pixel_bytes for part in self.extra_parts)
+
+    @property
+    def has_several_labels(self) -> bool:
+        return self.target is not None and self.target.dtype == "int64"
+
+    @cached_property
+    def typed_parts(self) -> tuple[Part, ...]:
+        """All that the geometry moves: first the pixels, then the boxes and the points."""
+        pixels = [Part("image", IMAGE, self.channels, self.dtype)]
+        if self.mask_dtype:
+            most = str(np.iinfo(self.mask_dtype).max)
+            pixels.append(Part("mask", MAP, 1, self.mask_dtype, fill=most))
+        boxes = [Part("boxes", BOXES)] if self.boxes else []
+        return tuple(sorted([*pixels, *boxes, *self.extra_parts], key=lambda p: not p.is_pixels))
+
+    def typed_part(self, name: str) -> Part | None:
+        return next((part for part in self.typed_parts if part.name == name), None)
+
+    @property
+    def listed_features(self) -> tuple[Feature, ...]:
+        """Those that a record holds as plain lists of values."""
+        return (self.target, *self.extra_features) if self.target else self.extra_features
+
+    @cached_property
     def parts(self) -> tuple[str, ...]:
-        """The features that the index locates, in the order of a row."""
-        optional = {"mask": self.mask_dtype, "boxes": self.boxes, "iscrowd": self.iscrowd}
-        present = (name for name, has in optional.items() if has)
-        return ("name", "image", *present, *(each.part for each in self.extra_features))
+        """The columns of the index, in the order of a row."""
+        typed = (part.column for part in self.typed_parts)
+        flags = ["iscrowd"] if self.iscrowd else []
+        return ("name", *typed, *flags, *(each.part for each in self.listed_features))
 
     @property
     def features(self) -> tuple[str, ...]:
         """What can be loaded. The richest target comes second."""
-        has = {"image": True, "mask": self.mask_dtype, "boxes": self.boxes, "label": self.labels}
+        has = {"image": True, "mask": self.mask_dtype, "boxes": self.boxes}
+        has |= {"label": self.labels or bool(self.target)}
+        has |= {part.name: True for part in self.extra_parts}
         has |= {"name": True, "iscrowd": self.iscrowd}
         return (*filter(has.get, has), *(each.name for each in self.extra_features))
 
@@ -99,6 +149,9 @@ class Schema:
         """As the manifest and `inspect --json` have it."""
         content = asdict(self)
         content[EXTRA_FEATURES_KEY] = content.pop("extra_features")
+        for optional in ("extra_parts", "target"):
+            if not content[optional]:
+                del content[optional]
         return content
 
 
@@ -137,7 +190,10 @@ def _as_array(value: Any) -> np.ndarray | None:
 
 
 def as_arrays(features: Any, owner: str) -> dict[str, np.ndarray]:
-    """Checks and copies an example's features. Strings become `bytes` in arrays of objects."""
+    """Checks and copies an example's features, and leaves out its typed parts.
+
+    Strings become `bytes` in arrays of objects.
+    """
     if not isinstance(features, Mapping):
         raise InputError(f"The features of {owner} must be a dict by name, not {features!r}.")
     arrays = {}
@@ -147,6 +203,8 @@ def as_arrays(features: Any, owner: str) -> dict[str, np.ndarray]:
                 f"{owner} has a feature called {name!r}. Give it a name of printable text, "
                 f"other than {', '.join(RESERVED_NAMES)}."
             )
+        if isinstance(value, PartValue):
+            continue
         array = _as_array(value)
         if array is None or 0 in array.shape[1:]:
             raise InputError(
@@ -225,16 +283,63 @@ def join_features(
     return tuple(_joined(each, arrays[each.name], example.name, widen) for each in known)
 
 
+def join_parts(
+    known: tuple[Part, ...] | None, example: Example, exif: bool = True
+) -> tuple[Part, ...]:
+    """The same for the example's Image, Map and Points features."""
+    values, earlier = example.extra_parts, {part.name: part for part in known or ()}
+    if known is not None and (odd := sorted(values.keys() ^ earlier.keys())):
+        has, have = ("has", "lack") if odd[0] in values else ("lacks", "have")
+        raise InputError(
+            f"{example.name} {has} the part {odd[0]!r}, which earlier examples {have}. "
+            "Give every example the same parts."
+        )
+    parts = []
+    for name, value in sorted(values.items()):
+        what, old = f"The part {name!r} of {example.name}", earlier.get(name)
+        if isinstance(value, Points):
+            own = points_part(old, name, value, example.boxes, what)
+        else:
+            own = pixel_part(old, name, value, example.image, what, exif)
+        if old and own not in (old, replace(old, count=None)):
+            same = " Its pairs differ." if own.description == old.description else ""
+            raise InputError(
+                f"{what} is ({own.description}), but earlier examples have ({old.description})."
+                + same
+            )
+        parts.append(own)
+    return tuple(parts)
+
+
+def target_of(example: Example) -> Feature | None:
+    if example.target is None:
+        return None
+    if example.target.dtype.kind == "f":
+        return Feature("label", "float32", example.target.shape)
+    return Feature("label", "int64", (None,))
+
+
+def _label_kind(labels: bool, target: Feature | None) -> str:
+    if target is None:
+        return "one class as its label" if labels else "no label"
+    return "several labels" if target.dtype == "int64" else f"a label of {target.kind}"
+
+
 def fit_schema(known: Schema, own: Schema, name: str, converts_channels: bool = False) -> Schema:
     """Returns the dataset's schema after examples with the schema `own` have joined it.
 
-    `own` must already have the extra features that `join_features` gives.
+    `own` must already have the extra features and parts that `join_features` and `join_parts` give.
     """
-    fitted = replace(known, extra_features=own.extra_features)
+    fitted = replace(known, extra_features=own.extra_features, extra_parts=own.extra_parts)
     own = replace(own, iscrowd=own.iscrowd or known.iscrowd)  # Where it is left out, it is 0.
     if own.features != fitted.features:
         raise InputError(
             f"{name} has the features {own.features}, but earlier examples have {fitted.features}."
+        )
+    if own.target != known.target:
+        raise InputError(
+            f"{name} has {_label_kind(own.labels, own.target)}, but earlier examples have "
+            f"{_label_kind(known.labels, known.target)}."
         )
     if own.dtype != known.dtype:
         raise InputError(
@@ -251,15 +356,31 @@ def fit_schema(known: Schema, own: Schema, name: str, converts_channels: bool = 
 
 
 def with_annotations(
-    schema: Schema, examples: Iterable[Example], stored: Schema | None = None
+    schema: Schema, examples: Iterable[Example], stored: Schema | None = None, exif: bool = True
 ) -> Schema:
-    """Sets `boxes`, `iscrowd` and the extra features. `stored` is the schema to append to."""
+    """Sets all that follows from the examples' annotations. `stored` is the schema to append to."""
     boxes = iscrowd = False
     extra = stored.extra_features if stored else None
+    parts = stored.extra_parts if stored else None
+    targets: dict[Feature | None, str] = {}  # An example of each kind.
     for example in examples:
         boxes |= example.boxes is not None
         iscrowd |= example.iscrowd is not None
         if example.features or extra != ():
             extra = join_features(extra, example, widen=stored is None)
-    iscrowd |= bool(stored and stored.iscrowd)
-    return replace(schema, boxes=boxes, iscrowd=iscrowd, extra_features=extra or ())
+        if example.features or parts != ():
+            parts = join_parts(parts, example, exif)
+        targets.setdefault(target_of(example), example.name)
+    if len(targets) > 1:
+        first, second, *_ = (f"{name} has {_label_kind(False, t)}" for t, name in targets.items())
+        raise InputError(f"{first}, but {second}. Give every example the same kind of label.")
+    target = next(iter(targets), None)
+    return replace(
+        schema,
+        labels=schema.labels and target is None,
+        boxes=boxes,
+        iscrowd=iscrowd or bool(stored and stored.iscrowd),
+        extra_features=extra or (),
+        extra_parts=parts or (),
+        target=target,
+    )

@@ -1,16 +1,17 @@
 """Turns one example into the bytes that are stored. It runs on many threads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from liquid_tf.base.errors import InputError, printable
-from liquid_tf.images.files import read_image, read_mask
+from liquid_tf.images.files import probe, read_image, read_map, read_mask
 from liquid_tf.images.formats import MASK_FORMAT, Encodings, Format
-from liquid_tf.images.pixels import Decoded, check_limits, narrowed, with_channels
+from liquid_tf.images.pixels import Decoded, check_limits, is_float, narrowed, with_channels
 from liquid_tf.images.shrinking import Shrink
-from liquid_tf.storage.records import Record, annotation_parts
+from liquid_tf.storage.parts import IMAGE, Part, is_pixel_column
+from liquid_tf.storage.records import Record, annotation_parts, reopen_pixels
 from liquid_tf.storage.schema import Example, ImageLike, Schema
 
 Content = bytes | np.ndarray
@@ -22,7 +23,7 @@ BLANK_MASK, BINARY_MASK, CLASS_MASK = "blank", "binary", "classes"
 @dataclass(frozen=True)
 class Encoded:
     record: Record
-    input_bytes: dict[str, int]  # For the image's format, and for "mask".
+    input_bytes: dict[str, int]  # For the image's format, and for each other column of pixels.
     mask_kind: str | None = None
     displaced_from: str | None = None  # The format that it was assigned, if that cannot hold it.
     corruption: str = ""  # libjpeg-turbo's complaint about its file.
@@ -30,8 +31,16 @@ class Encoded:
     @classmethod
     def from_record(cls, old: Record, new: Record) -> "Encoded":
         """For a record that was made from the record `old`, and not from a file."""
-        mask = {"mask": len(old.parts["mask"])} if "mask" in old.parts else {}
-        return cls(new, {new.format.name: len(old.parts["image"]), **mask})
+        return cls(new, pixel_sizes(replace(old, format=new.format)))
+
+
+def pixel_sizes(record: Record) -> dict[str, int]:
+    """The bytes of each part that is pixels: by format for the first image, and else by column."""
+    return {
+        record.format.name if column == "image" else column: len(payload)
+        for column, payload in record.parts.items()
+        if is_pixel_column(column)
+    }
 
 
 def _describe(image: ImageLike, fallback: str) -> str:
@@ -73,13 +82,8 @@ class EncodedTargets(NamedTuple):
     mask_kind: str | None
 
 
-def encode_targets(
-    example: Example, size: tuple[int, int], schema: Schema, exif: bool
-) -> EncodedTargets:
-    """Encodes the mask, the boxes and the extra features that go with an image of this size."""
-    parts = annotation_parts(example, schema)
-    if example.mask is None or not schema.mask_dtype:
-        return EncodedTargets(parts, {}, None)
+def _read_mask(example: Example, size: tuple[int, int], dtype: str, exif: bool) -> Encodings:
+    assert example.mask is not None
     name = _describe(example.mask, f"The mask of {_describe(example.image, example.name)}")
     data = read_content(example.mask)
     ids = read_mask(data, name, exif) if isinstance(data, bytes) else data
@@ -89,9 +93,77 @@ def encode_targets(
             f"{name} has {ids.shape[0]}x{ids.shape[1]} pixels, "
             f"but its image has {size[0]}x{size[1]}."
         )
-    ids = narrowed(example.shrink.mask(ids) if example.shrink else ids, schema.mask_dtype, name)
-    parts = {"mask": MASK_FORMAT.encode_pixels(ids), **parts}
-    return EncodedTargets(parts, {"mask": _size(data)}, mask_kind(ids))
+    ids = narrowed(example.shrink.mask(ids) if example.shrink else ids, dtype, name)
+    return Encodings(data, Decoded(ids))
+
+
+def _read_part(example: Example, part: Part, size: tuple[int, int], exif: bool) -> Encodings:
+    """Reads an Image or a Map, which must be like that of the first example."""
+    given = example.extra_parts[part.name].data
+    name = _describe(given, f"The part {part.name!r} of {example.name}")
+    data = read_content(given)
+    if not isinstance(data, bytes):
+        channels, decoded = data.shape[2], Decoded(data)
+    elif part.kind == IMAGE:
+        channels = probe(data, name).channels
+        decoded = read_image(data, part.channels, name, exif)
+    else:
+        decoded = Decoded(read_map(data, name, exif))
+        channels = decoded.stored.shape[2]
+    pixels, wanted = decoded.upright(), (size[0] * part.scale, size[1] * part.scale)
+    if pixels.shape[:2] != wanted:
+        raise InputError(
+            f"{name} has {pixels.shape[0]}x{pixels.shape[1]} pixels, but must have "
+            f"{wanted[0]}x{wanted[1]} beside its image of {size[0]}x{size[1]}."
+        )
+    if part.kind != IMAGE and not (is_float(pixels.dtype) or is_float(part.dtype)):
+        pixels = narrowed(pixels, part.dtype, name)
+    is_grey_among_colour = part.kind == IMAGE and (channels, part.channels) == (1, 3)
+    if pixels.dtype != part.dtype or not (channels == part.channels or is_grey_among_colour):
+        raise InputError(
+            f"{name} has {channels} channels of {pixels.dtype}, but the first example's "
+            f"{part.name!r} has {part.channels} of {part.dtype}."
+        )
+    check_limits(name, *wanted, part.channels * pixels.itemsize)
+    if part.kind == IMAGE and isinstance(data, bytes):
+        return Encodings(data, decoded)
+    return Encodings(data, Decoded(with_channels(pixels, part.channels, name)))
+
+
+def _payload(part: Part, pixels: Encodings, assigned: Format) -> bytes:
+    return pixels.payload(pixels.nearest_tiled(assigned) if part.kind == IMAGE else MASK_FORMAT)
+
+
+def encode_targets(
+    example: Example,
+    size: tuple[int, int],
+    schema: Schema,
+    exif: bool,
+    assigned: Format = MASK_FORMAT,
+) -> EncodedTargets:
+    """Encodes all that follows an image of this size, which was assigned that format."""
+    parts, input_bytes, kind = {}, {}, None
+    for part in schema.typed_parts[1:]:
+        if part in schema.extra_parts and part.is_pixels:
+            pixels = _read_part(example, part, size, exif)
+        elif part.is_pixels and example.mask is not None:
+            pixels = _read_mask(example, size, part.dtype, exif)
+            kind = mask_kind(pixels.decoded.stored)
+        else:
+            continue
+        parts[part.column] = _payload(part, pixels, assigned)
+        input_bytes[part.column] = _size(pixels.original)
+    return EncodedTargets(parts | annotation_parts(example, schema), input_bytes, kind)
+
+
+def reencode_parts(record: Record, schema: Schema, format: Format) -> Record:
+    """Gives the images other than the first the tiled format that is nearest to `format`."""
+    parts, owner = dict(record.parts), record.parts["name"].decode(errors="backslashreplace")
+    for part in schema.extra_parts:
+        if part.kind == IMAGE:
+            pixels = reopen_pixels(part, parts[part.column], record.height, record.width, owner)
+            parts[part.column] = _payload(part, pixels, format)
+    return replace(record, parts=parts)
 
 
 def open_image(example: Example, schema: Schema, exif: bool) -> Encodings:
@@ -134,7 +206,7 @@ def encode_example(
 ) -> Encoded:
     format = image.nearest(assigned)
     height, width, _ = image.decoded.upright().shape
-    targets = encode_targets(example, (height, width), schema, exif)
+    targets = encode_targets(example, (height, width), schema, exif, assigned)
     parts = {"name": stored_name(example), "image": b"", **targets.parts}
     label = -1 if example.label is None else example.label
     record = Record(number, height, width, label, example.weight, format, 1, parts)

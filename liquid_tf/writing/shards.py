@@ -16,7 +16,7 @@ from liquid_tf.storage.index import row_type
 from liquid_tf.storage.manifest import Manifest
 from liquid_tf.storage.records import annotation_parts, serialize
 from liquid_tf.storage.schema import Example, Schema
-from liquid_tf.writing.encoding import Encoded, encode_example, open_image
+from liquid_tf.writing.encoding import Encoded, encode_example, open_image, pixel_sizes
 from liquid_tf.writing.files import Draft
 from liquid_tf.writing.mix import Chooser
 
@@ -31,7 +31,7 @@ Encode = Callable[[Any], Encoded]
 
 def shard_pixels(schema: Schema) -> float:
     """A shard ends with the example that brings it to this many pixels."""
-    return SHARD_PIXEL_BYTES / schema.pixel_bytes
+    return SHARD_PIXEL_BYTES / schema.example_pixel_bytes
 
 
 @dataclass
@@ -81,9 +81,8 @@ class ShardWriter:
         result.size = self.draft.size
 
         result.examples[record.format.name] += 1
-        result.stored_bytes[record.format.name] += len(record.parts["image"])
-        if "mask" in record.parts:
-            result.stored_bytes["mask"] += len(record.parts["mask"])
+        for name, size in pixel_sizes(record).items():
+            result.stored_bytes[name] += size
         own_name = record.parts["name"].decode(errors="backslashreplace")
         if encoded.mask_kind:
             result.mask_kinds.setdefault(encoded.mask_kind, own_name)
@@ -168,7 +167,7 @@ class Placement:
         digest = hashlib.sha256(self._base.to_json().encode())
         digest.update(repr([stamp, *(len(rows) for _, rows in self._shards)]).encode())
         schema = self._base.schema
-        is_annotated = schema.boxes or schema.extra_features
+        is_annotated = schema.boxes or schema.listed_features or schema.extra_parts
         for each in self._examples:
             parts = annotation_parts(each, schema) if is_annotated else None
             digest.update(ascii((each.name, each.split, each.label, each.weight, parts)).encode())

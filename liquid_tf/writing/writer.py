@@ -29,6 +29,8 @@ from liquid_tf.storage.schema import (
     as_arrays,
     fit_schema,
     join_features,
+    join_parts,
+    target_of,
 )
 from liquid_tf.writing.encoding import Encoded, mask_kind, read_content
 from liquid_tf.writing.engine import Engine, publish
@@ -38,6 +40,12 @@ from liquid_tf.writing.staging import Staging
 
 # Without class_names, the classes are named by their numbers. Labels past this are not classes.
 _MOST_UNNAMED_CLASSES = 2**20
+
+
+def _copied(features: Any, name: str) -> dict[str, Any]:
+    arrays = as_arrays(features, name)
+    parts = {key: value for key, value in features.items() if key not in arrays}
+    return {**arrays, **{key: arguments.as_part(value, key, name) for key, value in parts.items()}}
 
 
 class Writer:
@@ -95,7 +103,7 @@ class Writer:
         image: Any,
         *,
         name: str | None = None,
-        label: int | str | None = None,
+        label: Any = None,
         mask: Any = None,
         boxes: Mapping[str, Any] | None = None,
         features: Mapping[str, Any] | None = None,
@@ -111,14 +119,16 @@ class Writer:
         names the file, and the writer discards its work.
 
         Args:
-            image: A uint8 or uint16 array, the path of an image file, or such a file's bytes.
+            image: A uint8, uint16, float16 or float32 array, an image file's path, or its bytes.
             name: The example's name. The default is the path, or else the example's number.
-            label: The class, as a number or a name.
+            label: The class, as an integer or a name. A list of those gives several labels, and
+                floats give a real-valued target.
             mask: A class id for each pixel, as an integer array, a path or a file's bytes.
             boxes: {"boxes": [[x0, y0, x1, y1], ...], "labels": [...]}, in pixels. The lists may be
                 empty. An optional "iscrowd" has 0 or 1 for each box.
             features: Extra numbers, strings and arrays, by name. The first example fixes their
-                types. An array's first dimension may differ between examples.
+                types. An array's first dimension may differ between examples. An `Image`, a `Map`
+                or `Points` moves with the image under crops and augmentations.
             weight: The example's relative frequency under `dataset(sampling="weighted")`.
             split: The split to add the example to.
         """
@@ -138,13 +148,27 @@ class Writer:
         corners = iscrowd = None
         if boxes is not None:
             corners, iscrowd = arguments.as_boxes(boxes, self._class_names, name)
-        number = None if label is None else arguments.as_label(label, self._class_names, name)
-        arrays = None if features is None else as_arrays(features, name)
-        example = Example(name, image, split, number, mask, corners, float(weight), iscrowd, arrays)
+        target = number = None
+        if label is not None:
+            target = arguments.as_target(label, self._schema, self._class_names, name)
+            if target is None:
+                number = arguments.as_label(label, self._class_names, name)
+        extras = None if features is None else _copied(features, name)
+        example = Example(
+            name, image, split, number, mask, corners, float(weight), iscrowd, extras, target=target
+        )
 
-        extra = join_features(self._schema.extra_features if self._schema else None, example)
-        targets = (mask_dtype, label is not None, boxes is not None, iscrowd is not None, extra)
-        own = Schema(header.channels, header.dtype, *targets)
+        own = Schema(
+            header.channels,
+            header.dtype,
+            mask_dtype,
+            labels=number is not None,
+            boxes=boxes is not None,
+            iscrowd=iscrowd is not None,
+            extra_features=join_features(self._schema and self._schema.extra_features, example),
+            extra_parts=join_parts(self._schema and self._schema.extra_parts, example),
+            target=target_of(example),
+        )
         known = self._schema or replace(own, channels=self._channels or own.channels)
         highest = self._highest_label_with(example)
         schema = fit_schema(known, own, name, converts_channels=bool(self._channels))
@@ -213,6 +237,8 @@ class Writer:
     def _highest_label_with(self, example: Example) -> int:
         of_boxes = -1 if example.boxes is None else int(example.boxes[:, 4].max(initial=-1))
         highest = max(self._highest_label, of_boxes, -1 if example.label is None else example.label)
+        if example.target is not None and example.target.dtype == np.int64:
+            highest = int(example.target.max(initial=highest))
         if self._class_names is None and highest >= _MOST_UNNAMED_CLASSES:
             raise InputError(f"{example.name} has the label {highest}. Number classes from 0.")
         return highest

@@ -60,12 +60,12 @@ def test_many_deep_channels_survive_in_either_byte_order(tmp_path):
 @pytest.mark.parametrize(
     ("image", "arguments", "message"),
     [
-        (PIXELS / 255, {"label": 0}, "uint8 or uint16"),
+        (PIXELS / 255, {"label": 0}, "float16 or float32"),
         (PIXELS.astype(np.uint16), {"label": 0}, "earlier images are uint8"),
         (photo(6, 7, 4), {"label": 0}, "Pass channels="),
         (PIXELS.transpose(2, 0, 1).repeat(9, 2), {"label": 0}, "has the shape"),
         (PIXELS, {}, "earlier examples have"),
-        (PIXELS, {"label": -1}, "must be an integer"),
+        (PIXELS, {"label": -1}, "earlier examples have one class"),
         (PIXELS, {"label": 0.5}, "must be an integer"),
         (PIXELS, {"label": "cat"}, "not among"),
         (PIXELS, {"label": 0, "weight": float("nan")}, "finite number"),
