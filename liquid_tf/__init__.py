@@ -34,6 +34,7 @@ _HOMES = {
     "interleave": "tfdata.dataset",
     "preprocess": "tfdata.codec",
     "profile": "jobs.profile",
+    "to_original": "loading.predictions",
 }
 
 if _TYPE_CHECKING:
@@ -49,6 +50,7 @@ if _TYPE_CHECKING:
     from liquid_tf.loading.loader import Loader as Loader
     from liquid_tf.loading.options import Options as Options
     from liquid_tf.loading.options import Targets as Targets
+    from liquid_tf.loading.predictions import to_original as to_original
     from liquid_tf.loading.views import View as View
     from liquid_tf.storage.info import info as info
     from liquid_tf.storage.parts import Image as Image

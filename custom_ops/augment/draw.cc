@@ -32,14 +32,6 @@ double ValueOf(const std::vector<double>& values, size_t channel) {
 
 // Affine maps.
 
-// `second` after `first`.
-Affine operator*(const Affine& second, const Affine& first) {
-  const auto& [xx, xy, x, yx, yy, y] = second;
-  return {xx * first.xx + xy * first.yx,   xx * first.xy + xy * first.yy,
-          xx * first.x + xy * first.y + x, yx * first.xx + yy * first.yx,
-          yx * first.xy + yy * first.yy,   yx * first.x + yy * first.y + y};
-}
-
 Affine Shift(double x, double y) { return {1, 0, x, 0, 1, y}; }
 Affine ShearX(double slope) { return {1, -slope, 0, 0, 1, 0}; }
 Affine ShearY(double slope) { return {1, 0, 0, -slope, 1, 0}; }
@@ -77,7 +69,8 @@ Kernel Gaussian(uint32_t radius, double sigma) {
 // Adds the operations of transforms to a program, and leaves out those that change nothing.
 class Drawer {
  public:
-  Drawer(const Shape& image, Program* program) : image_(image), program_(*program) {}
+  Drawer(const Pipeline& pipeline, const Shape& image, Program* program)
+      : pipeline_(pipeline), image_(image), program_(*program) {}
 
   // Each has random numbers of its own, so that changing one changes no other.
   void AddAll(const std::vector<Transform>& transforms, Draws& draws) {
@@ -117,6 +110,7 @@ class Drawer {
   }
 
   Op& AddOp(Op::Kind kind, int amount = 0) {
+    if (pipeline_.only_moves && kind != Op::kWarp) return unused_;
     const bool any_channels = kind <= Op::kPosterize;
     Require(kind <= Op::kErase || (image_.depth == 1 &&
                                    (any_channels || image_.channels == 1 || image_.channels == 3)),
@@ -131,7 +125,9 @@ class Drawer {
   }
 
   void AddWarp(const Transform& transform, const Affine& move) {
-    const Affine back = Inverse(move) * Shift(0.5, 0.5);
+    Affine scaled = move;
+    scaled.x *= pipeline_.scale, scaled.y *= pipeline_.scale;
+    const Affine back = Inverse(scaled) * Shift(0.5, 0.5);
     constexpr int64_t kOne = 1 << Warp::kBits;
     const auto fixed = [](double value) -> int64_t { return std::llround(value * kOne); };
     Warp warp{{fixed(back.xx), fixed(back.xy), fixed(back.x)},
@@ -146,16 +142,18 @@ class Drawer {
     for (const int64_t* axis : {warp.across, warp.down}) {
       warp.bilinear |= transform.bilinear && (axis[0] | axis[1] | (axis[2] - kOne / 2)) % kOne != 0;
     }
-    for (size_t c = 0; c < kMaxChannels; ++c) warp.fill[c] = ValueOf(transform.values, c);
+    for (size_t c = 0; c < kMaxChannels && !pipeline_.has_floats; ++c) {
+      warp.fill[c] = transform.Value(c);
+    }
     AddOp(Op::kWarp).warp = warp;
-    program_.moves.push_back(move);
+    program_.moves.push_back({move, &transform});
   }
 
   // A flip or a quarter turn loses no pixel, so it is merged with one that comes just before it.
   void AddSymmetry(const Transform& transform, Affine move) {
     std::vector<Op>& ops = program_.ops;
     if (ops.size() == end_of_symmetry_) {
-      move = move * program_.moves.back();
+      move = move * program_.moves.back().map;
       ops.pop_back(), program_.moves.pop_back();
     }
     const size_t before = ops.size();
@@ -205,8 +203,9 @@ class Drawer {
 
   // Its numbers are the range of sigma, and the radii in x and y.
   void AddBlur(const Transform& transform, Draws& draws) {
-    const double sigma = transform.Draw(0, draws);
-    const Blur blur{Gaussian(transform.Number(3), sigma), Gaussian(transform.Number(2), sigma)};
+    const double scale = pipeline_.scale, sigma = scale * transform.Draw(0, draws);
+    const Blur blur{Gaussian(scale * transform.Number(3), sigma),
+                    Gaussian(scale * transform.Number(2), sigma)};
     if (blur.down.radius + blur.across.radius > 0) AddOp(Op::kBlur).blur = blur;
   }
 
@@ -254,7 +253,7 @@ class Drawer {
   // Its numbers are the ranges of the share of the area, and of the log of height over width.
   // Without values, it erases with noise.
   void AddErase(const Transform& transform, Draws& draws) {
-    for (int tries = 0; tries < 10; ++tries) {
+    for (int tries = 0; tries < 10 && !pipeline_.only_moves; ++tries) {
       const double area = transform.Draw(0, draws) * image_.height * image_.width;
       const double aspect = std::exp(transform.Draw(1, draws));
       const double height = std::nearbyint(std::sqrt(area * aspect));
@@ -266,7 +265,8 @@ class Drawer {
                   transform.values.empty(),
                   NewKey(draws),
                   {}};
-      for (size_t c = 0; c < kMaxChannels; ++c) patch.value[c] = ValueOf(transform.values, c);
+      patch.window = patch.window.Times(pipeline_.scale);
+      for (size_t c = 0; c < kMaxChannels; ++c) patch.value[c] = transform.Value(c);
       if (transform.on_samples && !transform.after_mixing) {
         AddOp(Op::kErase).patch = patch;
       } else {
@@ -277,7 +277,9 @@ class Drawer {
     }
   }
 
-  const Shape image_;
+  const Pipeline& pipeline_;
+  const Shape image_;  // Before the pipeline's scale.
+  Op unused_;          // Takes the operations that the part is spared.
   Program& program_;
   std::optional<size_t> end_of_symmetry_;  // The number of operations just after the last one.
 };
@@ -339,6 +341,13 @@ size_t MostOps(const Transform& transform, bool only_warps) {
 
 }  // namespace
 
+Affine operator*(const Affine& second, const Affine& first) {
+  const auto& [xx, xy, x, yx, yy, y] = second;
+  return {xx * first.xx + xy * first.yx,   xx * first.xy + xy * first.yy,
+          xx * first.x + xy * first.y + x, yx * first.xx + yy * first.yx,
+          yx * first.xy + yy * first.yy,   yx * first.x + yy * first.y + y};
+}
+
 Transform::Transform(const Fields& fields)
     : kind(fields.Choice("kind", kCutMix)),
       probability(fields.Real("probability")),
@@ -350,28 +359,34 @@ Transform::Transform(const Fields& fields)
   for (const Fields& child : fields.List("children")) children.emplace_back(child);
 }
 
+double Transform::Value(size_t channel) const { return ValueOf(values, channel); }
+
 Effect::Effect() { std::fill_n(conversion.scale, kMaxChannels, 1); }
 
 Pipeline::Pipeline(const Fields& fields)
-    : channels(fields.Integer("channels")), depth(fields.Integer("depth")) {
+    : channels(fields.Integer("channels")),
+      depth(fields.Integer("depth")),
+      scale(std::max<int64_t>(fields.Integer("part_scale"), 1)),
+      only_moves(fields.Integer("only_moves")),
+      has_floats(fields.Integer("has_floats")) {
   for (const Fields& each : fields.List("transforms")) {
     const Transform& transform = transforms.emplace_back(each);
-    on_image.most_ops += MostOps(transform, false);
-    on_maps.most_ops += MostOps(transform, true);
+    effect.most_ops += MostOps(transform, only_moves);
   }
   for (const Fields& each : fields.List("mixing")) mixing.emplace(each);
-  on_image.mixes = mixing.has_value();
-  Conversion& conversion = on_image.conversion;
+  effect.mixes = mixing.has_value();
+  Conversion& conversion = effect.conversion;
   conversion.type = fields.Choice("type", Conversion::kBfloat16);
-  const auto scale = fields.Array<double>("scale"), bias = fields.Array<double>("bias");
+  const auto gain = fields.Array<double>("scale"), bias = fields.Array<double>("bias");
   for (size_t c = 0; c < kMaxChannels && conversion.type != Conversion::kSamples; ++c) {
-    conversion.scale[c] = ValueOf(scale, c), conversion.bias[c] = ValueOf(bias, c);
+    conversion.scale[c] = ValueOf(gain, c), conversion.bias[c] = ValueOf(bias, c);
   }
 }
 
 double Program::MoveBox(uint32_t height, uint32_t width, double* box) const {
   double left = 1;
-  for (const Affine& move : moves) {
+  for (const Move& each : moves) {
+    const Affine& move = each.map;
     const double x = (box[0] + box[2]) / 2, y = (box[1] + box[3]) / 2;
     const double across = (box[2] - box[0]) / 2, down = (box[3] - box[1]) / 2;
     // A row of the map moves the box's middle, and gives how far its corners then reach.
@@ -395,17 +410,19 @@ double Program::MoveBox(uint32_t height, uint32_t width, double* box) const {
 Drawn DrawBatch(const Pipeline& pipeline, uint32_t height, uint32_t width,
                 const std::vector<Member>& members) {
   Drawn drawn;
-  if (!pipeline.on_image.any()) return drawn;
+  if (!pipeline.effect.any()) return drawn;
   const Shape image{height, width, pipeline.channels, pipeline.depth};
   std::vector<bool> real;
   for (Member member : members) {
     const uint64_t key = NewKey(member.draws);
     Draws for_example(key), for_batch(~key);
-    Drawer(image, &drawn.programs.emplace_back()).AddAll(pipeline.transforms, for_example);
+    Drawer(pipeline, image, &drawn.programs.emplace_back())
+        .AddAll(pipeline.transforms, for_example);
     if (pipeline.mixing && real.empty())
       drawn.mixing = MixingOf(*pipeline.mixing, image, for_batch);
     real.push_back(member.real);
   }
+  drawn.mixing.pasted = drawn.mixing.pasted.Times(pipeline.scale);
   drawn.Pair(real);
   return drawn;
 }
@@ -418,21 +435,6 @@ void Drawn::Pair(const std::vector<bool>& real) {
   for (uint32_t i = 0; i < real.size(); ++i) {
     if (real[i]) partners[i] = std::exchange(before, i);
   }
-}
-
-Drawn Drawn::ForMaps(uint16_t fill) const {
-  Drawn moved;
-  for (const Program& program : programs) {
-    std::vector<Op>& warps = moved.programs.emplace_back().ops;
-    for (const Op& op : program.ops) {
-      if (op.kind != Op::kWarp) continue;
-      Warp& warp = warps.emplace_back(op).warp;
-      warp.bilinear = 0;
-      std::fill_n(warp.fill, kMaxChannels, fill);
-    }
-  }
-  moved.Pair(std::vector<bool>(programs.size()));
-  return moved;
 }
 
 }  // namespace liquid::augment

@@ -31,6 +31,7 @@ struct Transform {
 
   // Throws if there is none.
   double Number(size_t i) const { return numbers.at(i); }
+  double Value(size_t channel) const;
   double Draw(size_t range, Draws& draws) const {
     return draws.Between(Number(2 * range), Number(2 * range + 1));
   }
@@ -57,20 +58,30 @@ struct Effect {
   Conversion conversion{};
 };
 
-// All that follows a geometry's crop and flip.
+// All that follows a crop and a flip, for one part. All parts of a geometry make the same draws.
 struct Pipeline {
   explicit Pipeline(const Fields& fields);
 
-  uint32_t channels, depth;           // Of the images, even if only masks or boxes are loaded.
+  uint32_t channels, depth;
+  uint32_t scale;   // The part is this many times as large as the geometry's slot.
+  bool only_moves;  // It takes the warps, but no other operation.
+  bool has_floats;  // Its values to fill with are not samples of `depth` bytes.
   std::vector<Transform> transforms;  // For each example.
   std::optional<Transform> mixing;    // For each batch.
-  Effect on_image;
-  Effect on_maps;  // The parts that only move with the image, as a mask does.
+  Effect effect;
 };
 
 // Where a point of the slot goes: x' = xx x + xy y + x, and likewise y'.
 struct Affine {
   double xx, xy, x, yx, yy, y;
+};
+
+// `second` after `first`.
+Affine operator*(const Affine& second, const Affine& first);
+
+struct Move {
+  Affine map;                  // In the geometry's slot, whatever the part's scale.
+  const Transform* transform;  // That it was drawn for.
 };
 
 // What happens to one example.
@@ -80,7 +91,7 @@ struct Program {
   double MoveBox(uint32_t height, uint32_t width, double* box) const;
 
   std::vector<Op> ops;
-  std::vector<Affine> moves;   // One for each warp.
+  std::vector<Move> moves;     // One for each warp.
   std::vector<Patch> patches;  // For the last pass.
   uint32_t early_patches = 0;
 };
@@ -89,8 +100,6 @@ struct Program {
 struct Drawn {
   // Each example that is `real` gets the real one before it, and the first gets the last.
   void Pair(const std::vector<bool>& real);
-  // What happens to their maps, which take the nearest pixel and have a fill of their own.
-  Drawn ForMaps(uint16_t fill) const;
 
   std::vector<Program> programs;
   Mixing mixing{};
@@ -103,7 +112,7 @@ struct Member {
   bool real;    // Padding is not mixed.
 };
 
-// It has no programs if the pipeline has no effect.
+// It has no programs if the pipeline has no effect. The size is that of the geometry's slot.
 Drawn DrawBatch(const Pipeline& pipeline, uint32_t height, uint32_t width,
                 const std::vector<Member>& members);
 

@@ -63,6 +63,7 @@ struct Window {
   constexpr uint32_t right() const { return left + width; }
   constexpr uint32_t first_band() const { return top / kTile; }
   constexpr uint32_t end_band() const { return DivideUp(bottom(), kTile); }
+  constexpr Window Times(uint32_t k) const { return {k * top, k * left, k * height, k * width}; }
 
   // True if it is not empty and lies inside an image of that size.
   constexpr bool fits(uint32_t rows, uint32_t columns) const {

@@ -27,7 +27,6 @@ LIQUID_DEVICE void CopyReady(Span pixels, uint32_t index, uint8_t* slot) {
 }
 
 // Fills what lies outside `to` in part `index` of the slot's rows.
-template <typename Sample>
 LIQUID_DEVICE void FillMargins(const Canvas& canvas, Window to, uint32_t index, uint8_t* slot) {
   const Shape& shape = canvas.shape;
   const uint32_t first = index * kFillRows, end = Min(first + kFillRows, shape.height);
@@ -41,7 +40,7 @@ LIQUID_DEVICE void FillMargins(const Canvas& canvas, Window to, uint32_t index, 
     const uint32_t top = Max(margin.top, first), bottom = Min(margin.bottom(), end);
     if (top >= bottom || margin.width == 0) continue;
     WriteRows({slot + top * shape.row_bytes() + margin.left * shape.planes(), shape.row_bytes()},
-              bottom - top, margin.width * shape.planes(), Repeated<Sample>{Sample(canvas.fill)});
+              bottom - top, margin.width * shape.planes(), Repeated{canvas.fill_word()});
   }
 }
 
@@ -58,7 +57,7 @@ LIQUID_DEVICE void Decode(const Work& work) {
   } else if (index < job.copies) {
     CopyReady(job.bytes, index, out);
   } else if (index < job.tiles + job.fills) {
-    FillMargins<Sample>(work.canvas, job.placement.to, index - job.tiles, out);
+    FillMargins(work.canvas, job.placement.to, index - job.tiles, out);
   } else {
     TabulateTaps<Sample>(job, work.canvas.filter, index - job.tiles - job.fills);
   }

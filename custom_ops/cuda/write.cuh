@@ -46,18 +46,12 @@ struct GlobalRows {
   }
 };
 
-// One sample everywhere.
-template <typename Sample>
+// One pattern of four bytes everywhere. A row starts where the pattern does, or repeats.
 struct Repeated {
-  Sample sample;
+  uint32_t word;
 
-  LIQUID_DEVICE uint8_t Byte(uint32_t, uint32_t x) const {
-    return sample >> 8 * (x % sizeof(Sample));
-  }
-  LIQUID_DEVICE uint4 Vector(uint32_t, uint32_t) const {
-    const uint32_t word = sample * (sizeof(Sample) == 1 ? kEachByte : 0x00010001u);
-    return {word, word, word, word};
-  }
+  LIQUID_DEVICE uint8_t Byte(uint32_t, uint32_t x) const { return word >> 8 * (x % 4); }
+  LIQUID_DEVICE uint4 Vector(uint32_t, uint32_t) const { return {word, word, word, word}; }
 };
 
 // Writes `rows` rows of `size` bytes. Neighbouring threads store neighbouring vectors.

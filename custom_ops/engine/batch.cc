@@ -41,12 +41,17 @@ std::vector<cuda::Target> TargetsOf(const Request& request, const std::vector<Si
   std::vector<cuda::Target> targets;
   for (const Part& part : request.parts) {
     if (!part.column.pixels) continue;
-    for (size_t i = part.geometry; i < part.geometry + part.views; ++i) {
-      const augment::Pipeline& pipeline = request.geometries[i].pipeline;
-      targets.push_back({part.CanvasOf(sizes[i]),
-                         part.class_weights.empty() ? nullptr : part.class_weights.data(),
-                         part.column.number == kImageColumn ? pipeline.on_image : pipeline.on_maps,
-                         nullptr, i == part.geometry ? part.views : 0});
+    for (size_t view = 0; view < part.views; ++view) {
+      Canvas canvas = part.CanvasOf(sizes[part.geometry + view]);
+      if (part.needs_floats()) {  // The CPU finishes its slots, which are then only bytes to copy.
+        canvas.shape.depth = 2;
+        canvas.shape.channels =
+            part.values() * (part.floats.result == augment::Conversion::kFloat32 ? 2 : 1);
+        targets.push_back({canvas, nullptr, {}, nullptr, 1});
+        continue;
+      }
+      targets.push_back({canvas, part.class_weights.empty() ? nullptr : part.class_weights.data(),
+                         part.pipelines[view].effect, nullptr, view == 0 ? part.views : 0});
     }
   }
   return targets;
@@ -282,22 +287,30 @@ void Batch::Admit(std::shared_ptr<cuda::Queue> queue) {
   });
 }
 
+std::shared_ptr<const augment::Drawn> Batch::DrawFor(const augment::Pipeline& pipeline,
+                                                     size_t geometry) const {
+  std::vector<augment::Member> members;
+  for (size_t i = 0; i < examples_.size() && pipeline.effect.any(); ++i) {
+    members.push_back({DrawsFor(step_, examples_[i], geometry), examples_[i].draw.real});
+  }
+  const Size size = sizes_[geometry];
+  return std::make_shared<augment::Drawn>(
+      augment::DrawBatch(pipeline, size.height, size.width, members));
+}
+
 void Batch::DrawAugmentation() {
   for (size_t i = 0; i < sizes_.size(); ++i) {
-    std::vector<augment::Member> members;
-    for (const Example& example : examples_) {
-      members.push_back({DrawsFor(step_, example, i), example.draw.real});
-    }
-    drawn_.push_back(std::make_shared<augment::Drawn>(augment::DrawBatch(
-        request_.geometries[i].pipeline, sizes_[i].height, sizes_[i].width, members)));
+    drawn_.push_back(DrawFor(request_.geometries[i].pipeline, i));
   }
-  auto target = targets_.begin();
   for (const Part& part : request_.parts) {
     for (size_t view = 0; view < part.views && part.column.pixels; ++view) {
-      const std::shared_ptr<const augment::Drawn>& drawn = drawn_[part.geometry + view];
-      target++->drawn = part.column.number == kImageColumn
-                            ? drawn
-                            : std::make_shared<augment::Drawn>(drawn->ForMaps(part.fill));
+      const size_t geometry = part.geometry + view;
+      const augment::Pipeline& pipeline = part.pipelines[view];
+      const auto drawn = targets_[floats_.size()].drawn = DrawFor(pipeline, geometry);
+      floats_.push_back(!part.needs_floats() ? nullptr
+                                             : std::make_unique<augment::FloatSlots>(
+                                                   part.floats, part.CanvasOf(sizes_[geometry]),
+                                                   examples_.size(), pipeline.effect, *drawn));
     }
   }
 }
@@ -352,12 +365,16 @@ void Batch::DecodePart(size_t i, size_t part, size_t target) {
   Example& example = examples_[i];
   const Payload& payload = example.payloads[part];
   const Part& wanted = request_.parts[part];
-  const Placement* const placements = example.placements + wanted.geometry;
-  const bool movable = upload_ && example.is_encoded(part, request_);
+  thread_local std::vector<Placement> placements;
+  placements.clear();
+  for (size_t view = 0; view < wanted.views; ++view) {
+    placements.push_back(example.PlacementOf(wanted, view));
+  }
+  const bool movable = upload_ && example.is_encoded(part, request_) && !wanted.needs_floats();
   const bool is_image = wanted.column.number == kImageColumn;
   const auto claim = [&](size_t size) -> uint8_t* {
     if (!movable) return nullptr;
-    return upload_->ClaimExcerpt(target, i, example.WindowOf(wanted), placements, size);
+    return upload_->ClaimExcerpt(target, i, example.WindowOf(wanted), placements.data(), size);
   };
 
   if (!payload.fetched) {
@@ -373,6 +390,11 @@ void Batch::DecodePart(size_t i, size_t part, size_t target) {
   }
   if (upload_ && upload_->has_excerpt(target, i)) {
     return upload_->SetFormat(target, i, payload.excerpt.header.format);
+  }
+
+  if (wanted.needs_floats()) {
+    DecodeFloats(i, part, target);
+    return room.Trim();
   }
 
   std::optional<DecodedPart> decoded;
@@ -402,6 +424,17 @@ void Batch::DecodePart(size_t i, size_t part, size_t target) {
   }
 }
 
+void Batch::DecodeFloats(size_t i, size_t part, size_t first_target) {
+  const DecodedPart decoded(*dataset_, examples_[i], part);
+  for (size_t view = 0; view < request_.parts[part].views; ++view) {
+    const size_t target = first_target + view;
+    const Placement placement = examples_[i].PlacementOf(request_.parts[part], view);
+    floats_[target]->Fill(i, decoded.Under(placement), placement, ThreadPlacer(), [&](size_t slot) {
+      return upload_ ? upload_->ClaimPixels(target, slot) : pixels_[target].slot(slot);
+    });
+  }
+}
+
 void Batch::EndDecoding() {
   const int64_t count = examples_.size();
   for (const Output& output : request_.outputs) {
@@ -411,7 +444,7 @@ void Batch::EndDecoding() {
       const Shape& shape = targets_.at(target).canvas.shape;
       const bool weights = output.kind == Output::kPixelWeights;
       tensor.shape = {count, shape.height, shape.width};
-      if (!weights) tensor.shape.push_back(shape.channels);
+      if (!weights) tensor.shape.push_back(request_.parts[output.part].values());
       tensor.bytes =
           count * (weights ? PixelWeightBytes(targets_[target]) : targets_[target].slot_bytes());
       if (upload_ == nullptr) {
@@ -432,6 +465,7 @@ void Batch::EndDecoding() {
     if (request_.unbatched && !output.ragged) tensor.shape.erase(tensor.shape.begin());
   }
   payloads_ = {};
+  floats_.clear();
   if (queue_) dataset_->images_for_gpus += count;
   if (upload_) {
     for (int64_t i = 0; i < count && !targets_.empty(); ++i) {

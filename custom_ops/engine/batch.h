@@ -75,9 +75,12 @@ class Batch : public std::enable_shared_from_this<Batch> {
   void EndReading();
 
   void BeginDecoding();
+  std::shared_ptr<const augment::Drawn> DrawFor(const augment::Pipeline& pipeline,
+                                                size_t geometry) const;
   void DrawAugmentation();
   void Decode(size_t begin, size_t end);
   void DecodePart(size_t i, size_t part, size_t target);
+  void DecodeFloats(size_t i, size_t part, size_t target);
   void EndDecoding();
 
   const std::shared_ptr<Dataset> dataset_;
@@ -94,9 +97,10 @@ class Batch : public std::enable_shared_from_this<Batch> {
   std::vector<Payload> payloads_;
   std::vector<Size> sizes_;  // Of a slot, for each geometry.
   DrawnByGeometry drawn_;
-  std::vector<cuda::Target> targets_;  // See TargetsOf. The next two go with them.
+  std::vector<cuda::Target> targets_;  // See TargetsOf. The next three go with them.
   std::vector<augment::Slots> pixels_;
   std::vector<Buffer> pixel_weights_;
+  std::vector<std::unique_ptr<augment::FloatSlots>> floats_;  // Null unless the part needs them.
   std::vector<Tensor> outputs_;
   std::atomic<size_t> read_bytes_ = 0, decoded_bytes_ = 0;
 

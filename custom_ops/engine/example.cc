@@ -67,7 +67,8 @@ class Fetcher {
 
   Status UnderWindow() {
     const Window window = example_.WindowOf(part_);
-    const Shape image{example_.size.height, example_.size.width, 1, 1};
+    const Shape own = example_.ShapeOf(part_), image{own.height, own.width, 1, 1};
+    if (!image.within_limits()) return Status::kTooLarge;
     const bool whole = window.height == image.height && window.width == image.width;
     const size_t header_bytes = MostHeaderBytes(image);
     const size_t request = RequestBytes(dataset_.storage);
@@ -190,7 +191,7 @@ Window Example::WindowOf(const Part& part) const {
     top = std::min(top, from.top), bottom = std::max(bottom, from.bottom());
     left = std::min(left, from.left), right = std::max(right, from.right());
   }
-  return {top, left, bottom - top, right - left};
+  return Window{top, left, bottom - top, right - left}.Times(part.scale);
 }
 
 void LookUp(Dataset& dataset, int64_t index, uint8_t* row, Example* example) {
@@ -245,8 +246,7 @@ size_t NeededBytes(const Request& request, const Example& example) {
       continue;
     }
     const Window window = example.WindowOf(part);
-    bytes +=
-        size * (window.end_band() - window.first_band()) / DivideUp(example.size.height, kTile);
+    bytes += size * (window.end_band() - window.first_band()) / example.ShapeOf(part).bands();
   }
   return bytes;
 }

@@ -22,6 +22,13 @@ struct Payload {
 struct Example {
   // Its bytes are in one of our formats.
   bool is_encoded(size_t part, const Request& request) const;
+  // These three are in the part's own pixels.
+  Shape ShapeOf(const Part& part) const {
+    return {part.scale * size.height, part.scale * size.width, part.channels, part.depth};
+  }
+  Placement PlacementOf(const Part& part, size_t view) const {
+    return placements[part.geometry + view].Times(part.scale);
+  }
   // The smallest window that holds all views of a part. It is what is read and decoded.
   Window WindowOf(const Part& part) const;
 

@@ -139,11 +139,11 @@ int liquid_augment(const char* fields, size_t size, const uint8_t* pixels, const
     const augment::Pipeline pipeline(Fields({fields, size}));
     const Shape shape = CheckedShape(*given);
     Require(shape.channels == pipeline.channels && shape.depth == pipeline.depth &&
-                value_bytes == pipeline.on_image.conversion.bytes(shape.depth),
+                value_bytes == pipeline.effect.conversion.bytes(shape.depth),
             "The augmentation was made for images of another type, or with other channels.");
     const augment::Drawn drawn =
         augment::DrawBatch(pipeline, shape.height, shape.width, {{GeometryDraws({}, 0), true}});
-    augment::Slots slots(shape, 1, pipeline.on_image, &drawn);
+    augment::Slots slots(shape, 1, pipeline.effect, &drawn);
     slots.Fill(0, [&](uint8_t* out, bool) { std::memcpy(out, pixels, shape.bytes()); });
     *result = Lend(slots.buffer());
   });

@@ -116,7 +116,8 @@ Placer& ThreadPlacer() {
 DecodedPart::DecodedPart(Dataset& dataset, const Example& example, size_t number) {
   const Part& part = dataset.request.parts[number];
   const Payload& payload = example.payloads[number];
-  const Shape image{example.size.height, example.size.width, part.channels, part.depth};
+  const Shape image = example.ShapeOf(part);
+  planes_ = image.planes();
   window_ = example.WindowOf(part);
   if (example.is_encoded(number, dataset.request)) {
     const TraceSpan span(kDecodeSpans[int(payload.excerpt.header.format)]);
@@ -132,15 +133,18 @@ DecodedPart::~DecodedPart() {
   ThreadSourceMemory().upright.Trim();
 }
 
+Pixels<const uint8_t> DecodedPart::Under(const Placement& placement) const {
+  return Within(pixels_, window_, placement.from, planes_);
+}
+
 void DecodedPart::Place(const Placement& placement, const Canvas& canvas, uint8_t* slot) const {
   const TraceSpan span(kResizeSpan);
-  ThreadPlacer().Place(Within(pixels_, window_, placement.from, canvas.shape.planes()), placement,
-                       canvas, slot);
+  ThreadPlacer().Place(Under(placement), placement, canvas, slot);
 }
 
 void PlacePixels(Dataset& dataset, const Example& example, size_t part, const Canvas& canvas,
                  uint8_t* slot, bool stream) {
-  const Placement& placement = example.placements[dataset.request.parts[part].geometry];
+  const Placement placement = example.PlacementOf(dataset.request.parts[part], 0);
   const Payload& payload = example.payloads[part];
   if (!example.is_encoded(part, dataset.request)) {
     return DecodedPart(dataset, example, part).Place(placement, canvas, slot);

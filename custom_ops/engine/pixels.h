@@ -1,4 +1,4 @@
-// Decodes one image or mask into its slot, on the CPU.
+// Decodes one image or map into its slot, on the CPU.
 #pragma once
 
 #include "custom_ops/engine/example.h"
@@ -22,10 +22,13 @@ class DecodedPart {
   DecodedPart(const DecodedPart&) = delete;
   ~DecodedPart();
 
+  // The pixels of placement.from.
+  Pixels<const uint8_t> Under(const Placement& placement) const;
   void Place(const Placement& placement, const Canvas& canvas, uint8_t* slot) const;
 
  private:
   Window window_;
+  uint32_t planes_;
   Pixels<const uint8_t> pixels_;
 };
 

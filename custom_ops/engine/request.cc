@@ -38,10 +38,17 @@ Part::Part(const Fields& fields)
       channels(fields.Integer("channels")),
       depth(fields.Integer("depth")),
       fill(fields.Integer("fill")),
+      scale(std::max<int64_t>(fields.Integer("scale"), 1)),
+      has_wide_samples(fields.Integer("wide_samples")),
       filter(fields.Choice("filter", Filter::kBicubicAntialias)),
+      floats(fields.Group("floats")),
+      pipelines(ListOf<augment::Pipeline>(fields, "augment")),
       class_map(fields.Array<uint8_t>("class_map")),
-      class_weights(fields.Array<float>("class_weights")) {
+      class_weights(fields.Array<float>("class_weights")),
+      twins(fields.Array<int32_t>("twins")) {
+  for (const int32_t twin : twins) Require(size_t(twin) < twins.size(), "A point has no twin.");
   if (!column.pixels) return;
+  pipelines.resize(views, augment::Pipeline(Fields("")));
   Require(Shape{1, 1, channels, depth}.well_formed(), "A part's samples are malformed.");
   const size_t values = size_t{1} << 8 * depth;
   Require(class_map.empty() || (filter == Filter::kNearest && class_map.size() == depth * values),
@@ -52,10 +59,11 @@ Part::Part(const Fields& fields)
 }
 
 Canvas Part::CanvasOf(Size size) const {
-  return {{size.height, size.width, channels, depth},
+  return {{scale * size.height, scale * size.width, channels, depth},
           filter,
           fill,
-          class_map.empty() ? nullptr : class_map.data()};
+          class_map.empty() ? nullptr : class_map.data(),
+          has_wide_samples};
 }
 
 Output::Output(const Fields& fields)

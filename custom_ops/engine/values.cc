@@ -1,8 +1,8 @@
 #include "custom_ops/engine/values.h"
 
 #include <algorithm>
-#include <cmath>
 
+#include "custom_ops/engine/moves.h"
 #include "custom_ops/engine/record.h"
 
 namespace liquid {
@@ -10,6 +10,8 @@ namespace {
 
 // x0, y0, x1, y1 in pixels, and the label.
 constexpr size_t kBoxColumns = 5;
+// x, y and the visibility.
+constexpr int64_t kPointColumns = 3;
 
 Tensor NewTensor(std::vector<int64_t> shape, size_t bytes) {
   Tensor tensor;
@@ -37,58 +39,6 @@ struct Box {
   float coordinates[4];
   float label;
 };
-
-// The stretch of the image that a placement shows, along one axis.
-struct Shown {
-  Shown(const Placement& placement, bool is_y) {
-    const Axis axis = is_y ? placement.down() : placement.across();
-    const uint32_t origin = (is_y ? placement.from.top : placement.from.left) - axis.first_in;
-    start = origin + double(axis.first_out) * axis.in / axis.out;
-    extent = double(is_y ? placement.to.height : placement.to.width) * axis.in / axis.out;
-  }
-
-  double start, extent;
-};
-
-// Where a coordinate of the image goes, along one axis.
-double Moved(double point, Shown shown, double corner, double span, bool mirrored) {
-  const double along = std::clamp(point - shown.start, 0.0, shown.extent) * span / shown.extent;
-  return corner + (mirrored ? span - along : along);
-}
-
-// Gives x0, y0, x1, y1 in the slot. Returns false if no area is left.
-bool MoveBox(const float* stored, const Placement& placement, double* box) {
-  const Window& to = placement.to;
-  for (const bool is_y : {false, true}) {
-    const auto moved = [&](double point) {
-      return is_y ? Moved(point, {placement, is_y}, to.top, to.height, false)
-                  : Moved(point, {placement, is_y}, to.left, to.width, placement.flip);
-    };
-    const double a = moved(stored[is_y]), b = moved(stored[2 + is_y]);
-    if (!(a < b || b < a)) return false;
-    box[is_y] = std::min(a, b), box[2 + is_y] = std::max(a, b);
-  }
-  return true;
-}
-
-void FormatBox(const double* box, Size slot, BoxFormat format, float* out) {
-  for (const bool is_y : {false, true}) {
-    const double unit = !format.relative ? 1 : is_y ? slot.height : slot.width;
-    const double low = box[is_y] / unit, high = box[2 + is_y] / unit;
-    out[is_y != format.y_first] = format.centred ? (low + high) / 2 : low;
-    out[2 + (is_y != format.y_first)] = format.sized ? high - low : high;
-  }
-}
-
-// The area of the part of a stored box that `placement` shows.
-double AreaInside(const float* stored, const Placement& placement) {
-  const auto length = [](double a, double b, Shown shown) {
-    const double low = shown.start, high = low + shown.extent;
-    return std::abs(std::clamp(b, low, high) - std::clamp(a, low, high));
-  };
-  return length(stored[0], stored[2], {placement, false}) *
-         length(stored[1], stored[3], {placement, true});
-}
 
 class Maker {
  public:
@@ -126,6 +76,77 @@ class Maker {
     return tensor;
   }
 
+  // A class has 1 if any of the example's labels is that class.
+  Tensor MultiHot() const {
+    Tensor tensor = Dense();
+    float* row = Fill<float>(tensor, 0);
+    const double smoothing = request_.label_smoothing;
+    std::vector<bool> has;
+    for (int64_t i = 0; i < count_; ++i, row += has.size()) {
+      ForEachMixed(i, [&](const Example& example, double share) {
+        has.assign(output_.row_items(), false);
+        for (const int64_t label : ListOf(example).integers)
+          has.at(ListedClassId(example, label)) = true;
+        for (size_t k = 0; k < has.size(); ++k) {
+          row[k] += share * (has[k] ? 1 - smoothing / 2 : smoothing / 2);
+        }
+      });
+    }
+    return tensor;
+  }
+
+  Tensor Values() const {
+    Tensor tensor = Dense();
+    float* row = Fill<float>(tensor, -0.f);  // Adding to it changes no value, nor a zero's sign.
+    for (int64_t i = 0; i < count_; ++i, row += output_.row_items()) {
+      ForEachMixed(i, [&](const Example& example, double share) {
+        const std::vector<float> own = ListOf(example).floats;
+        Check(own.size() == output_.row_items(), example, "Its label has another shape");
+        for (size_t k = 0; k < own.size() && share > 0; ++k) row[k] += share * own[k];
+      });
+    }
+    return tensor;
+  }
+
+  Tensor Sizes() const {
+    Tensor tensor = Dense();
+    int32_t* out = Fill<int32_t>(tensor, 0);
+    for (const Example& example : examples_)
+      *out++ = example.size.height, *out++ = example.size.width;
+    return tensor;
+  }
+
+  Tensor Transforms() const {
+    Tensor tensor = Dense();
+    float* out = Fill<float>(tensor, 0);
+    for (const Example& example : examples_) {
+      const auto [xx, xy, x, yx, yy, y] = MovesOf(example, 0).Whole();
+      for (const double value : {xx, xy, x, yx, yy, y, 0.0, 0.0, 1.0}) *out++ = value;
+    }
+    return tensor;
+  }
+
+  // If their number varies, each example's are padded with hidden points.
+  Tensor Points() const {
+    const bool varies = output_.shape.size() == 1;
+    size_t rows = varies ? 0 : output_.shape[0];
+    std::vector<std::vector<float>> stored;
+    for (const Example& example : examples_) {
+      const size_t size = stored.emplace_back(ListOf(example).floats).size();
+      Check(varies ? size % kPointColumns == 0 : size == rows * kPointColumns, example,
+            "It has other points than the manifest gives");
+      rows = std::max(rows, size / kPointColumns);
+    }
+    const size_t items = rows * kPointColumns;
+    Tensor tensor =
+        NewTensor({count_, int64_t(rows), kPointColumns}, count_ * items * sizeof(float));
+    float* const out = Fill<float>(tensor, 0);
+    for (int64_t i = 0; i < count_; ++i) {
+      MovePoints(examples_[i], stored[i].data(), stored[i].size() / kPointColumns, out + i * items);
+    }
+    return tensor;
+  }
+
   Tensor Indices() const {
     Tensor tensor = Dense();
     int64_t* out = Fill<int64_t>(tensor, 0);
@@ -148,7 +169,8 @@ class Maker {
     return tensor;
   }
 
-  // Each example's rows are padded with -1. A batch has at least one, since detectors fail on none.
+  // Each example's rows are padded with -1, or with hidden points. A batch has at least one, since
+  // detectors fail on none.
   Tensor ByBox() const {
     std::vector<std::vector<Box>> boxes;
     size_t rows = std::max<size_t>(request_.max_boxes, request_.unbatched ? 0 : 1);
@@ -157,19 +179,26 @@ class Maker {
     }
     const bool coordinates = output_.kind == Output::kBoxes;
     Tensor tensor = NewTensor(Shape({count_, int64_t(rows)}), count_ * rows * RowBytes());
-    coordinates ? (void)Fill<float>(tensor, -1) : (void)Fill<int32_t>(tensor, -1);
+    const bool points = output_.kind == Output::kBoxPoints;
+    coordinates ? (void)Fill<float>(tensor, -1) : (void)Fill<int32_t>(tensor, points ? 0 : -1);
     for (int64_t i = 0; i < count_; ++i) {
       const Example& example = examples_[i];
-      const Feature flags = output_.kind == Output::kBoxFlags ? ListOf(example) : Feature();
+      const Feature list =
+          points || output_.kind == Output::kBoxFlags ? ListOf(example) : Feature();
       uint8_t* out = tensor.data.get() + i * rows * RowBytes();
       for (const Box& box : boxes[i]) {
         if (coordinates) {
           std::memcpy(out, box.coordinates, sizeof box.coordinates);
         } else if (output_.kind == Output::kBoxLabels) {
-          Put(BoxClassId(example, box.label), out);
+          Put(ListedClassId(example, box.label), out);
+        } else if (points) {
+          const size_t items = output_.row_items();
+          Check((box.number + 1) * items <= list.floats.size(), example, "A box has no points");
+          MovePoints(example, &list.floats[box.number * items], items / kPointColumns,
+                     reinterpret_cast<float*>(out));
         } else {
-          Check(box.number < flags.integers.size(), example, "A box has no flag");
-          Put<int32_t>(flags.integers[box.number], out);
+          Check(box.number < list.integers.size(), example, "A box has no flag");
+          Put<int32_t>(list.integers[box.number], out);
         }
         out += RowBytes();
       }
@@ -230,7 +259,8 @@ class Maker {
     return request_.class_ids[size_t(label)];
   }
 
-  int32_t BoxClassId(const Example& example, double label) const {
+  // For a label that a part holds, which the catalog has not renumbered as it does the index's.
+  int32_t ListedClassId(const Example& example, double label) const {
     if (dataset_.stored) label = dataset_.catalog.OriginOf(example.number).ClassOf(label);
     return ClassId(example, label);
   }
@@ -263,6 +293,19 @@ class Maker {
     return added / output_.item_bytes;
   }
 
+  // `first` is the geometry of the first view.
+  Moves MovesOf(const Example& example, size_t first) const {
+    const size_t geometry = first + output_.view;
+    const std::vector<augment::Program>& programs = drawn_.at(geometry)->programs;
+    return {example.size, example.placements[geometry], sizes_[geometry],
+            programs.empty() ? nullptr : &programs[&example - examples_.data()]};
+  }
+
+  void MovePoints(const Example& example, const float* stored, size_t count, float* out) const {
+    const Part& part = request_.parts[output_.part];
+    MovesOf(example, part.geometry).MovePoints(stored, count, part.twins, out);
+  }
+
   std::vector<Box> BoxesOf(const Example& example) const {
     const Part& part = request_.parts[output_.boxes];
     std::vector<float> stored;
@@ -281,24 +324,14 @@ class Maker {
                   Text(NameOf(dataset_, example), " has ", count, " boxes, but max_boxes is ",
                        request_.max_boxes, ". Pass a larger max_boxes.")};
     }
-    const size_t geometry = part.geometry + output_.view;
-    const Placement& placement = example.placements[geometry];
-    const Window image{0, 0, example.size.height, example.size.width};
-    const Size slot = sizes_.at(geometry);
-    const std::vector<augment::Program>& programs = drawn_.at(geometry)->programs;
-    const augment::Program* const program =
-        programs.empty() ? nullptr : &programs[&example - examples_.data()];
+    const Moves moves = MovesOf(example, part.geometry);
     std::vector<Box> boxes;
     for (size_t number = 0; number < count; ++number) {
       const float* own = &stored[number * kBoxColumns];
-      double moved[4];
-      if (!MoveBox(own, placement, moved)) continue;
-      const double left = program ? program->MoveBox(slot.height, slot.width, moved) : 1;
-      const double in_view = left * AreaInside(own, placement);
-      if (left == 0 || in_view < request_.min_visibility * AreaInside(own, {image, image, 0}))
-        continue;
-      boxes.push_back({number, {}, own[4]});
-      FormatBox(moved, slot, request_.box_format, boxes.back().coordinates);
+      Box box{number, {}, own[4]};
+      if (moves.MoveBox(own, request_.min_visibility, request_.box_format, box.coordinates)) {
+        boxes.push_back(box);
+      }
     }
     return boxes;
   }
@@ -322,6 +355,16 @@ Tensor MakeValue(Dataset& dataset, const Output& output, const std::vector<Examp
       return maker.Labels();
     case Output::kOneHot:
       return maker.OneHot();
+    case Output::kMultiHot:
+      return maker.MultiHot();
+    case Output::kValues:
+      return maker.Values();
+    case Output::kSizes:
+      return maker.Sizes();
+    case Output::kTransforms:
+      return maker.Transforms();
+    case Output::kPoints:
+      return maker.Points();
     case Output::kIndices:
       return maker.Indices();
     case Output::kWeights:
@@ -329,6 +372,7 @@ Tensor MakeValue(Dataset& dataset, const Output& output, const std::vector<Examp
     case Output::kBoxes:
     case Output::kBoxLabels:
     case Output::kBoxFlags:
+    case Output::kBoxPoints:
       return maker.ByBox();
     default:
       return maker.Lists();

@@ -1,4 +1,4 @@
-// A batch's outputs other than pixels: labels, weights, boxes, names and extra features.
+// A batch's outputs other than pixels: labels, weights, boxes, points, names and extra features.
 #pragma once
 
 #include "custom_ops/engine/example.h"

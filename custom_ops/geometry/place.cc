@@ -12,7 +12,7 @@ void FillAround(const Window& to, const Canvas& canvas, uint8_t* slot) {
   const Shape& shape = canvas.shape;
   Sample* const samples = reinterpret_cast<Sample*>(slot);
   const auto at = [&](size_t y, size_t x) {
-    return samples + (y * shape.width + x) * shape.channels;
+    return samples + (y * shape.width + x) * (shape.planes() / sizeof(Sample));
   };
   Sample* gap = samples;
   for (uint32_t y = to.top; y < to.bottom(); ++y) {
@@ -24,7 +24,8 @@ void FillAround(const Window& to, const Canvas& canvas, uint8_t* slot) {
 
 // Fills the slot outside `to`, and returns the rest.
 Pixels<uint8_t> Frame(const Window& to, const Canvas& canvas, uint8_t* slot) {
-  (canvas.shape.depth == 1 ? FillAround<uint8_t> : FillAround<uint16_t>)(to, canvas, slot);
+  const auto fill = canvas.shape.depth == 1 ? FillAround<uint8_t> : FillAround<uint16_t>;
+  (canvas.has_wide_fill ? FillAround<uint32_t> : fill)(to, canvas, slot);
   const size_t stride = canvas.shape.row_bytes();
   return {slot + to.top * stride + size_t{to.left} * canvas.shape.planes(), stride};
 }

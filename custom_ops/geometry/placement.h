@@ -9,6 +9,8 @@ namespace liquid {
 // `first_in`, and Placement::to at output `first_out`.
 struct Axis {
   uint32_t in, out, first_in, first_out;
+
+  constexpr Axis Times(uint32_t k) const { return {k * in, k * out, k * first_in, k * first_out}; }
 };
 
 // Every crop comes down to this: `from` is resized to `to`, and the rest of the slot is filled.
@@ -26,6 +28,11 @@ struct Placement {
     return cut_across.in ? cut_across : Axis{from.width, to.width, 0, 0};
   }
   constexpr bool resizes() const { return down().in != down().out || across().in != across().out; }
+
+  // The same for an image and a slot that are `k` times as large.
+  constexpr Placement Times(uint32_t k) const {
+    return {from.Times(k), to.Times(k), flip, cut_down.Times(k), cut_across.Times(k)};
+  }
 };
 
 enum class Filter : uint32_t {
@@ -44,6 +51,13 @@ struct Canvas {
   // Null, or a new value for each of the 2^8 or 2^16 that a sample can hold, in the samples' own
   // type. It goes with kNearest only, and does not apply to `fill`.
   const void* class_map;
+  uint32_t has_wide_fill = 0;  // `fill` has 32 bits, for two samples that hold one float.
+
+  // Four bytes of `fill`, from the start of a pixel.
+  constexpr uint32_t fill_word() const {
+    if (has_wide_fill) return fill;
+    return shape.depth == 1 ? (fill & 0xFF) * 0x01010101u : (fill & 0xFFFF) * 0x00010001u;
+  }
 };
 
 }  // namespace liquid

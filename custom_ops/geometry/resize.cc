@@ -93,7 +93,46 @@ void ResizeWith(Pixels<const uint8_t> in, const Placement& placement, const Canv
   }
 }
 
+// A tap with no weight is left out, so that a NaN spreads only to the outputs that it is part of.
+template <class Taps>
+void ResizeFloatsWith(const float* in, const Placement& placement, size_t channels, Filter filter,
+                      float* out, size_t stride) {
+  constexpr float kUnit = 1.f / (1 << Taps::kWeightBits);
+  thread_local ResizeMemory memory;
+  const Window& to = placement.to;
+  memory.down.Fill<Taps>(placement.down(), to.height, filter);
+  memory.across.Fill<Taps>(placement.across(), to.width, filter, placement.flip);
+  const size_t size = placement.from.width * channels;
+  float* const __restrict mid = memory.mid.For<float>(size);
+  for (size_t y = 0; y < to.height; ++y, out += stride) {
+    const TapTable::Entry& down = memory.down[y];
+    std::fill_n(mid, size, 0);
+    for (size_t j = 0; j < down.count; ++j) {
+      const float *const row = in + (down.first + j) * size, weight = down.weights[j] * kUnit;
+      if (weight == 0) continue;
+      for (size_t i = 0; i < size; ++i) mid[i] += weight * row[i];
+    }
+    for (size_t x = 0; x < to.width; ++x) {
+      const auto [first, count, weights] = memory.across[x];
+      for (size_t c = 0; c < channels; ++c) {
+        float sum = 0;
+        for (size_t j = 0; j < count; ++j) {
+          if (weights[j] != 0) sum += weights[j] * kUnit * mid[(first + j) * channels + c];
+        }
+        out[x * channels + c] = sum;
+      }
+    }
+  }
+}
+
 }  // namespace
+
+void ResizeFloats(const float* in, const Placement& placement, uint32_t channels, Filter filter,
+                  float* out, size_t stride) {
+  const auto bicubic = ResizeFloatsWith<Bicubic<uint16_t>>;
+  const auto bilinear = ResizeFloatsWith<Bilinear<uint16_t>>;
+  (IsBicubic(filter) ? bicubic : bilinear)(in, placement, channels, filter, out, stride);
+}
 
 void Resize(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,
             Pixels<uint8_t> out, ResizeMemory* memory, Target target) {

@@ -57,6 +57,11 @@ struct ResizeMemory {
 void Resize(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,
             Pixels<uint8_t> out, ResizeMemory* memory, Target target);
 
+// The same filters in floats, with no rounding or clamping. `in` holds placement.from with no gap
+// between rows, and those of `out` are `stride` floats apart.
+void ResizeFloats(const float* in, const Placement& placement, uint32_t channels, Filter filter,
+                  float* out, size_t stride);
+
 // The SIMD code that Resize calls for uint8, once the tables are filled. It returns false for the
 // few shapes that it does not suit, such as rows that are shorter than a vector.
 using FastResize = bool(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,

@@ -9,6 +9,7 @@ import numpy as np
 
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.native import Fields
+from liquid_tf.images.pixels import is_float
 from liquid_tf.loading import transforms as t
 
 AugmentLike = Sequence[t.Transform] | None
@@ -26,6 +27,11 @@ _TRIVIAL_AUGMENT = (0.99, 32, 0, 135, 0.99, 6)
 _COLOUR = t.ColorJitter | t.RandomGrayscale | t.RandAugment | t.TrivialAugmentWide
 _EIGHT_BITS = _COLOUR | t.RandomSolarize | t.GaussianBlur
 _MOST_FLOAT16 = 65504
+
+
+def _white(dtype: str) -> int:
+    """The sample that Normalize scales to 1. Floats are taken as they are."""
+    return 1 if is_float(dtype) else int(np.iinfo(dtype).max)
 
 
 def _name(transform: t.Transform) -> str:
@@ -116,10 +122,15 @@ def _fields(transform: t.Transform, place: Fields) -> Fields:
     if isinstance(transform, t.RandAugment):
         magnitudes = (transform.magnitude, transform.magnitude, transform.num_magnitude_bins - 1)
         policy = np.array([*magnitudes, *_RAND_AUGMENT], np.float64)
-        operation = {**fields, "kind": _Kind.POLICY, "numbers": policy}
+        operation = {**fields, "kind": _Kind.POLICY, "numbers": policy, "children": []}
         return {**fields, "children": [operation] * int(transform.num_ops)}
     children = transform.transforms if isinstance(transform, t.Container) else ()
     return {**fields, "children": [_fields(each, place) for each in children]}
+
+
+def _for_maps(fields: Fields, fill: np.ndarray) -> Fields:
+    children = [_for_maps(child, fill) for child in fields["children"]]
+    return {**fields, "bilinear": False, "values": fill, "children": children}
 
 
 def _check_mixing(transform: t.Transform) -> None:
@@ -194,8 +205,13 @@ class Augmentation:
         return next((each for each in self.transforms if isinstance(each, t.Normalize)), None)
 
     @property
+    def leaves(self) -> list[t.Transform]:
+        """All that are not containers, at any depth."""
+        return _leaves(*self.transforms)
+
+    @property
     def mixers(self) -> list[t.Mixer]:
-        return [each for each in _leaves(*self.transforms) if isinstance(each, t.Mixer)]
+        return [each for each in self.leaves if isinstance(each, t.Mixer)]
 
     @property
     def random_transforms(self) -> list[t.Transform]:
@@ -211,8 +227,13 @@ class Augmentation:
                 yield transform, {"on_samples": on_samples, "after_mixing": after_mixing}
                 after_mixing = after_mixing or _mixes(transform)
 
-    def check_images(self, size: Sequence[int | None], channels: int, dtype: str) -> None:
-        """Refuses what does not fit images of that size and those samples."""
+    def check_images(
+        self, size: Sequence[int | None], channels: int, dtype: str, only_moves: bool = False
+    ) -> None:
+        """Refuses what does not fit images of that size and those samples.
+
+        With `only_moves`, they take the warps, the mixing and Normalize, but nothing else.
+        """
 
         def check_count(transform: t.Transform, name: str, values: Any) -> None:
             if len(values) not in (0, 1, channels):
@@ -221,22 +242,25 @@ class Augmentation:
                     f"{channels} channel{'s' * (channels > 1)}."
                 )
 
-        most = int(np.iinfo(dtype).max)
+        most = _white(dtype)
         for transform, place in self._placed():
             for each in _leaves(transform):
+                if only_moves and isinstance(each, t.RandomErasing):
+                    continue
                 name, values = "fill" if hasattr(each, "fill") else "value", _values(each)
                 check_count(each, name, values)
-                if place["on_samples"] and not all(v % 1 == 0 and 0 <= v <= most for v in values):
+                are_integers = place["on_samples"] and not is_float(dtype)
+                if are_integers and not all(v % 1 == 0 and 0 <= v <= most for v in values):
                     raise InputError(
                         f"{_name(each)}'s {name} is a sample here, so it must be an integer from 0 "
                         f"to {most}, but is {values}."
                     )
-                if isinstance(each, _EIGHT_BITS) and dtype != "uint8":
+                if isinstance(each, _EIGHT_BITS) and dtype != "uint8" and not only_moves:
                     raise InputError(
                         f"{_name(each)} needs 8-bit images, but these are {dtype}. Geometry, "
                         "erasing, mixing and Normalize take any."
                     )
-                if isinstance(each, _COLOUR) and channels not in (1, 3):
+                if isinstance(each, _COLOUR) and channels not in (1, 3) and not only_moves:
                     raise InputError(
                         f"{_name(each)} needs grey or RGB images, but these have {channels} "
                         "channels. Geometry, erasing, mixing and Normalize take any."
@@ -259,7 +283,7 @@ class Augmentation:
         if (normalize := self.normalize) is None:
             return np.ones(1), np.zeros(1)
         std = np.array(normalize.std)
-        return 1 / (np.iinfo(dtype).max * std), -np.array(normalize.mean) / std
+        return 1 / (_white(dtype) * std), -np.array(normalize.mean) / std
 
     def fields(self, channels: int, dtype: str) -> Fields:
         """For images with those samples."""
@@ -274,3 +298,8 @@ class Augmentation:
             "scale": scale,
             "bias": bias,
         }
+
+    def warp_fields(self, fill: np.ndarray) -> Fields:
+        """For maps, which take the nearest pixel of each warp, and that fill for each channel."""
+        transforms = self.fields(1, "uint8")["transforms"]
+        return {"transforms": [_for_maps(each, fill.astype(np.float64)) for each in transforms]}

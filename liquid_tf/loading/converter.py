@@ -36,7 +36,7 @@ class _Converter:
         """A row of an index and then the parts that it locates, and the bytes that were read."""
         origin, own = self._selection.locate(number)
         assert isinstance(origin, UnconvertedSplit)
-        if not self._recipe.has_pixels:
+        if not (self._recipe.has_pixels or "original_size" in self._recipe.features):
             record, read_bytes = origin.without_pixels(own), 0
         else:
             encoded = origin.convert(own, self._recipe.promised_size)

@@ -102,22 +102,33 @@ class Examples(HasSelection):
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """Each example's label."""
+        """Each example's label. Several labels are a row of booleans, with one for each class."""
         if "label" not in self.features:
             raise InputError(f"{self.selection} has no labels, but only {self.features}.")
-        return _read_only(self.selection.column("label").astype(np.int64))
+        schema = self.selection.manifest.schema
+        if schema.target is None:
+            return _read_only(self.selection.column("label").astype(np.int64))
+        labels = self._decoded_column("label")
+        if not schema.has_several_labels:
+            return _read_only(labels)
+        has = np.zeros((len(self), len(self.class_names)), bool)
+        for row, own in zip(has, labels, strict=True):
+            row[own] = True
+        return _read_only(has)
 
     def column(self, feature: str) -> np.ndarray:
-        """Returns one feature of every example, or their "weight". It reads no image or mask.
+        """Returns one feature of every example, or their "weight". It reads no image or map.
 
         Text, boxes and arrays of unequal length come in an array of objects.
 
         Example:
             folds = GroupKFold(5).split(examples.names, groups=examples.column("patient"))
         """
-        small = [name for name in (*self.features, "weight") if name not in ("image", "mask")]
+        schema = self.selection.manifest.schema
+        pixels = [part.name for part in schema.typed_parts if part.is_pixels]
+        small = [name for name in (*self.features, "weight") if name not in pixels]
         check_choice("The feature of a column", feature, small)
-        if feature in ("name", "label"):
+        if feature == "name" or (feature == "label" and schema.labels):
             return (self.names if feature == "name" else self.labels).copy()
         if feature == "weight":
             return self.selection.column("weight")
@@ -225,6 +236,11 @@ class Examples(HasSelection):
             class_names: The view's classes. By default they stay, or follow from `labels` if there
                 are none yet.
         """
+        if self.selection.manifest.schema.target:
+            raise InputError(
+                f"with_labels gives each example one class, but {self.selection} has several "
+                "labels or real values."
+            )
         is_partial = isinstance(labels, Mapping)
         given = _as_vector(
             list(labels.values()) if is_partial else labels,

@@ -202,6 +202,10 @@ class Geometry:
         return self.flip is True or random_crop or bool(self.augmentation.random_transforms)
 
     @property
+    def may_resize(self) -> bool:
+        return self.size is not None and self.crop != RandomCrop()
+
+    @property
     def filter(self) -> int:
         return INTERPOLATIONS[self.interpolation][self.antialias]
 

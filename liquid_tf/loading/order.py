@@ -75,6 +75,11 @@ def cumulative_weights(sampling: str, selection: Selection, recipe: Recipe) -> n
     """The running sum of the examples' shares, which ends at 1."""
     if sampling == "weighted":
         weights = selection.column("weight")
+    elif recipe.schema.target:
+        raise InputError(
+            f'sampling="balanced" needs one class for each example, which {selection} lacks. Store '
+            'a weight with each, and pass sampling="weighted".'
+        )
     elif recipe.schema.labels:
         labels = selection.column("label")
         if labels.min() < 0:

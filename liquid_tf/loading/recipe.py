@@ -9,19 +9,23 @@ import numpy as np
 
 from liquid_tf.base.errors import InputError, check_choice, check_integer
 from liquid_tf.loading.geometry import Geometry
+from liquid_tf.loading.moving import check_geometry, needs_floats, output_type
 from liquid_tf.loading.options import Targets, id_table
 from liquid_tf.storage.manifest import Manifest, Split
+from liquid_tf.storage.parts import IMAGE, Part
 from liquid_tf.storage.schema import Schema
 
 # A name, or tuples, lists and dicts of names, to any depth.
 FeaturesLike = Sequence[Any] | Mapping[Any, Any] | str | None
 REMAINDERS = ("keep", "drop", "pad")
+# The features that the loader makes. A stored one of the same name takes its place.
+MADE_FEATURES = ("index", "original_size", "transform")
 # The fields of `Targets` that have no effect unless one of these features is loaded.
 _NEEDED_FEATURES = {
     "label_mode": ("label",),
     "label_smoothing": ("label",),
-    "max_boxes": ("boxes", "iscrowd"),
-    "min_visibility": ("boxes", "iscrowd"),
+    "max_boxes": ("boxes",),
+    "min_visibility": ("boxes",),
 }
 
 
@@ -58,7 +62,7 @@ class Recipe:
             raise InputError(f"targets must be a liquid_tf.Targets, but is {self.targets!r}.")
         for name, loaded in _NEEDED_FEATURES.items():
             is_set = getattr(self.targets, name) != getattr(Targets, name)
-            if is_set and not set(loaded) & set(self.features):
+            if is_set and not set(loaded) & {*self.features, *self.parts}:
                 raise InputError(
                     f'{name} applies to the feature "{loaded[0]}", which is not loaded.'
                 )
@@ -69,12 +73,25 @@ class Recipe:
                 "class_weight cannot weigh the pixels of masks with views, since a batch has one "
                 "sample weight. Weigh them in the loss."
             )
+        if self.schema.target and "label" in self.features:
+            self._check_target()
         if "mask" in self.features:
             highest = max([self.ignore_value or 0, *(self.targets.class_map or {}).values()])
             if highest >= self.mask_ids:
                 raise InputError(
                     f"The masks are {self.schema.mask_dtype}, which cannot hold {highest}."
                 )
+
+    def _check_target(self) -> None:
+        targets, several = self.targets, self.schema.has_several_labels
+        refused = {
+            "class_weight": targets.class_weight and not self.weighs_pixels,
+            "label_smoothing": targets.label_smoothing and not several,
+            "label_mode": targets.label_mode != "int" and not several,
+        }
+        for name in filter(refused.get, refused):
+            have = "several labels" if several else "real-valued labels"
+            raise InputError(f"{name} needs one class for each example, but these have {have}.")
 
     def check_sizes(self) -> None:
         """Refuses batches that could not be stacked."""
@@ -88,18 +105,28 @@ class Recipe:
 
     def check_augmentation(self) -> None:
         """Refuses transforms that make no sense for these images or these features."""
-        schema = self.schema
-        for geometry in self.geometries:
-            geometry.augmentation.check_images(
-                self.size_of(geometry), schema.channels, schema.dtype
-            )
+        for part in self.typed_parts:
+            for geometry in self.geometries:
+                check_geometry(part, geometry, self.size_of(geometry))
+            types = {output_type(part, geometry) for geometry in self.geometries}
+            if len(types) > 1 and needs_floats(part, self.geometries):
+                raise InputError(
+                    f"All views of the floats in {part.name!r} must have one type, but have "
+                    f"{sorted(types)}. Put Normalize in the augment beside views."
+                )
+        first = self.schema.typed_parts[0]
+        if first not in self.typed_parts:  # The draws for all other parts are those for it.
+            for geometry in self.geometries:
+                size = self.size_of(geometry)
+                geometry.augmentation.check_images(size, first.channels, first.dtype, True)
+        images = [part.name for part in self.typed_parts if part.kind == IMAGE]
         for mixer in self.geometry.augmentation.mixers:
             name = type(mixer).__name__
             if (self.batch_size or 1) == 1:
                 raise InputError(f"{name} mixes within a batch, so batch_size must be at least 2.")
             for feature in self.features:
-                is_target = feature in ("mask", "boxes", "iscrowd") or "label" not in self.features
-                if is_target and feature not in ("image", "name"):
+                is_target = self.follows_geometry(feature) or "label" not in self.features
+                if is_target and feature not in (*images, "name"):
                     raise InputError(
                         f'{name} mixes images and their labels, but cannot mix "{feature}". '
                         "Leave one of them out."
@@ -126,14 +153,22 @@ class Recipe:
     def nest(self) -> Any:
         """The names, nested as a batch is."""
 
+        known = tuple(dict.fromkeys((*self.schema.features, *MADE_FEATURES)))
+
         def checked(name: str) -> str:
-            check_choice("A feature of this dataset", name, (*self.schema.features, "index"))
+            check_choice("A feature of this dataset", name, known)
             return str(name)
 
         if self.asked_features is not None:
             return map_names(checked, self.asked_features)
         image, target = self.schema.features[:2]  # The richest.
-        return image if target == "name" else (image, target)
+        if self.schema.typed_part(target) not in self.schema.extra_parts:
+            return image if target == "name" else (image, target)
+        parts = self.schema.typed_parts
+        inputs = [part.name for part in parts if part.kind == IMAGE and not part.target]
+        targets = [part.name for part in parts if part.name not in inputs]
+        groups = [names[0] if len(names) == 1 else tuple(names) for names in (inputs, targets)]
+        return tuple(groups) if targets else groups[0]
 
     @cached_property
     def features(self) -> tuple[str, ...]:
@@ -142,19 +177,36 @@ class Recipe:
         map_names(names.setdefault, self.nest)
         return tuple(names)
 
+    def is_made(self, feature: str) -> bool:
+        return feature in MADE_FEATURES and feature not in self.schema.features
+
+    def follows_geometry(self, feature: str) -> bool:
+        """Whether each view has its own."""
+        is_typed = self.schema.typed_part(feature) is not None
+        return (
+            is_typed or feature == "iscrowd" or (feature == "transform" and self.is_made(feature))
+        )
+
+    @cached_property
+    def typed_parts(self) -> tuple[Part, ...]:
+        """Those that must be fetched. The boxes decide which rows are left of what each box has."""
+        wanted, parts = set(self.features), self.schema.typed_parts
+        if "iscrowd" in wanted or any(part.per_box and part.name in wanted for part in parts):
+            wanted.add("boxes")
+        return tuple(part for part in parts if part.name in wanted)
+
     @cached_property
     def parts(self) -> tuple[str, ...]:
-        """Those of the schema's parts that must be fetched."""
-        extra = {each.name: each.part for each in self.schema.extra_features}
-        wanted = {extra.get(name, name) for name in self.features}
-        if "iscrowd" in wanted:  # The crop decides which boxes are left.
-            wanted.add("boxes")
-        return tuple(part for part in self.schema.parts if part in wanted)
+        """The columns that must be fetched."""
+        listed = {each.name: each.part for each in self.schema.listed_features}
+        wanted = {listed.get(name, name) for name in self.features}
+        wanted |= {part.column for part in self.typed_parts}
+        return tuple(column for column in self.schema.parts if column in wanted)
 
     @property
     def has_pixels(self) -> bool:
         """Whether anything is loaded that the geometry applies to."""
-        return bool({"image", "mask", "boxes"} & set(self.parts)) or self.mixes
+        return any(map(self.follows_geometry, self.features)) or self.mixes
 
     @property
     def largest_size(self) -> Sequence[int] | None:

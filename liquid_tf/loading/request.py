@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from liquid_tf.base import native
 from liquid_tf.base.native import Fields
 from liquid_tf.loading.geometry import Geometry
+from liquid_tf.loading.moving import output_type, pixel_fields, twins_of
 from liquid_tf.loading.options import box_format_fields, id_table, weight_table
 from liquid_tf.loading.recipe import Recipe, map_names
-from liquid_tf.storage.records import KEYS
+from liquid_tf.storage.parts import BOXES, Part
+from liquid_tf.storage.records import KEYS, is_plain_bytes
 
 Kind = IntEnum(
     "Kind",
-    "PIXELS PIXEL_WEIGHTS LABELS ONE_HOT INDICES WEIGHTS BOXES BOX_LABELS BOX_FLAGS "
-    "BYTES LIST ROW_SPLITS",
+    "PIXELS PIXEL_WEIGHTS LABELS ONE_HOT INDICES SIZES TRANSFORMS WEIGHTS BOXES BOX_LABELS "
+    "BOX_FLAGS BOX_POINTS POINTS MULTI_HOT VALUES BYTES LIST ROW_SPLITS",
     start=0,
 )
-_CROPPED = ("image", "mask", "boxes", "iscrowd")  # The features that depend on the crop.
+_BY_BOX = (Kind.BOXES, Kind.BOX_LABELS, Kind.BOX_FLAGS, Kind.BOX_POINTS)
 
 
 @dataclass(frozen=True)
@@ -58,33 +59,43 @@ class Output:
 
 
 def _view_outputs(recipe: Recipe, name: str, geometry: Geometry) -> Iterator[Output]:
-    schema, size, boxes = recipe.schema, recipe.size_of(geometry), recipe.targets.max_boxes
-    if name == "image":
-        dtype = geometry.augmentation.dtype or schema.dtype
-        yield Output(name, Kind.PIXELS, dtype, (*size, schema.channels), name)
-    elif name == "mask":
-        yield Output(name, Kind.PIXELS, str(schema.mask_dtype), (*size, 1), name)
-    elif name == "boxes":
-        yield Output(name, Kind.BOXES, "float32", (boxes, 4), name)
-        yield Output(name, Kind.BOX_LABELS, "int32", (boxes,), name)
-    else:
+    part, boxes = recipe.schema.typed_part(name), recipe.targets.max_boxes
+    if name == "iscrowd":
         yield Output(name, Kind.BOX_FLAGS, "int32", (boxes,), name)
+    elif part is None:
+        yield Output(name, Kind.TRANSFORMS, "float32", (3, 3))
+    elif part.is_pixels:
+        shape = (*(side and side * part.scale for side in recipe.size_of(geometry)), part.channels)
+        yield Output(name, Kind.PIXELS, output_type(part, geometry), shape, part.column)
+    elif part.kind == BOXES:
+        yield Output(name, Kind.BOXES, "float32", (boxes, 4), part.column)
+        yield Output(name, Kind.BOX_LABELS, "int32", (boxes,), part.column)
+    elif part.per_box:
+        yield Output(name, Kind.BOX_POINTS, "float32", (boxes, part.count, 3), part.column)
+    else:
+        yield Output(name, Kind.POINTS, "float32", (part.count, 3), part.column)
 
 
 def _feature_outputs(recipe: Recipe, name: str) -> Iterator[Output]:
     schema = recipe.schema
-    if name in _CROPPED:
+    if recipe.follows_geometry(name):
         for view, geometry in enumerate(recipe.geometries):
             for output in _view_outputs(recipe, name, geometry):
                 yield replace(output, view=view) if recipe.views else output
+    elif name == "label" and schema.target and schema.has_several_labels:
+        yield Output(name, Kind.MULTI_HOT, "float32", (recipe.classes,), schema.target.part)
+    elif name == "label" and schema.target:
+        yield Output(name, Kind.VALUES, "float32", schema.target.shape, schema.target.part)
     elif name == "label" and not recipe.has_soft_labels:
         yield Output(name, Kind.LABELS, "int32", ())
     elif name == "label":
         yield Output(name, Kind.ONE_HOT, "float32", (recipe.classes,))
     elif name == "name":
         yield Output(name, Kind.BYTES, "string", (), name)
-    elif name == "index" and name not in schema.features:  # A stored one keeps its name.
+    elif name == "index" and recipe.is_made(name):
         yield Output(name, Kind.INDICES, "int64", ())
+    elif name == "original_size" and recipe.is_made(name):
+        yield Output(name, Kind.SIZES, "int32", (2,))
     else:
         extra = next(each for each in schema.extra_features if each.name == name)
         yield Output(name, Kind.LIST, extra.dtype, extra.shape, extra.part, extra.is_ragged)
@@ -129,36 +140,36 @@ def as_batch(
 
 
 def _geometry_fields(recipe: Recipe, geometry: Geometry) -> Fields:
-    augment = geometry.augmentation.fields(recipe.schema.channels, recipe.schema.dtype)
+    augment = {**geometry.augmentation.fields(1, "uint8"), "only_moves": True, "type": 0}
+    augment["has_floats"] = True  # It fills nothing, so its values need not fit a sample.
     return {**geometry.fields(recipe.largest_size), "augment": augment}
 
 
-def _part_fields(recipe: Recipe, part: str, from_records: bool) -> Fields:
-    schema, targets = recipe.schema, recipe.targets
-    fields: dict[str, Any] = {
-        "column": schema.parts.index(part),
-        "key": KEYS.get(part, part).encode(),
-        "listed": part not in KEYS or (part == "boxes" and from_records),
+def _class_fields(recipe: Recipe, part: Part) -> Fields:
+    """For the map whose ids `Targets` applies to."""
+    targets, ignored = recipe.targets, recipe.ignore_value
+    fields = pixel_fields(part, recipe.geometries, ignored or 0)
+    if targets.class_map:
+        fields["class_map"] = id_table(targets, recipe.mask_ids).astype(part.dtype)
+    if targets.class_weight and recipe.weighs_pixels:
+        fields["class_weights"] = weight_table(targets, recipe.mask_ids, ignored)
+    return fields
+
+
+def _part_fields(recipe: Recipe, column: str, from_records: bool) -> Fields:
+    part = next((each for each in recipe.typed_parts if each.column == column), None)
+    fields = {
+        "column": recipe.schema.parts.index(column),
+        "key": KEYS.get(column, column).encode(),
+        "listed": not is_plain_bytes(column) or (column == "boxes" and from_records),
         "geometry": 0,
         "views": len(recipe.geometries),
-        "pixels": part in ("image", "mask"),
     }
-    if part == "image":
-        depth = np.dtype(schema.dtype).itemsize
-        fields |= {"channels": schema.channels, "depth": depth, "filter": recipe.geometry.filter}
-    if part == "mask":
-        dtype, ignored = np.dtype(str(schema.mask_dtype)), recipe.ignore_value
-        fields |= {
-            "channels": 1,
-            "depth": dtype.itemsize,
-            "filter": native.NEAREST,
-            "fill": ignored,
-        }
-        if targets.class_map:
-            fields["class_map"] = id_table(targets, recipe.mask_ids).astype(dtype)
-        if targets.class_weight and recipe.weighs_pixels:
-            fields["class_weights"] = weight_table(targets, recipe.mask_ids, ignored)
-    return fields
+    if part is None or not part.is_pixels:
+        return {**fields, "twins": part and twins_of(part)}
+    if part.name == "mask":
+        return {**fields, "pixels": True, **_class_fields(recipe, part)}
+    return {**fields, "pixels": True, **pixel_fields(part, recipe.geometries, float(part.fill))}
 
 
 def _output_fields(recipe: Recipe, output: Output, int32_on_host: bool) -> Fields:
@@ -172,7 +183,7 @@ def _output_fields(recipe: Recipe, output: Output, int32_on_host: bool) -> Field
     shape = output.shape
     if output.kind in (Kind.PIXELS, Kind.PIXEL_WEIGHTS):
         shape = ()
-    elif output.kind in (Kind.BOXES, Kind.BOX_LABELS, Kind.BOX_FLAGS):
+    elif output.kind in _BY_BOX:
         shape = shape[1:]  # Of one box.
     return {
         "kind": output.kind,

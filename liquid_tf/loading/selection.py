@@ -7,15 +7,18 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from liquid_tf.base.errors import InputError, data_loss
 from liquid_tf.base.native import Fields
 from liquid_tf.loading.origins import Blocks, Origin
 from liquid_tf.loading.recipe import Recipe
 from liquid_tf.loading.unconverted import UnconvertedSplit
+from liquid_tf.loading.values import listed
 from liquid_tf.sources.names import as_read
 from liquid_tf.storage.manifest import Manifest, Split
-from liquid_tf.storage.records import BOX_COLUMNS, Record
+from liquid_tf.storage.parts import Part
+from liquid_tf.storage.records import BOX_COLUMNS, Record, list_example
 from liquid_tf.storage.schema import Feature, Schema
 from liquid_tf.storage.splits import is_held_out
 
@@ -113,9 +116,10 @@ class Selection:
         """One example as a dataset of this selection would store it, with the same payloads."""
         origin, number = self.locate(self.number_at(index))
         record, class_ids = origin.record(number), self._class_ids[self.origins.index(origin)]
-        parts = {part: record.parts[part] for part in self.manifest.schema.parts}
-        if "boxes" in parts:
-            parts["boxes"] = _renumbered_boxes(parts["boxes"], class_ids, origin)
+        parts = {
+            part: _renumbered_part(part, record.parts[part], class_ids, origin)
+            for part in self.manifest.schema.parts
+        }
         if record.label >= len(origin.manifest.class_names):
             raise data_loss(f"{origin} has the label {record.label}, but no such class.")
         if self.labels is None:
@@ -133,9 +137,7 @@ class Selection:
             origin, class_ids = self.origins[own], self._class_ids[own]
             start, stop = np.searchsorted(wanted, [first, end])
             payloads = origin.payloads(part, wanted[start:stop].astype(np.int64) - first)
-            if part == "boxes":
-                payloads = [_renumbered_boxes(each, class_ids, origin) for each in payloads]
-            found += payloads
+            found += (_renumbered_part(part, each, class_ids, origin) for each in payloads)
         return [found[place] for place in places.tolist()]
 
     def numbers_of(self, other: "Selection") -> np.ndarray:
@@ -228,9 +230,25 @@ def _renumbered(labels: np.ndarray, class_ids: np.ndarray | None) -> np.ndarray:
     return labels if class_ids is None else np.where(labels < 0, labels, class_ids[labels])
 
 
-def _renumbered_boxes(payload: bytes, class_ids: np.ndarray | None, origin: Origin) -> bytes:
+def _renumbered_part(
+    part: str, payload: bytes, class_ids: np.ndarray | None, origin: Origin
+) -> bytes:
+    target = origin.schema.target if origin.schema.has_several_labels else None
     if class_ids is None:
         return payload
+    if target and part == target.part:
+        try:
+            return list_example(
+                part, np.sort(class_ids[listed(payload, part, "int64")]).astype(np.int64)
+            )
+        except (IndexError, DecodeError):
+            raise data_loss(
+                f"Labels in {origin} are malformed, though their checksum holds."
+            ) from None
+    return _renumbered_boxes(payload, class_ids, origin) if part == "boxes" else payload
+
+
+def _renumbered_boxes(payload: bytes, class_ids: np.ndarray, origin: Origin) -> bytes:
     try:
         boxes = np.frombuffer(payload, "<f4").reshape(-1, BOX_COLUMNS).copy()
         boxes[:, -1] = class_ids[boxes[:, -1].astype(int)]
@@ -251,11 +269,25 @@ def _shared_feature(own: Feature, other: Feature | None) -> Feature | None:
     return replace(own, shape=(None, *own.shape[1:])) if len(kinds) == 1 else None
 
 
+def _shared_part(own: Part, other: Part | None) -> Part | None:
+    if other is None or own == other:
+        return other
+    varying = replace(own, count=None)
+    if varying == replace(other, count=None) and not (own.per_box or own.pairs):
+        return varying
+    raise InputError(
+        f"The part {own.name!r} is ({own.description}) in some examples, but ({other.description}) "
+        "in others, so they cannot be joined. Store it alike in both, with the same pairs."
+    )
+
+
 def _describe(manifest: Manifest) -> str:
     """Everything that two selections must share to be joined."""
     schema = manifest.schema
     masks = f"{'black and white ' if manifest.binary_masks else ''}{schema.mask_dtype} masks"
     has = {"labels": schema.labels, masks: schema.mask_dtype, "boxes": schema.boxes}
+    if target := schema.target:
+        has["several labels" if schema.has_several_labels else f"labels of {target.kind}"] = True
     targets = " and ".join(filter(has.get, has)) or "no labels"
     return f"{schema.dtype} images of {schema.channels} channels with {targets}"
 
@@ -264,7 +296,13 @@ def _joined_schema(first: Schema, second: Schema) -> Schema:
     others = {feature.name: feature for feature in second.extra_features}
     shared = (_shared_feature(own, others.get(own.name)) for own in first.extra_features)
     iscrowd = first.iscrowd and second.iscrowd
-    return replace(first, iscrowd=iscrowd, extra_features=tuple(filter(None, shared)))
+    parts = (_shared_part(own, second.typed_part(own.name)) for own in first.extra_parts)
+    return replace(
+        first,
+        iscrowd=iscrowd,
+        extra_features=tuple(filter(None, shared)),
+        extra_parts=tuple(filter(None, parts)),
+    )
 
 
 def _joined_manifest(old: Manifest, added: Selection, before: str) -> Manifest:

@@ -29,7 +29,7 @@ def _text(data: bytes) -> str:
     return data.decode(errors="surrogateescape")
 
 
-def _listed(payload: bytes, key: str, dtype: str) -> np.ndarray:
+def listed(payload: bytes, key: str, dtype: str) -> np.ndarray:
     """The values of a part that is a tf.train.Example."""
     stored = TfExample.FromString(payload).features.feature[key]
     if dtype == "string":
@@ -48,11 +48,11 @@ def _value(name: str, payload: bytes, schema: Schema) -> Any:
             return {"boxes": boxes[:, :4].copy(), "labels": boxes[:, 4].astype(np.int64)}
         if (part := schema.typed_part(name)) and part.kind == POINTS:
             rows = (-1, part.count or 0, 3) if part.per_box else (-1, 3)
-            return _listed(payload, part.column, "float32").reshape(rows)
+            return listed(payload, part.column, "float32").reshape(rows)
         if (extra := _extra_feature(name, schema)) is None:
-            return _listed(payload, name, "int64")
+            return listed(payload, name, "int64")
         shape = [-1 if side is None else side for side in extra.shape]
-        return _listed(payload, extra.part, extra.dtype).reshape(shape)[()]
+        return listed(payload, extra.part, extra.dtype).reshape(shape)[()]
     except (ValueError, DecodeError):
         raise data_loss(f"The feature {name!r} is malformed, though its checksum holds.") from None
 
@@ -73,7 +73,9 @@ def decode_feature(name: str, record: Record, schema: Schema) -> Any:
 
 def as_column(name: str, payloads: Sequence[bytes], schema: Schema) -> np.ndarray:
     """One feature of many examples. Values of unequal shape lie in an array of objects."""
-    extra = _extra_feature(name, schema)
+    extra, part = _extra_feature(name, schema), schema.typed_part(name)
+    if part and part.count is not None and not part.per_box:
+        extra = Feature(name, part.dtype, (part.count, 3))
     if extra is None or extra.is_ragged:
         column = np.empty(len(payloads), object)
     else:

@@ -74,7 +74,7 @@ class Record:
         return replace(self, format=format, orientation=orientation, parts=parts)
 
 
-def _list_example(key: str, array: np.ndarray) -> bytes:
+def list_example(key: str, array: np.ndarray) -> bytes:
     """The values are in the list of their type or, where there is none, one string of bytes."""
     example, values = TfExample(), array.ravel()
     feature = example.features.feature[key]
@@ -140,7 +140,7 @@ def annotation_parts(example: Example, schema: Schema) -> dict[str, bytes]:
     given = as_arrays(example.features or {}, example.name)
     for feature in schema.extra_features:
         arrays[feature.part] = cast_exactly(given[feature.name], feature, example.name)
-    return parts | {part: _list_example(part, array) for part, array in arrays.items()}
+    return parts | {part: list_example(part, array) for part, array in arrays.items()}
 
 
 def masked_checksum(*pieces: bytes) -> bytes:

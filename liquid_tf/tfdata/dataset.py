@@ -84,9 +84,9 @@ def dataset(
         batch_size: The number of examples in each worker's batch. None gives single examples.
         remainder: What to do with an epoch's last examples: "keep" a short batch, "drop" it, or
             "pad" it. With "pad", batches end with a sample weight, which is 0 in the padding.
-        features: The names to load: "image", "label", "mask", "boxes", "iscrowd", "name", "index"
-            or an extra feature. Give one, or any nest of them. The default is the image and its
-            target.
+        features: The names to load: "image", "label", "mask", "boxes", "iscrowd", "name", "index",
+            "original_size", "transform", or an extra feature or part. Give one, or any nest of
+            them. The default is the image and its target.
         image_size: The (height, width) of the output. None keeps the stored size.
         crop: The window to take: "center", "random", "random_resized", "letterbox", or one of
             their objects. None resizes the whole image.
@@ -96,7 +96,7 @@ def dataset(
         interpolation: "bilinear", "bicubic" or "nearest". Masks always take the nearest pixel.
         augment: A list of objects from `liquid_tf.augment`. They apply in order, after the flip.
         views: A list of `View` objects, in place of `image_size`, `crop` and `flip`. "image" is
-            then a tuple with a batch for each view, as are masks and boxes.
+            then a tuple with a batch for each view, as is every other part.
         dtype: "float32" gives the images as unscaled floats, as Keras's folder loader does.
         targets: The form of labels, masks and boxes.
         shuffle: Whether to shuffle. It is on by default, except in validation and test splits.
