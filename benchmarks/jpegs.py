@@ -48,11 +48,14 @@ class Turns(ExitStack):
         self.workers: dict[str, Worker] = {}
         self._rounds, self._seconds = rounds, seconds
 
-    def enter(self, name: str, rival: Rival, job: Job) -> int:
-        """Returns the bytes of the rival's dataset."""
-        worker = Worker(Path(sys.executable), rival, self.scratch / name)
-        self.workers[name] = self.enter_context(closing(worker))
-        return worker.load(job)[0]
+    def load(self, rivals: dict[str, tuple[Rival, Job]]) -> dict[str, int]:
+        """Starts them side by side, and returns the bytes of each one's dataset."""
+        for name, (rival, _) in rivals.items():
+            worker = Worker(Path(sys.executable), rival, self.scratch / name)
+            self.workers[name] = self.enter_context(closing(worker))
+        with ThreadPoolExecutor(len(rivals)) as pool:
+            sizes = pool.map(lambda name: self.workers[name].load(rivals[name][1])[0], rivals)
+            return dict(zip(rivals, sizes, strict=True))
 
     def rates(self) -> dict[str, list[float]]:
         os.sync()
@@ -65,16 +68,22 @@ class Turns(ExitStack):
 
 def capped(turns: Turns, images: Path) -> None:
     job = _job(images)
-    file_bytes = turns.enter("tf.data", _TF_DATA, job) / len(job)
-    cap = _HEADROOM * statistics.median(turns.rates()["tf.data"]) * file_bytes
-    turns.enter("liquid_tf, dct", Rival("loader", ("dct", False, cap)), job)
+    ours = Rival("loader", ("dct",))
+    sizes = turns.load({"tf.data": (_TF_DATA, job), "liquid_tf, dct": (ours, job)})
+    file_bytes = sizes["tf.data"] / len(job)
+    consumed = statistics.median(turns.workers["tf.data"].rate(0.5, 0.5) for _ in range(3))
+    cap = _HEADROOM * consumed * file_bytes
+    worker = turns.workers["liquid_tf, dct"]
+    worker.rival = replace(ours, arguments=("dct", False, cap))
+    worker.load(job)
     rates = turns.rates()
     print(f"{len(job)} images, and storage of {cap / 1e6:.0f} MB/s")
     report(rates, "a second")
-    # The machine's speed drifts after the cap is set, and the target is for a cap of exactly 4.
-    headroom = cap / (statistics.median(rates["tf.data"]) * file_bytes)
-    print(f"In these rounds, that is {headroom:.2f} times what tf.data consumes.")
-    print(at_least(3, "dct against tf.data", Ratio.of(rates["liquid_tf, dct"], rates["tf.data"])))
+    # If the machine has slowed down since the cap was set, the cap is more than 4 times what
+    # tf.data consumes. So tf.data counts with the faster of its rates then and now.
+    rival = [max(rate, consumed) for rate in rates["tf.data"]]
+    print(f"The cap was set when tf.data gave {consumed:.0f} a second.")
+    print(at_least(3, "dct against tf.data", Ratio.of(rates["liquid_tf, dct"], rival)))
 
 
 def _shrink(source: Path, target: Path, file: Path) -> None:
@@ -97,11 +106,8 @@ def large(turns: Turns, images: Path) -> None:
         "liquid_tf": (Rival("loader", ("auto", False, None, limit, shrunken)), job),
         "tf.data, shrunken JPEGs": (_TF_DATA, _job(shrunken)),
     }
-    with ThreadPoolExecutor(len(rivals)) as pool:
-        stored = pool.map(lambda name: turns.enter(name, *rivals[name]), rivals)
-        sizes = dict(zip(rivals, stored, strict=True))
-    measured = turns.rates()
-    rates = {name: measured[name] for name in rivals}
+    sizes = turns.load(rivals)
+    rates = turns.rates()
     print(f"{len(job)} photos:", "; ".join(f"{k} {size / 1e6:.1f} MB" for k, size in sizes.items()))
     report(rates, "a second")
     ours, share = rates["liquid_tf"], sizes["liquid_tf"] / sizes["tf.data"]

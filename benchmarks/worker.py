@@ -48,7 +48,7 @@ class Worker:
                 stderr=log,
                 preexec_fn=partial(_confine, rival.cores),
             )
-        self._rival, self._folder = rival, folder
+        self.rival, self._folder = rival, folder
 
     def _signal(self, number: int) -> None:
         """It also reaches the loader's own processes, such as those of a DataLoader."""
@@ -64,14 +64,14 @@ class Worker:
             return pickle.load(self._process.stdout)
         except (EOFError, BrokenPipeError):
             log = self._log.read_text()[-4000:]
-            raise SystemExit(f"{self._rival.module}.py failed:\n{log}") from None
+            raise SystemExit(f"{self.rival.module}.py failed:\n{log}") from None
         finally:
             self._signal(signal.SIGSTOP)
 
     def load(self, job: Any, checker: Callable[[Any, Loading], None] = check) -> tuple[int, str]:
         """Drops any earlier job, and checks a batch. Gives the dataset's bytes, and a version."""
         folder = Path(tempfile.mkdtemp(dir=self._folder))
-        return self._ask("load", self._rival, job, folder, checker)
+        return self._ask("load", self.rival, job, folder, checker)
 
     def rate(self, settling: float, seconds: float) -> float:
         """Examples a second."""
