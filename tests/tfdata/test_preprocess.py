@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import by_name, photo, pillow_pixels, run
+from support import by_name, photo, pillow_pixels
 
 import liquid_tf
 from liquid_tf import CenterCrop
@@ -55,28 +55,12 @@ def test_portable_resizing_gives_the_engines_pixels(interpolation):
         assert distance(found, liquid_tf.preprocess(image, target, **recipe)) == 0
 
 
-def test_a_portable_model_is_served_by_a_process_that_never_imports_us(tmp_path):
-    recipe = {
-        "image_size": 32,
-        "crop": CenterCrop(resize=40),
-        "interpolation": "bicubic",
-        "augment": [A.Normalize(**NORMALIZE)],
-    }
-    model = tf.Module()
-    model.serve = tf.function(
-        lambda image: liquid_tf.preprocess(image, **recipe, portable=True),
-        input_signature=[tf.TensorSpec([None, None, 3], tf.uint8)],
-    )
-    tf.saved_model.save(model, str(tmp_path / "model"))
-    np.save(tmp_path / "photo.npy", photo(90, 131))
-    server = """
-import sys
-import numpy as np
-import tensorflow as tf
-model = tf.saved_model.load(sys.argv[1] + "/model")
-np.save(sys.argv[1] + "/served.npy", model.serve(np.load(sys.argv[1] + "/photo.npy")))
-assert "liquid_tf" not in sys.modules
-"""
-    run("-c", server, tmp_path)
-    expected = liquid_tf.preprocess(photo(90, 131), **recipe).numpy()
-    assert distance(np.load(tmp_path / "served.npy"), expected) < 1e-6
+@pytest.mark.parametrize("portable", [False, True])
+def test_only_a_portable_graph_is_free_of_our_ops(portable):
+    recipe = {"image_size": 32, "crop": CenterCrop(resize=40), "dtype": "float32"}
+    traced = tf.function(
+        lambda image: liquid_tf.preprocess(image, **recipe, portable=portable), autograph=False
+    ).get_concrete_function(tf.TensorSpec([None, None, 3], tf.uint8))
+    assert ('op: "Liquid' not in str(traced.graph.as_graph_def())) == portable
+    image = photo(90, 131)
+    assert distance(traced(tf.constant(image)), liquid_tf.preprocess(image, **recipe)) == 0
