@@ -3,8 +3,11 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from enum import Enum
 from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from liquid_tf.base.errors import InputError, check_choice, check_integer
 from liquid_tf.base.native import MAX_CHANNELS, MAX_SIDE
@@ -47,9 +50,13 @@ class Transform:
 
     def _numbers(self, name: str, least: float, most: float, *counts: int) -> tuple[float, ...]:
         given = getattr(self, name)
-        given = given.tolist() if hasattr(given, "tolist") else given
+        given = np.asarray(given).tolist() if hasattr(given, "__array__") else given
         values = list(given) if isinstance(given, Iterable) else [given]
-        if not all(isinstance(each, Real) and least <= float(each) <= most for each in values):
+        if not all(isinstance(each, Real) for each in values):
+            raise self._refusal(
+                name, "must be a number" if counts == (1,) else "takes only numbers"
+            )
+        if not all(least <= each <= most for each in values):
             raise self._refusal(name, f"must be from {least:g} to {most:g}")
         if len(values) not in counts:
             allowed = " or ".join(map(str, counts)) if len(counts) < 4 else f"1 to {counts[-1]}"
@@ -74,7 +81,10 @@ class Transform:
 
     def _resampling(self) -> None:
         given = vars(self)
-        self._set("interpolation", getattr(given["interpolation"], "value", given["interpolation"]))
+        if isinstance(
+            given["interpolation"], Enum
+        ):  # torchvision's InterpolationMode, or Pillow's.
+            self._set("interpolation", given["interpolation"].name.lower())
         if given["interpolation"] not in ("nearest", "bilinear"):
             raise self._refusal("interpolation", 'must be "nearest" or "bilinear"')
         if given["fill"] is None:
@@ -374,7 +384,7 @@ class RandomErasing(Transform):
             raise self._refusal("value", 'must be numbers or "random"')
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Mixer(Transform):
     alpha: float = 1.0
     num_classes: int | None = None

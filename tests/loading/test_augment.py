@@ -314,6 +314,12 @@ def test_what_has_no_images_to_draw_is_refused(mixed):
         A.grid(Loader(mixed, features="label"))
 
 
+def test_a_transform_takes_any_frameworks_numbers_and_names():
+    assert A.Normalize(torch.tensor([0.5]), jnp.ones(1)) == A.Normalize(0.5, 1)
+    assert A.RandomRotation(5, Image.Resampling.BILINEAR) == A.RandomRotation(5, "bilinear")
+    assert A.MixUp(np.float32(0.25)) == A.MixUp(alpha=0.25)
+
+
 def test_torchvisions_other_steps_say_what_takes_their_place():
     with pytest.raises(AttributeError, match="Pass flip=True"):
         A.RandomHorizontalFlip()
@@ -372,6 +378,7 @@ def test_colour_transforms_refuse_other_samples(tmp_path, channels, dtype, reaso
         (lambda: A.RandAugment(magnitude=31), "magnitude"),
         (lambda: A.RandomChoice([A.MixUp()], p=[1, 2]), "1 number"),
         (lambda: A.Normalize(123.7, 58.4), "divide it and std by 255"),
+        (lambda: A.RandomErasing(value=None), "takes only numbers"),
         (lambda: A.Normalize(0, 0), "std must be from"),
     ],
 )
