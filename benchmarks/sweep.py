@@ -32,7 +32,7 @@ from liquid_tf.planning.result import Profile
 from liquid_tf.planning.search import best_plan, rule_at
 from liquid_tf.writing.mix import parse_mix
 
-MACHINES = {"storage-poor": 1 / 3, "balanced": 1, "CPU-poor": 8}
+MACHINES = {"storage-poor": 1 / 3, "balanced": 1, "CPU-poor": 32}
 MIXES = {
     "imagenet": [
         "source",
