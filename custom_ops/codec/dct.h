@@ -23,7 +23,7 @@ size_t EncodedBound(const Frame& frame);
 // The image decodes to `channels` channels, turned as EXIF's `orientation` asks. Returns its size,
 // or 0 if a block is one that no 8-bit samples lead to. Decoders disagree on such blocks.
 size_t Encode(const Coefficients& coefficients, uint32_t orientation, uint32_t channels,
-              uint8_t* out);
+              uint8_t* out, Target target = BestTarget());
 
 inline Frame FrameOf(const Header& header) {
   const uint8_t* const own = header.own();

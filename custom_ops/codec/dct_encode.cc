@@ -1,8 +1,11 @@
-// The encoder of `dct`. It takes a fraction of the time that reading the JPEG does, so it is
-// compiled for the baseline's 128-bit vectors alone.
+// The encoder of `dct`. It is compiled for each target, since the first epoch of a folder waits for
+// it. All targets write the same bytes.
 #include "custom_ops/codec/simd_config.h"
 
 #include <algorithm>
+
+#define HWY_TARGET_INCLUDE "custom_ops/codec/dct_encode.cc"
+#include "hwy/foreach_target.h"
 
 #include "custom_ops/codec/dct.h"
 #include "custom_ops/codec/simd-inl.h"
@@ -16,7 +19,10 @@ using dct::kPositions;
 using D16 = hn::Full128<int16_t>;
 using D32 = hn::Full128<int32_t>;
 using V16 = hn::Vec<D16>;
-static_assert(kLanes == 16);
+// One or more rows of a block.
+using DRows = hn::ScalableTag<int16_t>;
+using VRows = hn::Vec<DRows>;
+constexpr uint32_t kRowLanes = kLanes / 2;
 
 // In quarters of a byte. A patch counts for more than its byte, since it is slower to decode.
 constexpr int kByteCost = 4, kPatchCost = 6;
@@ -46,18 +52,19 @@ class GroupEncoder {
       low = std::min<int>(low, blocks[lane][0]), high = std::max<int>(high, blocks[lane][0]);
     }
     base_ = (low + high + 1) >> 1;
-    for (uint32_t row = 0; row < kPositions; row += kBlock) {
-      const V16 base = hn::IfThenElseZero(hn::FirstN(d_, row == 0), hn::Set(d_, base_));
+    for (uint32_t row = 0; row < kPositions; row += kRowLanes) {
+      const VRows base = hn::IfThenElseZero(hn::FirstN(rows_, row == 0), hn::Set(rows_, base_));
       V halves[2][8];
       LIQUID_UNROLL for (uint32_t lane = 0; lane < kGroupBlocks; ++lane) {
         halves[lane / 8][lane % 8] =
-            blocks[lane] ? As<uint8_t>(hn::LoadU(d_, blocks[lane] + row) - base) : Bytes(0);
+            blocks[lane] ? As<uint8_t>(hn::LoadU(rows_, blocks[lane] + row) - base) : Bytes(0);
       }
       ChooseWidths(halves, row);
       for (uint32_t half = 0; half < 2; ++half) {
         Transpose<int16_t>(halves[half]);
         LIQUID_UNROLL for (uint32_t x = 0; x < kBlock; ++x) {
-          hn::Store(As<int16_t>(halves[half][x]), d_, values_[row + x] + 8 * half);
+          StoreSpaced(halves[half][x], reinterpret_cast<uint8_t*>(values_[row + x] + 8 * half),
+                      kBlock * sizeof values_[0]);
         }
       }
     }
@@ -91,16 +98,17 @@ class GroupEncoder {
 
  private:
   bool Fits(const int16_t* block) const {
-    auto outside = hn::MaskFalse(d_);
-    auto squares = hn::Zero(D32());
-    LIQUID_UNROLL for (uint32_t i = 0; i < kPositions; i += 8) {
-      const V16 v = hn::LoadU(d_, block + i), scaled = v * hn::Load(d_, steps_ + i);
-      outside = hn::Or(outside, hn::Or(hn::Gt(v, hn::Load(d_, highest_ + i)),
-                                       hn::Lt(v, hn::Load(d_, lowest_ + i))));
-      squares += hn::WidenMulPairwiseAdd(D32(), scaled, scaled);
+    const hn::ScalableTag<int32_t> d32;
+    auto outside = hn::MaskFalse(rows_);
+    auto squares = hn::Zero(d32);
+    LIQUID_UNROLL for (uint32_t i = 0; i < kPositions; i += kRowLanes) {
+      const VRows v = hn::LoadU(rows_, block + i), scaled = v * hn::Load(rows_, steps_ + i);
+      outside = hn::Or(outside, hn::Or(hn::Gt(v, hn::Load(rows_, highest_ + i)),
+                                       hn::Lt(v, hn::Load(rows_, lowest_ + i))));
+      squares += hn::WidenMulPairwiseAdd(d32, scaled, scaled);
     }
-    return hn::AllFalse(d_, outside) &&
-           hn::ReduceSum(D32(), squares) <= kLongestBlock * kLongestBlock;
+    return hn::AllFalse(rows_, outside) &&
+           hn::ReduceSum(d32, squares) <= kLongestBlock * kLongestBlock;
   }
 
   // What is left for patches once the low bits are read as a signed number.
@@ -108,25 +116,26 @@ class GroupEncoder {
     return hn::ShiftRightSame(values + hn::Set(D16(), 1 << width >> 1), width);
   }
 
-  // For one row of the blocks. A lane is a position here.
+  // For some rows of the blocks. A lane is a position here.
   void ChooseWidths(const V (&blocks)[2][8], uint32_t row) {
-    V16 best = hn::Set(d_, INT16_MAX), widths = hn::Zero(d_), unpacked = best;
+    VRows best = hn::Set(rows_, INT16_MAX), widths = hn::Zero(rows_), unpacked = best;
     for (int width = 0; width <= int(dct::kMaxWidth); ++width) {
-      const V16 packed = hn::Set(d_, 2 * width * kByteCost);
-      if (hn::AllTrue(d_, hn::Ge(packed, best))) break;
-      V16 patches = hn::Zero(d_);
+      const VRows packed = hn::Set(rows_, 2 * width * kByteCost);
+      if (hn::AllTrue(rows_, hn::Gt(packed, best))) break;
+      VRows patches = hn::Zero(rows_);
       // It gives what HighPart does, in one step.
-      const V16 factor = hn::Set(d_, int16_t(1 << 15 >> width));
+      const VRows factor = hn::Set(rows_, int16_t(1 << 15 >> width));
       LIQUID_UNROLL for (uint32_t lane = 0; lane < kGroupBlocks; ++lane) {
         patches += hn::Abs(hn::MulFixedPoint15(As<int16_t>(blocks[lane / 8][lane % 8]), factor));
       }
-      const V16 cost = packed + hn::Min(patches, hn::Set(d_, 2048)) * hn::Set(d_, kPatchCost);
+      const VRows cost =
+          packed + hn::Min(patches, hn::Set(rows_, 2048)) * hn::Set(rows_, kPatchCost);
       if (width == 0) unpacked = cost;
-      widths = hn::IfThenElse(hn::Le(cost, best), hn::Set(d_, width), widths);
+      widths = hn::IfThenElse(hn::Le(cost, best), hn::Set(rows_, width), widths);
       best = hn::Min(best, cost);
     }
-    hn::Store(widths, d_, widths_ + row);
-    hn::Store(unpacked - best, d_, savings_ + row);
+    hn::Store(widths, rows_, widths_ + row);
+    hn::Store(unpacked - best, rows_, savings_ + row);
   }
 
   // Stops packing where the rest of the positions would not pay for their widths.
@@ -144,9 +153,9 @@ class GroupEncoder {
   // Writes the low bits of eight values, which make `width` bytes.
   static uint8_t* Pack(V16 values, int width, uint8_t* out) {
     const V16 low = values & hn::Set(D16(), (1 << width) - 1);
-    const V16 factors = As<int16_t>(hn::Set(D32(), 1 | 1 << (16 + width)));
-    const auto twos = As<uint64_t>(hn::WidenMulPairwiseAdd(D32(), low, factors));
+    const V16 factors = hn::BitCast(D16(), hn::Set(D32(), 1 | 1 << (16 + width)));
     const hn::Full128<uint64_t> d64;
+    const auto twos = hn::BitCast(d64, hn::WidenMulPairwiseAdd(D32(), low, factors));
     const auto fours = hn::OrAnd(hn::ShiftLeftSame(hn::ShiftRight<32>(twos), 2 * width), twos,
                                  hn::Set(d64, UINT32_MAX));
     const uint64_t first = hn::GetLane(fours), second = hn::ExtractLane(fours, 1);
@@ -171,9 +180,10 @@ class GroupEncoder {
   }
 
   const D16 d_{};
+  const DRows rows_{};
   // These are in the order of a block's rows.
-  alignas(16) int16_t steps_[kPositions], lowest_[kPositions], highest_[kPositions];
-  alignas(16) int16_t widths_[kPositions], savings_[kPositions];
+  alignas(64) int16_t steps_[kPositions], lowest_[kPositions], highest_[kPositions];
+  alignas(64) int16_t widths_[kPositions], savings_[kPositions];
   alignas(16) int16_t values_[kPositions][kGroupBlocks];
   alignas(16) int16_t high_parts_[dct::kGroupValues];  // In the order of the positions.
   int base_;
@@ -207,6 +217,8 @@ size_t EncodeDctTile(const dct::Coefficients& coefficients, GroupEncoder* encode
   return out - tile;
 }
 
+}  // namespace
+
 bool EncodeDctTiles(const dct::Coefficients& coefficients, ImageWriter* writer) {
   const auto& tables = coefficients.tables;
   GroupEncoder encoders[] = {GroupEncoder(tables[0]), GroupEncoder(tables[1]),
@@ -221,10 +233,10 @@ bool EncodeDctTiles(const dct::Coefficients& coefficients, ImageWriter* writer) 
   return true;
 }
 
-}  // namespace
 }  // namespace liquid::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
+#if HWY_ONCE
 namespace liquid::dct {
 
 size_t EncodedBound(const Frame& frame) {
@@ -238,7 +250,7 @@ size_t EncodedBound(const Frame& frame) {
 }
 
 size_t Encode(const Coefficients& coefficients, uint32_t orientation, uint32_t channels,
-              uint8_t* out) {
+              uint8_t* out, Target target) {
   const Frame& frame = coefficients.frame;
   uint8_t own[kFrameBytes + kMaxComponents * kTableBytes] = {
       uint8_t(frame.colors), uint8_t(frame.shift_y), uint8_t(frame.shift_x)};
@@ -249,7 +261,10 @@ size_t Encode(const Coefficients& coefficients, uint32_t orientation, uint32_t c
   if (orientation >= 5) std::swap(upright.height, upright.width);
   ImageWriter writer(Format::kDct, upright, out, own, frame.own_bytes(), orientation,
                      frame.margin());
-  return HWY_NAMESPACE::EncodeDctTiles(coefficients, &writer) ? writer.Seal() : 0;
+  constexpr decltype(&HWY_NAMESPACE::EncodeDctTiles) kEncoders[kTargets] =
+      LIQUID_PER_TARGET(EncodeDctTiles);
+  return kEncoders[target](coefficients, &writer) ? writer.Seal() : 0;
 }
 
 }  // namespace liquid::dct
+#endif

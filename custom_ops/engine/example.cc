@@ -40,6 +40,15 @@ bool ReadStored(Dataset& dataset, Row row, int column, size_t offset, size_t siz
   return dataset.storage.Read(row.head().shard, row.begin(column) + offset, size, out) == size;
 }
 
+// Cached bytes are far from the core, and a decoder would wait for each chunk's first lines.
+void Prefetch(const Excerpt& excerpt) {
+  constexpr size_t kLineBytes = 64, kMostBytes = 256 << 10;
+  if (excerpt.gathered_size() > kMostBytes) return;
+  for (Run run = excerpt.first_run(); run.row < excerpt.chunks.bottom(); run = excerpt.after(run)) {
+    for (size_t at = 0; at < run.size; at += kLineBytes) __builtin_prefetch(run.data + at, 0, 2);
+  }
+}
+
 // Fetches one part of one example.
 class Fetcher {
  public:
@@ -79,6 +88,7 @@ class Fetcher {
       if (status != Status::kOk) return status;
       payload_.excerpt = Excerpt::OfImage(header, window);
       payload_.excerpt.verified = payload_.held.verified;
+      if (payload_.held.verified) Prefetch(payload_.excerpt);
       return Status::kOk;
     }
     thread_local Workspace header_room;

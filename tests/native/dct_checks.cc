@@ -41,6 +41,10 @@ void DctKeepsEveryCoefficient() {
     for (auto& blocks : read.blocks) std::fill(blocks.begin(), blocks.end(), 0x7777);
     CHECK(dct::ReadBlocks(HeaderOf(image), read.coefficients(), &scratch->dct) == Status::kOk);
     CHECK(std::equal(c.blocks, std::end(c.blocks), read.blocks));
+    for (int target = 0; target < kTargets && Supported(Target(target)); ++target) {
+      CHECK(c.Image(HeaderOf(image).grid.orientation, HeaderOf(image).shape.channels,
+                    Target(target)) == image);
+    }
   });
 }
 
