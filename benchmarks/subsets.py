@@ -49,6 +49,13 @@ def _endless(source: Any) -> Any:
     return liquid_tf.dataset(source, epochs=None, remainder="drop", **TRAINING)
 
 
+def _reported(title: str, rates: dict[str, list[float]]) -> dict[str, Ratio]:
+    """Gives each rival's ratio to the first."""
+    print(title)
+    report(rates, "examples/s")
+    return {name: Ratio.of(own, next(iter(rates.values()))) for name, own in rates.items()}
+
+
 class Benchmark:
     def __init__(self, images: Path, scratch: Path, rounds: int) -> None:
         self._scratch, self._rounds = scratch, rounds
@@ -76,21 +83,23 @@ class Benchmark:
         return data
 
     def _race(self, title: str, rivals: dict[str, Callable[[], float]]) -> dict[str, Ratio]:
-        print(title)
-        rates = race(rivals, self._rounds)
-        report(rates, "examples/s")
-        return {name: Ratio.of(own, next(iter(rates.values()))) for name, own in rates.items()}
+        return _reported(title, race(rivals, self._rounds))
 
     def first(self) -> Iterator[str]:
-        """tf.data has the files' bytes in memory and is warm. We list and read them each time."""
+        """tf.data is warm, and has the files' bytes in memory. We list and read them each time."""
         examples, size = examples_in(self._folder, None), TRAINING["batch_size"]
-        plain = _pulling(plain_tf_data(examples, "imagenet", size), len(examples) // size)
+        plain = plain_tf_data(examples, "imagenet", size)
 
         def first_epoch() -> float:
             return sum(len(images) for images, _ in liquid_tf.dataset(self._folder, **TRAINING))
 
         first_epoch()
-        ratios = self._race("The first epoch", {"tf.data": plain, "folder": first_epoch})
+        rates: dict[str, list[float]] = {"tf.data": [], "folder": []}
+        for _ in range(self._rounds):
+            # Its iterator lasts one turn, or it would fill its prefetch buffer during ours.
+            rates["tf.data"] += race({"": _pulling(plain, len(examples) // size)}, 1)[""]
+            rates["folder"] += race({"": first_epoch}, 1)[""]
+        ratios = _reported("The first epoch", rates)
         yield at_least(0.7, "A folder's first epoch, against tf.data", ratios["folder"])
 
     def later(self) -> Iterator[str]:

@@ -17,13 +17,16 @@ struct Coefficients {
   std::function<int16_t*(uint32_t component, uint32_t row)> blocks;
 };
 
+// kSpeed does without patches. It takes 40% less time to encode, and about a sixth more bytes.
+enum class Aim { kSize, kSpeed };
+
 // The room that Encode needs.
 size_t EncodedBound(const Frame& frame);
 
 // The image decodes to `channels` channels, turned as EXIF's `orientation` asks. Returns its size,
 // or 0 if a block is one that no 8-bit samples lead to. Decoders disagree on such blocks.
 size_t Encode(const Coefficients& coefficients, uint32_t orientation, uint32_t channels,
-              uint8_t* out, Target target = BestTarget());
+              uint8_t* out, Aim aim = Aim::kSize, Target target = BestTarget());
 
 inline Frame FrameOf(const Header& header) {
   const uint8_t* const own = header.own();

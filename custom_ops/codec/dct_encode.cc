@@ -34,7 +34,7 @@ constexpr int kLargestCoefficient = 1023;  // That JPEG's Huffman codes hold. DC
 
 class GroupEncoder {
  public:
-  explicit GroupEncoder(const uint16_t* table) {
+  GroupEncoder(const uint16_t* table, dct::Aim aim) : aim_(aim) {
     for (uint32_t i = 0; i < kPositions; ++i) {
       steps_[i] = table[i];
       highest_[i] = std::min(kLargestCoefficient, kLongestBlock / std::max<int>(table[i], 1));
@@ -52,6 +52,7 @@ class GroupEncoder {
       low = std::min<int>(low, blocks[lane][0]), high = std::max<int>(high, blocks[lane][0]);
     }
     base_ = (low + high + 1) >> 1;
+    has_patches_ = aim_ == dct::Aim::kSize;
     for (uint32_t row = 0; row < kPositions; row += kRowLanes) {
       const VRows base = hn::IfThenElseZero(hn::FirstN(rows_, row == 0), hn::Set(rows_, base_));
       V halves[2][8];
@@ -59,7 +60,11 @@ class GroupEncoder {
         halves[lane / 8][lane % 8] =
             blocks[lane] ? As<uint8_t>(hn::LoadU(rows_, blocks[lane] + row) - base) : Bytes(0);
       }
-      ChooseWidths(halves, row);
+      if (aim_ == dct::Aim::kSize) {
+        ChooseWidths(halves, row);
+      } else if (!TakeFullWidths(halves, row)) {
+        has_patches_ = true;
+      }
       for (uint32_t half = 0; half < 2; ++half) {
         Transpose<int16_t>(halves[half]);
         LIQUID_UNROLL for (uint32_t x = 0; x < kBlock; ++x) {
@@ -79,12 +84,14 @@ class GroupEncoder {
     out = nibbles + pairs;
     uint64_t patched[kPositions / 4] = {};
     for (uint32_t position = 0; position < kPositions; ++position) {
+      if (position == 2 * pairs && !has_patches_) break;
       const int16_t* const values = values_[dct::kOrder[position]];
       V16 first = hn::Load(d_, values), second = hn::Load(d_, values + 8);
       if (position < 2 * pairs) {
         const int width = widths_[dct::kOrder[position]];
         nibbles[position / 2] = position % 2 ? nibbles[position / 2] | width << 4 : width;
         out = Pack(second, width, Pack(first, width, out));
+        if (!has_patches_) continue;
         first = HighPart(first, width), second = HighPart(second, width);
       }
       hn::Store(first, d_, high_parts_ + position * kGroupBlocks);
@@ -114,6 +121,23 @@ class GroupEncoder {
   // What is left for patches once the low bits are read as a signed number.
   static V16 HighPart(V16 values, int width) {
     return hn::ShiftRightSame(values + hn::Set(D16(), 1 << width >> 1), width);
+  }
+
+  // Gives each position a width that holds all its values. Returns false if none does.
+  bool TakeFullWidths(const V (&blocks)[2][8], uint32_t row) {
+    VRows bits = hn::Zero(rows_), widths = bits;
+    LIQUID_UNROLL for (uint32_t lane = 0; lane < kGroupBlocks; ++lane) {
+      const VRows values = As<int16_t>(blocks[lane / 8][lane % 8]);
+      bits = bits | (hn::ShiftLeft<1>(values) ^ hn::ShiftRight<15>(values));
+    }
+    LIQUID_UNROLL for (uint32_t width = 0; width < dct::kMaxWidth; ++width) {
+      widths += hn::Min(bits, hn::Set(rows_, 1));
+      bits = hn::ShiftRight<1>(bits);
+    }
+    hn::Store(widths, rows_, widths_ + row);
+    // Enough that ChoosePairs packs every position that has a value.
+    hn::Store(widths * hn::Set(rows_, kPositions * kByteCost), rows_, savings_ + row);
+    return hn::AllTrue(rows_, hn::Eq(bits, hn::Zero(rows_)));
   }
 
   // For some rows of the blocks. A lane is a position here.
@@ -186,7 +210,9 @@ class GroupEncoder {
   alignas(64) int16_t widths_[kPositions], savings_[kPositions];
   alignas(16) int16_t values_[kPositions][kGroupBlocks];
   alignas(16) int16_t high_parts_[dct::kGroupValues];  // In the order of the positions.
+  const dct::Aim aim_;
   int base_;
+  bool has_patches_;
 };
 
 // Returns the size, or 0 if the format cannot hold a block.
@@ -219,10 +245,9 @@ size_t EncodeDctTile(const dct::Coefficients& coefficients, GroupEncoder* encode
 
 }  // namespace
 
-bool EncodeDctTiles(const dct::Coefficients& coefficients, ImageWriter* writer) {
+bool EncodeDctTiles(const dct::Coefficients& coefficients, dct::Aim aim, ImageWriter* writer) {
   const auto& tables = coefficients.tables;
-  GroupEncoder encoders[] = {GroupEncoder(tables[0]), GroupEncoder(tables[1]),
-                             GroupEncoder(tables[2])};
+  GroupEncoder encoders[] = {{tables[0], aim}, {tables[1], aim}, {tables[2], aim}};
   for (uint32_t row = 0; row * kTile < coefficients.frame.height; ++row) {
     for (uint32_t column = 0; column * kTile < coefficients.frame.width; ++column) {
       const size_t size = EncodeDctTile(coefficients, encoders, row, column, writer->next());
@@ -250,7 +275,7 @@ size_t EncodedBound(const Frame& frame) {
 }
 
 size_t Encode(const Coefficients& coefficients, uint32_t orientation, uint32_t channels,
-              uint8_t* out, Target target) {
+              uint8_t* out, Aim aim, Target target) {
   const Frame& frame = coefficients.frame;
   uint8_t own[kFrameBytes + kMaxComponents * kTableBytes] = {
       uint8_t(frame.colors), uint8_t(frame.shift_y), uint8_t(frame.shift_x)};
@@ -263,7 +288,7 @@ size_t Encode(const Coefficients& coefficients, uint32_t orientation, uint32_t c
                      frame.margin());
   constexpr decltype(&HWY_NAMESPACE::EncodeDctTiles) kEncoders[kTargets] =
       LIQUID_PER_TARGET(EncodeDctTiles);
-  return kEncoders[target](coefficients, &writer) ? writer.Seal() : 0;
+  return kEncoders[target](coefficients, aim, &writer) ? writer.Seal() : 0;
 }
 
 }  // namespace liquid::dct

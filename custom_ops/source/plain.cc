@@ -19,14 +19,35 @@ size_t BigEndian(std::string_view bytes, size_t at, size_t size) {
   return number;
 }
 
-bool Contains(std::string_view bytes, std::string_view part) {
-  return bytes.find(part) != bytes.npos;
+// Whether EXIF's first directory is whole, and has no orientation other than 1.
+bool IsUprightByExif(std::string_view tiff) {
+  constexpr size_t kOrientation = 0x112, kShort = 3, kEntryBytes = 12;
+  const bool is_little = tiff.substr(0, 2) == "II";
+  const auto number = [&](size_t at, size_t size) -> size_t {
+    const uint32_t big = BigEndian(tiff, at, size);
+    return is_little ? __builtin_bswap32(big) >> (32 - 8 * size) : big;
+  };
+  const size_t first = number(4, 4) + 2, end = first + kEntryBytes * number(first - 2, 2);
+  if ((!is_little && tiff.substr(0, 2) != "MM") || number(2, 2) != 42 || end > tiff.size()) {
+    return false;
+  }
+  for (size_t at = first; at < end; at += kEntryBytes) {
+    const bool is_one =
+        number(at + 2, 2) == kShort && number(at + 4, 4) == 1 && number(at + 8, 2) == 1;
+    if (number(at, 2) == kOrientation && !is_one) return false;
+  }
+  return true;
 }
 
-// Whether EXIF's tag 0x112, in either byte order, or XMP's could be anywhere in it.
+// An APP1 segment holds EXIF or XMP.
 bool MayHoldRotation(std::string_view segment) {
-  return Contains(segment, "\x01\x12") || Contains(segment, "\x12\x01") ||
-         Contains(segment, "tiff:Orientation");
+  constexpr std::string_view kExif = "Exif\0\0"sv, kKey = "tiff:Orientation";
+  if (segment.substr(0, kExif.size()) == kExif)
+    return !IsUprightByExif(segment.substr(kExif.size()));
+  const size_t at = segment.find(kKey);
+  if (at == segment.npos) return false;
+  const std::string_view value = segment.substr(at + kKey.size(), 4);
+  return value != "=\"1\"" && value != ">1</";
 }
 
 std::optional<Shape> PlainJpegShape(std::string_view file) {
@@ -34,14 +55,14 @@ std::optional<Shape> PlainJpegShape(std::string_view file) {
   std::optional<Shape> shape;
   for (size_t at = 2; at + 4 <= file.size();) {
     const size_t marker = BigEndian(file, at, 2), size = BigEndian(file, at + 2, 2);
-    const std::string_view segment = file.substr(at + 2, size);
+    const std::string_view segment = file.substr(at + 4, size - 2);
     if (marker == kScan) return shape;
     // Markers from 0xFFD0 to 0xFFD9 have no segment, and 0xFFFF is padding.
     const bool has_segment = marker >= kFirstFrame && marker != 0xFFFF && marker - 0xFFD0 > 9;
     if (!has_segment || size < 2 || (marker == kApp1 && MayHoldRotation(segment))) break;
-    if (marker <= kProgressive && BigEndian(segment, 2, 1) == 8) {
-      shape = {uint32_t(BigEndian(segment, 3, 2)), uint32_t(BigEndian(segment, 5, 2)),
-               uint32_t(BigEndian(segment, 7, 1)), 1};
+    if (marker <= kProgressive && BigEndian(segment, 0, 1) == 8) {
+      shape = {uint32_t(BigEndian(segment, 1, 2)), uint32_t(BigEndian(segment, 3, 2)),
+               uint32_t(BigEndian(segment, 5, 1)), 1};
     }
     at += 2 + size;
   }
@@ -92,7 +113,7 @@ std::optional<PlainImage> EncodePlainFile(std::string_view file, uint32_t channe
     return {};
   }
   const auto* bytes = reinterpret_cast<const uint8_t*>(file.data());
-  const Encoded encoded = is_jpeg ? TranscodeJpeg(bytes, file.size(), *shape, 1)
+  const Encoded encoded = is_jpeg ? TranscodeJpeg(bytes, file.size(), *shape, 1, dct::Aim::kSpeed)
                                   : PngAsPacked({bytes, file.size(), *shape, false}, scratch);
   if (encoded.data == nullptr) return {};
   return PlainImage{encoded, is_jpeg ? Format::kDct : Format::kPacked, *shape};

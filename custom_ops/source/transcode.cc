@@ -14,6 +14,7 @@
 
 #include "custom_ops/base/error.h"
 #include "custom_ops/geometry/place.h"
+#include "custom_ops/source/huffman.h"
 
 namespace liquid {
 namespace {
@@ -82,6 +83,8 @@ class Session {
   jvirt_barray_ptr NewArray(size_t width, size_t height) {
     return reinterpret_cast<jvirt_barray_ptr>(&arrays_.emplace_back(width, height));
   }
+
+  void DropArrays() { arrays_.clear(); }
 
   // Call it once libjpeg has created `info`.
   void UseOwnArrays() {
@@ -204,7 +207,29 @@ struct JpegCoefficients::Reader : Session<jpeg_decompress_struct> {
     jpeg_finish_output(&info);
   }
 
-  jvirt_barray_ptr* arrays;
+  // Returns false if libjpeg must read the coefficients. It has then consumed none of the scan.
+  bool ReadWithOwnDecoder() {
+    if (info.num_components > int(dct::kMaxComponents)) return false;
+    for (int c = 0; c < info.num_components; ++c) {
+      const jpeg_component_info& own = info.comp_info[c];
+      if (own.quant_tbl_no >= NUM_QUANT_TBLS || !info.quant_tbl_ptrs[own.quant_tbl_no])
+        return false;
+      own_arrays[c] = NewArray(own.width_in_blocks + own.h_samp_factor - 1,
+                               own.height_in_blocks + own.v_samp_factor - 1);
+    }
+    if (!ReadBaselineScan(info,
+                          [&](uint32_t c, uint32_t row) { return BlocksOf(own_arrays[c], row); })) {
+      DropArrays();
+      return false;
+    }
+    for (int c = 0; c < info.num_components; ++c) {
+      info.comp_info[c].quant_table = info.quant_tbl_ptrs[info.comp_info[c].quant_tbl_no];
+    }
+    arrays = own_arrays;
+    return true;
+  }
+
+  jvirt_barray_ptr *arrays, own_arrays[dct::kMaxComponents];
 };
 
 JpegCoefficients::JpegCoefficients(const uint8_t* file, size_t size, const Shape& stored,
@@ -220,6 +245,7 @@ JpegCoefficients::JpegCoefficients(const uint8_t* file, size_t size, const Shape
         stored.depth != 1 || (pixels && stored.channels != 1 && stored.channels != 3)) {
       throw Error{Code::kDataLoss, "The JPEG has another shape than was expected"};
     }
+    if (pixels == nullptr && reader_->ReadWithOwnDecoder()) return;
     if (pixels != nullptr) reader_->Decode(stored, pixels);
     reader_->arrays = jpeg_read_coefficients(&jpeg);
   });
@@ -231,7 +257,7 @@ const char* JpegCoefficients::warning() const { return reader_->warning; }
 
 bool JpegCoefficients::is_grey() const { return reader_->info.num_components == 1; }
 
-Encoded JpegCoefficients::ToDct(uint32_t orientation, uint32_t channels) {
+Encoded JpegCoefficients::ToDct(uint32_t orientation, uint32_t channels, dct::Aim aim) {
   const jpeg_decompress_struct& jpeg = reader_->info;
   const std::optional<dct::Frame> frame = FrameOf(jpeg);
   if (!frame || channels - 1 >= 4 || orientation - 1 >= 8) return {};
@@ -243,17 +269,18 @@ Encoded JpegCoefficients::ToDct(uint32_t orientation, uint32_t channels) {
     std::copy_n(jpeg.comp_info[c].quant_table->quantval, dct::kPositions, coefficients.tables[c]);
   }
   Encoded image{NewBuffer(dct::EncodedBound(*frame))};
-  image.size = dct::Encode(coefficients, orientation, channels, image.data.get());
+  image.size = dct::Encode(coefficients, orientation, channels, image.data.get(), aim);
   return image.size > 0 ? image : Encoded{};
 }
 
-Encoded TranscodeJpeg(const uint8_t* file, size_t size, const Shape& stored, uint32_t orientation) {
+Encoded TranscodeJpeg(const uint8_t* file, size_t size, const Shape& stored, uint32_t orientation,
+                      dct::Aim aim) {
   if (size == 0 || file[0] != 0xFF) return {};
   try {
     JpegCoefficients jpeg(file, size, stored, nullptr);
     // libjpeg makes grey of a colour file in another way than `dct` and Pillow do.
     const bool same_way = stored.channels == 3 || (stored.channels == 1 && jpeg.is_grey());
-    if (same_way && jpeg.warning()[0] == '\0') return jpeg.ToDct(orientation, stored.channels);
+    if (same_way && jpeg.warning()[0] == '\0') return jpeg.ToDct(orientation, stored.channels, aim);
   } catch (const Error&) {
     // The caller then decodes the file, and so gets the reason.
   }

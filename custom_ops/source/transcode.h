@@ -28,7 +28,7 @@ class JpegCoefficients {
 
   // An image of 1 to 4 channels, turned as EXIF's `orientation` asks. There is none if the format
   // cannot hold the file, or might give other pixels than libjpeg makes of these coefficients.
-  Encoded ToDct(uint32_t orientation, uint32_t channels);
+  Encoded ToDct(uint32_t orientation, uint32_t channels, dct::Aim aim = dct::Aim::kSize);
 
  private:
   struct Reader;
@@ -37,7 +37,8 @@ class JpegCoefficients {
 
 // The file in `dct`, with the very pixels that DecodeSource gives it, or none if that is in doubt.
 // `stored` is its shape before the turn. It makes no pixels, and so takes the least time.
-Encoded TranscodeJpeg(const uint8_t* file, size_t size, const Shape& stored, uint32_t orientation);
+Encoded TranscodeJpeg(const uint8_t* file, size_t size, const Shape& stored, uint32_t orientation,
+                      dct::Aim aim = dct::Aim::kSize);
 
 // The file in `dct`, once that has decoded to libjpeg's very pixels. For any other file, none.
 // `pixels` has room for the image, and with a result holds it upright.

@@ -45,7 +45,7 @@ from liquid_tf.writing.shards import Placement
 from liquid_tf.writing.staging import SHARD_NAME, STAGING_FOLDER
 
 # The channels, the depth and a shared size come from the headers of this many files.
-SAMPLED_HEADERS = 1000
+SAMPLED_HEADERS = 256
 _SAMPLED_MASKS = 100
 _PEEKED_SHARDS = 4
 _MOST_LISTED = 10  # Bad files in one message.
@@ -301,7 +301,7 @@ class UnconvertedSplit(Origin):
         except InputError as error:
             raise data_loss(f"{str(error).rstrip('.')}. {_FIX_OR_SKIP}") from None
         if encoded and self.manifest.binary_masks and encoded.mask_kind == CLASS_MASK:
-            mismatch = f"{example.mask} has class ids, but the sampled masks are black and white"
+            mismatch = f"{example.mask!s} has class ids, but the sampled masks are black and white"
         if mismatch or not encoded:
             raise InputError(
                 f"{mismatch}. Run `liquid-tf convert`, which looks at every file and can change "

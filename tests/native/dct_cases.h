@@ -43,9 +43,10 @@ struct DctCase {
   }
 
   // Empty if the encoder refuses it.
-  Bytes Image(uint32_t orientation, uint32_t channels, Target target = BestTarget()) {
+  Bytes Image(uint32_t orientation, uint32_t channels, dct::Aim aim = dct::Aim::kSize,
+              Target target = BestTarget()) {
     Bytes out(dct::EncodedBound(frame));
-    const size_t size = dct::Encode(coefficients(), orientation, channels, out.data(), target);
+    const size_t size = dct::Encode(coefficients(), orientation, channels, out.data(), aim, target);
     return Bytes(out.begin(), out.begin() + size);
   }
 

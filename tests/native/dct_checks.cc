@@ -36,14 +36,18 @@ void DctImagesAndWindowsMatchTheReference() {
 }
 
 void DctKeepsEveryCoefficient() {
-  ForEachDctCase([](DctCase& c, const Bytes& image, Random&) {
-    DctCase read = c;
-    for (auto& blocks : read.blocks) std::fill(blocks.begin(), blocks.end(), 0x7777);
-    CHECK(dct::ReadBlocks(HeaderOf(image), read.coefficients(), &scratch->dct) == Status::kOk);
-    CHECK(std::equal(c.blocks, std::end(c.blocks), read.blocks));
-    for (int target = 0; target < kTargets && Supported(Target(target)); ++target) {
-      CHECK(c.Image(HeaderOf(image).grid.orientation, HeaderOf(image).shape.channels,
-                    Target(target)) == image);
+  ForEachDctCase([](DctCase& c, const Bytes& small, Random&) {
+    const uint32_t orientation = HeaderOf(small).grid.orientation;
+    const uint32_t channels = HeaderOf(small).shape.channels;
+    for (const dct::Aim aim : {dct::Aim::kSize, dct::Aim::kSpeed}) {
+      const Bytes image = c.Image(orientation, channels, aim);
+      DctCase read = c;
+      for (auto& blocks : read.blocks) std::fill(blocks.begin(), blocks.end(), 0x7777);
+      CHECK(dct::ReadBlocks(HeaderOf(image), read.coefficients(), &scratch->dct) == Status::kOk);
+      CHECK(std::equal(c.blocks, std::end(c.blocks), read.blocks));
+      for (int target = 0; target < kTargets && Supported(Target(target)); ++target) {
+        CHECK(c.Image(orientation, channels, aim, Target(target)) == image);
+      }
     }
   });
 }
