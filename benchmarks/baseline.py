@@ -67,13 +67,13 @@ def _imagenet(file: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor]:
     return _resized(tf.cond(tf.io.is_jpeg(file), fused, lambda: _part(_whole(file))))
 
 
-def _batched(examples: tf.data.Dataset, step: Callable[..., Any], size: int) -> tf.data.Dataset:
+def batched(examples: tf.data.Dataset, step: Callable[..., Any], size: int) -> tf.data.Dataset:
     dataset = examples.cache().shuffle(len(examples)).repeat()
     dataset = dataset.map(step, num_parallel_calls=tf.data.AUTOTUNE, deterministic=False)
     return dataset.batch(size, drop_remainder=True).prefetch(tf.data.AUTOTUNE)
 
 
-def _files(columns: Iterable[Iterable[ImageLike]]) -> tf.data.Dataset:
+def encoded_files(columns: Iterable[Iterable[ImageLike]]) -> tf.data.Dataset:
     return tf.data.Dataset.from_tensor_slices(tuple(list(map(read_content, c)) for c in columns))
 
 
@@ -91,16 +91,16 @@ _FROM_PIXELS: dict[str, Callable[..., Any]] = {
 
 def plain_tf_data(examples: list[Example], workload: str, batch_size: int) -> tf.data.Dataset:
     each = [[file for file in (e.image, e.mask) if file is not None] for e in examples]
-    return _batched(_files(zip(*each, strict=True)), _FROM_FILES[workload], batch_size)
+    return batched(encoded_files(zip(*each, strict=True)), _FROM_FILES[workload], batch_size)
 
 
 def load(job: Job, folder: Path, raw: bool) -> Loading:
     """With `raw`, the cache holds decoded pixels."""
-    examples, size = _files(job.files), size_of(*job.files)
+    examples, size = encoded_files(job.files), size_of(*job.files)
     if raw:
         examples = examples.map(_frames).cache()
         size = sum(int(tf.size(picture)) for example in examples for picture in example)
     step = (_FROM_PIXELS if raw else _FROM_FILES)[job.workload]
     return Loading(
-        iter(_batched(examples, step, job.batch_size)), size, f"TensorFlow {tf.__version__}"
+        iter(batched(examples, step, job.batch_size)), size, f"TensorFlow {tf.__version__}"
     )
