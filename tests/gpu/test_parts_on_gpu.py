@@ -1,8 +1,8 @@
 """Every kind of part comes from a GPU exactly as from the CPU."""
 
 import pytest
-from parts import GEOMETRIES, example, write
 from support import assert_same, totals
+from typed_parts import GEOMETRIES, example, write
 
 import liquid_tf
 from liquid_tf import Loader, View

@@ -52,3 +52,19 @@ def annotations(number):
             "time": number + 0.1,
         },
     }
+
+
+def with_parts(number):
+    """Example `number` of the dataset v2/parts, as the arrays that `Examples` gives."""
+    height, width = 9 + number, 66
+    counts = np.arange(height * width * 12, dtype=np.uint32).reshape(height, width, 12) + number
+    bits = counts * np.uint32(2654435761)  # Any pattern, such as a NaN with a payload.
+    return {
+        "image": bits[..., :2].astype(np.uint16).view(np.float16),
+        "large": counts.astype(np.uint8).reshape(2 * height, 2 * width, 3),
+        "disparity": bits[..., :1].copy().view(np.float32),
+        "ids": counts[..., :1].astype(np.uint16),
+        "joints": (1 + counts[0, :number, :9] % 8).astype(np.float32).reshape(number, 3, 3),
+        "dots": (1 + counts[1, :number, :3] % 8).astype(np.float32),
+        "label": np.arange(number),
+    }

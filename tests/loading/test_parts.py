@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from parts import GEOMETRIES, SIZES, enlarged, example, load, places, write
 from PIL import Image as Pillow
 from support import assert_same, photo, records_of
+from typed_parts import GEOMETRIES, SIZES, enlarged, example, load, places, write
 
 import liquid_tf
 from liquid_tf import Image, Map, Points, Targets, View

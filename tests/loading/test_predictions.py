@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from parts import GEOMETRIES, NAMES, SIZES, example, load, write
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+from typed_parts import GEOMETRIES, NAMES, SIZES, example, load, write
 
 import liquid_tf
 from liquid_tf import Targets, to_original
