@@ -28,7 +28,7 @@ REQUIREMENTS = [
     "imagecodecs",
     "msgspec",
     "numpy",
-    "pillow>=10.1",
+    "pillow>=10.3",
     "protobuf",
     "psutil",
     "pyyaml",

@@ -36,3 +36,15 @@ def draw_images_and_masks(folder: Path, count: int = 240) -> tuple[Path, Path]:
             into.mkdir(parents=True, exist_ok=True)
             picture.save(into / f"{number}.png")
     return images, masks
+
+
+def draw_small_and_large(folder: Path, count: int = 96) -> tuple[Path, Path]:
+    """Pairs for super-resolution, named as DIV2K's are."""
+    draws, small, large = random.Random(0), folder / "small", folder / "large"
+    small.mkdir(parents=True)
+    large.mkdir()
+    for number in range(count):
+        image = _drawing(number % 3, draws)[0].crop((0, 0, 72, 72))
+        image.save(large / f"{number:04}.png")
+        image.reduce(2).save(small / f"{number:04}x2.png")
+    return small, large

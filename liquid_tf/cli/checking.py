@@ -61,5 +61,5 @@ def add_commands(commands: Any) -> None:
     inspect.add_argument("--split", help="count and draw only this split")
     inspect.add_argument("--json", action="store_true", help="print JSON")
     inspect.add_argument(
-        "--sheet", metavar="FILE.png", help="save a contact sheet, with masks and boxes drawn"
+        "--sheet", metavar="FILE.png", help="save a contact sheet, with every part drawn"
     )

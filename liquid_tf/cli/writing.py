@@ -11,6 +11,18 @@ def add_reading_flags(command: Any) -> None:
     flag = command.add_argument_group("reading the input").add_argument
     flag("--layout", choices=LAYOUTS, help="how the files are arranged (default: detect it)")
     flag("--masks", help="a folder with each image's mask under the same name")
+    flag(
+        "--images",
+        action="append",
+        metavar="NAME=FOLDER[,target]",
+        help="another image of each example, paired by name, such as right=photos/right",
+    )
+    flag(
+        "--maps",
+        action="append",
+        metavar="NAME=FOLDER[,kind=KIND][,fill=NUMBER]",
+        help="depth, disparity or ids for each example, such as depth=photos/depth",
+    )
     flag("--labels", help="a CSV of labels, or a COCO JSON file")
     flag("--split", help="put every example into this split, such as val")
     flag(
@@ -20,7 +32,7 @@ def add_reading_flags(command: Any) -> None:
     flag("--encoding", help="the encoding of text files, such as gbk or cp1251")
     flag("--color_map", help="a file that gives each class's colour, for masks in colour")
     flag("--channels", type=int, help="convert images to this many (default: theirs, or 3)")
-    flag("--dtype", choices=("uint8", "uint16"), help="convert images to this depth")
+    flag("--dtype", choices=("uint8", "uint16", "float32"), help="convert images to this depth")
     flag("--noexif", dest="exif", action="store_false", help="do not turn images upright")
     flag("--max_size", type=int, help="shrink the images whose longer side is above this")
     flag("--quality", type=int, help="store the shrunken images as JPEG data, such as 90")

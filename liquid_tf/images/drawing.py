@@ -1,4 +1,4 @@
-"""Drawings of a loaded batch, for people: masks tinted, and boxes outlined and named."""
+"""Drawings of a loaded batch, for people: masks tinted, boxes outlined, and points dotted."""
 
 import colorsys
 import math
@@ -90,6 +90,26 @@ def draw(
             ids = labels[labels >= 0].tolist()
             _outline(drawing, corners, ids, [class_name(class_names, id) for id in ids])
     return drawings
+
+
+def draw_points(drawings: np.ndarray, points: Any) -> None:
+    """Marks the visible ones of a batch's points, each in the colour of its index."""
+    for drawing, own in zip(drawings, np.asarray(points), strict=True):
+        image = Image.fromarray(drawing)
+        pen = ImageDraw.Draw(image)
+        for place in np.argwhere(own[..., 2] > 0):
+            x, y, _ = own[tuple(place)].tolist()
+            pen.ellipse((x - 3, y - 3, x + 2, y + 2), _color(int(place[-1])), "black")
+        drawing[...] = image
+
+
+def draw_panels(pixels: Any, scale: int, fill: float | None) -> np.ndarray:
+    """Draws a batch of other images at the size of the first. With a `fill`, they are maps."""
+    pixels = np.asarray(pixels)[:, scale // 2 :: scale, scale // 2 :: scale]
+    if fill is None:
+        return _as_rgb(pixels)
+    values = np.where(pixels == fill, 0, pixels).astype(np.float32)
+    return np.concatenate([_as_rgb(each[None]) for each in values])
 
 
 def contact_sheet(

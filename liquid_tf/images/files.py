@@ -12,7 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from liquid_tf.base.errors import InputError
-from liquid_tf.images import fast_decode, tiff
+from liquid_tf.images import arrays, fast_decode, tiff
 from liquid_tf.images.pixels import (
     ARRAY_MAGIC,
     MODES,
@@ -21,7 +21,9 @@ from liquid_tf.images.pixels import (
     array_header,
     array_of_file,
     as_orientation,
+    check_channels,
     check_limits,
+    is_float,
     with_channels,
     with_depth,
 )
@@ -83,6 +85,8 @@ def own_header(file: BinaryIO, name: str) -> ImageHeader | None:
     head = file.read(_HEAD)
     if head.startswith(ARRAY_MAGIC):
         return array_header(head)
+    if arrays.is_array(head):
+        return arrays.read_header(file, name)
     if not is_image(head):
         raise InputError(f"{name} is not a {FORMAT_NAMES} file." if head else f"{name} is empty.")
     if len(head) < _HEAD:
@@ -95,14 +99,11 @@ def own_header(file: BinaryIO, name: str) -> ImageHeader | None:
 
 
 def within_limits(header: ImageHeader, name: str) -> ImageHeader:
-    if 0 in (header.height, header.width, header.channels) or header.dtype not in (
-        "uint8",
-        "uint16",
-    ):
+    if min(header.height, header.width, header.channels) < 1:
         raise InputError(f"{name} has a damaged header.")
-    check_limits(
-        name, header.height, header.width, header.channels * (1 + (header.dtype == "uint16"))
-    )
+    check_channels(name, header.channels, header.dtype)
+    pixel_bytes = header.channels * np.dtype(header.dtype).itemsize
+    check_limits(name, header.height, header.width, pixel_bytes)
     return header
 
 
@@ -126,13 +127,35 @@ def is_lossy(start: bytes) -> bool:
     return start.startswith(fast_decode.JPEG) or start[8:16] == b"WEBPVP8 "
 
 
-def probe_mask(source: Any, name: str) -> ImageHeader:
+def probe_lossy(source: Any, name: str) -> ImageHeader:
     """As `probe`, but also says whether the file is lossy."""
     with naming(name), io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as f:
         lossy = is_lossy(f.read(_HEAD))
         f.seek(0)
         header = within_limits(own_header(f, name) or pillow_header(pillow_image(f)), name)
         return replace(header, lossy=lossy)
+
+
+def _check_ids(dtype: np.dtype | str, name: str) -> None:
+    if is_float(dtype):
+        raise InputError(
+            f"{name} holds floating-point samples, but a mask holds class ids. Store it as a map, "
+            "with the option maps or liquid_tf.Map."
+        )
+
+
+def probe_mask(source: Any, name: str) -> ImageHeader:
+    """As `probe_lossy`. The width of a .npy file's integers says nothing, so its ids decide."""
+    header = probe_lossy(source, name)
+    _check_ids(header.dtype, name)
+    if header.dtype == "uint16":
+        with (
+            naming(name),
+            io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as f,
+        ):
+            if arrays.has_wide_small_integers(f):
+                return replace(header, dtype="uint8")
+    return header
 
 
 def probe_map(source: Any, name: str) -> ImageHeader:
@@ -180,6 +203,8 @@ def _decode(data: bytes, channels: int | None, name: str) -> Decoded:
             within_limits(header, name)
             if data.startswith(ARRAY_MAGIC):
                 return Decoded(array_of_file(data))
+            if arrays.is_array(data):
+                return Decoded(arrays.decode(data, header, name))
             if data.startswith(tiff.MAGICS):
                 return Decoded(tiff.decode(file, header, name), header.orientation)
             if decoded := fast_decode.decode(data, header, channels or header.channels):
@@ -193,7 +218,7 @@ def read_image(
     data: bytes, channels: int, name: str, exif: bool = True, dtype: str | None = None
 ) -> Decoded:
     own = _decode(data, channels, name)
-    pixels = with_channels(with_depth(own.stored, dtype), channels, name)
+    pixels = with_channels(with_depth(own.stored, dtype, name), channels, name)
     as_it_was = own.stored.shape[2] == channels or (own.stored.shape[2], channels) == (1, 3)
     as_is = own.loads_as_is and as_it_was and pixels.dtype == own.stored.dtype
     return Decoded(pixels, own.orientation if exif else 1, as_is, own.jpeg)
@@ -203,6 +228,7 @@ def read_mask(data: bytes, name: str, exif: bool = True) -> np.ndarray:
     """The class ids, upright, as [height, width, 1]. A palette mask's ids are its indices."""
     own = _decode(data, None, name)
     ids = own.stored
+    _check_ids(ids.dtype, name)
     if ids.shape[2] > 4:
         raise InputError(f"{name} has {ids.shape[2]} channels, but a mask has one class a pixel.")
     if ids.shape[2] >= 3 and np.any(ids[..., 1:3] != ids[..., :1]):

@@ -74,10 +74,37 @@ def check_channels(name: str, channels: int, dtype: str) -> None:
         raise InputError(f"{name} has {channels} channels of {dtype}, past the limit of {most}.")
 
 
-def with_depth(pixels: np.ndarray, dtype: str | None) -> np.ndarray:
+def sample_type(dtype: np.dtype, name: str) -> str:
+    """The type that an array's samples are stored in, if their values fit it."""
+    if dtype.kind not in "buif":
+        raise InputError(f"{name} holds samples of {dtype}, which are not real numbers.")
+    if dtype.kind == "f":
+        return "float16" if dtype.itemsize == 2 else "float32"
+    return "uint8" if dtype.itemsize == 1 else "uint16"
+
+
+def as_samples(values: np.ndarray, dtype: str, name: str) -> np.ndarray:
+    """The same values in their `sample_type`."""
+    if not is_float(dtype):
+        return narrowed(values, dtype, name)
+    with np.errstate(all="ignore"):
+        cast = values.astype(dtype, copy=False)
+    if values.itemsize > cast.itemsize and not np.array_equal(cast, values, equal_nan=True):
+        raise InputError(
+            f"{name} has {values.dtype.name} values that float32, the widest type that is stored, "
+            'would round. If that is fine, save it with .astype("float32").'
+        )
+    return cast
+
+
+def with_depth(pixels: np.ndarray, dtype: str | None, name: str = "An image") -> np.ndarray:
     """Keeps black and white what they are. Narrowing keeps the high byte, as Pillow does."""
     if dtype is None or pixels.dtype == dtype:
         return pixels
+    if (pixels.dtype, dtype) == ("float16", "float32"):
+        return pixels.astype(dtype)
+    if is_float(pixels.dtype) or is_float(dtype):
+        raise InputError(f"{name} has samples of {pixels.dtype}, which cannot be made {dtype}.")
     return (pixels >> 8).astype(np.uint8) if dtype == "uint8" else pixels.astype(np.uint16) * 257
 
 
@@ -111,17 +138,20 @@ def with_channels(pixels: np.ndarray, channels: int, name: str) -> np.ndarray:
 
 
 ARRAY_MAGIC = b"LQTF-raw"
-_ARRAY_HEADER = struct.Struct("<8s4I")  # The magic, height, width, channels, and bytes a sample.
+_ARRAY_HEADER = struct.Struct(
+    "<8s4I"
+)  # The magic, height, width, channels, and SAMPLE_TYPES index.
 
 
 def array_as_file(pixels: np.ndarray) -> bytes:
-    """`pixels` is uint8 or uint16 [height, width, channels]."""
-    return _ARRAY_HEADER.pack(ARRAY_MAGIC, *pixels.shape, pixels.itemsize) + pixels.tobytes()
+    """`pixels` is [height, width, channels], of one of the `SAMPLE_TYPES`."""
+    number = SAMPLE_TYPES.index(pixels.dtype.name)
+    return _ARRAY_HEADER.pack(ARRAY_MAGIC, *pixels.shape, number) + pixels.tobytes()
 
 
 def array_header(head: bytes) -> ImageHeader:
-    _, height, width, channels, itemsize = _ARRAY_HEADER.unpack_from(head)
-    return ImageHeader(channels, f"uint{8 * itemsize}", height, width)
+    _, height, width, channels, number = _ARRAY_HEADER.unpack_from(head)
+    return ImageHeader(channels, SAMPLE_TYPES[number], height, width)
 
 
 def array_of_file(data: bytes) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Makes an image and its mask smaller, for `convert`'s options `max_size` and `quality`."""
+"""Makes an image and its other parts smaller, for `convert`'s options `max_size` and `quality`."""
 
 import io
 from dataclasses import dataclass
@@ -43,6 +43,12 @@ class Shrink:
     def original_size(self) -> tuple[int, int]:
         return self.original_height, self.original_width
 
+    def times(self, scale: int, quality: int | None) -> "Shrink":
+        """The same for a part that is `scale` times as large."""
+        sides = (self.original_height, self.original_width, self.height, self.width)
+        rows, columns, height, width = (side * scale for side in sides)
+        return Shrink(rows, columns, height, width, quality)
+
     def image(self, pixels: np.ndarray) -> np.ndarray | bytes:
         """Resizes as Pillow's bicubic filter does. With a quality, it returns a JPEG file."""
         size, channels = (self.height, self.width), pixels.shape[2]
@@ -54,7 +60,9 @@ class Shrink:
                 small = np.dstack([_resized(plane, *size) for plane in planes])
             else:
                 floats = np.dstack([_resized(plane.astype(np.float32), *size) for plane in planes])
-                small = floats.round().clip(0, np.iinfo(pixels.dtype).max).astype(pixels.dtype)
+                if pixels.dtype.kind != "f":
+                    floats = floats.round().clip(0, np.iinfo(pixels.dtype).max)
+                small = floats.astype(pixels.dtype)
         if self.quality is None:
             return small
         file = io.BytesIO()
@@ -67,6 +75,19 @@ class Shrink:
         rows = (2 * np.arange(self.height) + 1) * self.original_height // (2 * self.height)
         columns = (2 * np.arange(self.width) + 1) * self.original_width // (2 * self.width)
         return ids[np.ix_(rows, columns)]
+
+    def disparity(self, values: np.ndarray, fill: float) -> np.ndarray:
+        """A disparity is a distance along a row, so it shrinks with the width."""
+        small = self.mask(values)
+        with np.errstate(invalid="ignore"):
+            scaled = small * np.float64(self.width / self.original_width)
+        scaled = scaled if values.dtype.kind == "f" else scaled.round()
+        return np.where(small == fill, small, scaled.astype(values.dtype))
+
+    def points(self, points: np.ndarray) -> np.ndarray:
+        """The last axis has x, y and the visibility."""
+        factors = [self.width / self.original_width, self.height / self.original_height, 1]
+        return (points * factors).astype(points.dtype) if points.size else points
 
     def boxes(self, boxes: np.ndarray) -> np.ndarray:
         """`boxes` has the columns x0, y0, x1, y1 and the label."""

@@ -9,7 +9,7 @@ import tifffile
 
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.native import MAX_CHANNELS
-from liquid_tf.images.pixels import ImageHeader, as_orientation, narrowed
+from liquid_tf.images.pixels import ImageHeader, as_orientation, as_samples, sample_type
 
 MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
@@ -54,20 +54,19 @@ def _header(image: Any, name: str) -> ImageHeader | None:
     page, axis = image.keyframe, _channel_axis(image, name)
     height, width = (side for i, side in enumerate(image.shape) if i != axis)
     channels = 1 if axis is None else image.shape[axis]
-    if image.dtype.kind not in "bui":
-        raise InputError(f"{name} holds floating-point samples. Only uint8 and uint16 are stored.")
+    dtype = sample_type(image.dtype, name)
     if channels > MAX_CHANNELS:
         raise InputError(f"{name} has {channels} channels, past the limit of {MAX_CHANNELS}.")
     deep, bare = image.dtype.itemsize > 1, page.photometric in (_WHITE_IS_ZERO, _GREY, _RGB)
     if deep and not bare:
-        raise InputError(f"{name} is a 16-bit TIFF in {page.photometric.name}. Save it as RGB.")
+        raise InputError(f"{name} is a TIFF of {dtype} in {page.photometric.name}. Save it as RGB.")
     colours = 3 if page.photometric == _RGB else 1
     # Other samples than alpha are data, such as a satellite's infrared.
     extra = channels > colours + (tuple(page.extrasamples) in ((1,), (2,)))
     if not deep and not (bare and (extra or image.dtype.kind == "i")):
         return None
     orientation = as_orientation(page.tags.valueof(_ORIENTATION))
-    return ImageHeader(channels, "uint16" if deep else "uint8", height, width, orientation)
+    return ImageHeader(channels, dtype, height, width, orientation)
 
 
 def read_header(file: BinaryIO, name: str) -> ImageHeader | None:
@@ -84,4 +83,4 @@ def decode(file: BinaryIO, own: ImageHeader, name: str) -> np.ndarray:
                 raise InputError(f"{name} is cut off.")
         samples, axis = image.asarray(maxworkers=1), _channel_axis(image, name)
     samples = samples[..., None] if axis is None else np.moveaxis(samples, axis, 2)
-    return narrowed(samples, own.dtype, name)
+    return as_samples(samples, own.dtype, name)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import Location
 from liquid_tf.images.drawing import class_name
 from liquid_tf.images.formats import (
+    DCT,
     FORMAT_BY_NUMBER,
     FORMATS,
     MASK_FORMAT,
@@ -24,6 +26,7 @@ from liquid_tf.sources.listing import Listing
 from liquid_tf.sources.names import as_read
 from liquid_tf.storage.index import stored_rows
 from liquid_tf.storage.manifest import Manifest
+from liquid_tf.storage.parts import IMAGE, MAP
 from liquid_tf.storage.records import read_part, read_record, reopened, span_checksum
 from liquid_tf.storage.schema import Example, Schema, fit_schema, with_annotations
 from liquid_tf.storage.splits import is_held_out
@@ -57,6 +60,8 @@ def _with_classes(old: Manifest, listing: Listing) -> Manifest:
 def _relabelled(example: Example, labels: np.ndarray) -> Example:
     if example.label is not None:
         example = replace(example, label=int(labels[example.label]))
+    if example.target is not None and example.target.dtype == np.int64:
+        example = replace(example, target=np.sort(labels[example.target]).astype(np.int64))
     if example.boxes is not None:
         boxes = example.boxes.copy()
         boxes[:, 4] = labels[boxes[:, 4].astype(int)]
@@ -64,14 +69,44 @@ def _relabelled(example: Example, labels: np.ndarray) -> Example:
     return example
 
 
-def join(old: Manifest, own: Schema, listing: Listing) -> Manifest:
+def _check_pixel_parts(old: Schema, own: Schema) -> None:
+    """Says once what encoding would say of every file. Narrower channels and ids may still fit."""
+    for part in own.extra_parts:
+        if (stored := old.typed_part(part.name)) and part.is_pixels and stored.is_pixels:
+            is_ids = part.kind == MAP and part.fill == "255" and stored.fill == "65535"
+            fits = part.scale == stored.scale and (is_ids or part.dtype == stored.dtype)
+            if not fits:
+                raise InputError(
+                    f"The input's {part.name!r} is ({part.description}), but the dataset's is "
+                    f"({stored.description})."
+                )
+
+
+def _labels_as_targets(listing: Listing, old: Schema) -> None:
+    """New examples may happen to have one class each, or whole numbers for their values."""
+    are_numbers = listing.class_names == list(map(str, range(len(listing.class_names))))
+    is_real = not old.has_several_labels
+    if is_real and not (are_numbers and old.target and old.target.shape == ()):
+        return
+    for index, example in enumerate(listing.examples):
+        given = [] if example.label is None else [example.label]
+        target = np.array((*given, np.nan)[0], np.float32) if is_real else np.array(given, np.int64)
+        listing.examples[index] = replace(example, label=None, target=target)
+    if is_real:
+        listing.class_names = []
+
+
+def join(old: Manifest, own: Schema, listing: Listing, exif: bool) -> Manifest:
     """Returns the manifest to add shards to, and gives the listing's examples its class numbers."""
-    own = with_annotations(own, listing.examples, stored=old.schema)
+    _check_pixel_parts(old.schema, own)
+    if old.schema.target and own.labels:
+        _labels_as_targets(listing, old.schema)
+    own = with_annotations(own, listing.examples, stored=old.schema, exif=exif)
     base = replace(_with_classes(old, listing), schema=fit_schema(old.schema, own, "The input"))
     numbers = {name: label for label, name in enumerate(base.class_names)}
     labels = np.array([numbers[name] for name in listing.class_names], int)
     if np.any(labels != np.arange(len(labels))):
-        if not own.labels and not own.boxes:
+        if not (own.labels or own.boxes or own.has_several_labels):
             raise InputError(
                 f"The masks number their classes as {listing.class_names}, "
                 f"but the dataset's masks as {old.class_names}. Give them in the same order."
@@ -215,18 +250,34 @@ class _StoredImages:
             if search.digest in arrays:
                 search.matches.append(arrays[search.digest])
 
+    def _has_targets(self, rows: np.ndarray, search: _Search) -> np.ndarray:
+        """Whether each row has all the example's parts that follow its first image."""
+        schema, same = self._base.schema, defaultdict[str, Any](bool)
+        formats = [MASK_FORMAT]
+        if any(part.kind == IMAGE for part in schema.extra_parts):
+            # Those follow the format that was assigned, which may have been one for JPEGs alone.
+            formats = [
+                *map(FORMAT_BY_NUMBER.__getitem__, np.unique(self._rows["format"][rows])),
+                DCT,
+            ]
+        for format in formats:
+            encoded = encode_targets(search.example, search.size, schema, self._exif, format)
+            for part, payload in encoded.parts.items():
+                payloads = versions_of(payload, MASK_FORMAT) if part == "mask" else [payload]
+                keys = [_key(part, SOURCE, each) for each in payloads]
+                same[part] = same[part] | np.isin(_keys(self._rows[part][rows]), keys)
+            if (found := np.all([np.ones(len(rows), bool), *same.values()], axis=0)).all():
+                break
+        return found
+
     def judge(self, search: _Search) -> _Verdict:
         """Raises an InputError if the example contradicts what is stored."""
-        example, schema = search.example, self._base.schema
+        example = search.example
         if not search.matches:
             return _Verdict.NAMESAKE if len(search.namesakes) else _Verdict.NEW
         rows = np.concatenate(search.matches)
         same_label = self._rows["label"][rows] == (-1 if example.label is None else example.label)
-        same_targets = same_label.copy()
-        for part, payload in encode_targets(example, search.size, schema, self._exif).parts.items():
-            payloads = versions_of(payload, MASK_FORMAT) if part == "mask" else [payload]
-            keys = [_key(part, SOURCE, each) for each in payloads]
-            same_targets &= np.isin(_keys(self._rows[part][rows]), keys)
+        same_targets = same_label & self._has_targets(rows, search)
         if (same_name := np.isin(rows, search.namesakes)).any():
             if (same_targets & same_name).any():
                 return _Verdict.STORED

@@ -24,9 +24,11 @@ from liquid_tf.planning.result import ProfileLike
 from liquid_tf.planning.sample import of_examples
 from liquid_tf.sources.files import Span
 from liquid_tf.sources.listing import InputOptions, schema_of
+from liquid_tf.sources.pairing import parse_folders
 from liquid_tf.sources.read import read_input
 from liquid_tf.storage.info import summary
 from liquid_tf.storage.manifest import MANIFEST, Manifest, read_manifest
+from liquid_tf.storage.parts import Image, Map
 from liquid_tf.storage.splits import SPLIT_WORDS
 from liquid_tf.writing import beam, held_out
 from liquid_tf.writing.engine import Mapper, progress_bar, publish, write_shards
@@ -111,6 +113,11 @@ def _locations(*arguments: Any) -> list[Location]:
     return [locate(each) for each in arguments if isinstance(each, str | os.PathLike)]
 
 
+def _folders(input: Any, options: InputOptions) -> list[Location]:
+    """Those that images are read from."""
+    return _locations(input, options.masks, *(value.data for value in options.parts.values()))
+
+
 class Conversion:
     """One call of `convert`. Only `plan` and `write` change the output."""
 
@@ -136,12 +143,16 @@ class Conversion:
             each for each in self._containers if isinstance(each, Path) and scratch in each.parents
         }
         threads = 1 if listing.sizes[:, :2].prod(axis=1).mean() < _FEW_PIXELS else None
-        if any(isinstance(path, RemotePath) for path in _locations(input, options.masks)):
+        if any(isinstance(path, RemotePath) for path in _folders(input, options)):
             threads = max(CONNECTIONS, cores())
         self._threads, self._run = threads, Mapper(threads, verbose)
         limit.apply(listing, options.exif, self._run)
         self._base = Manifest(
-            schema_of(listing), listing.class_names, {}, listing.category_ids, **vars(limit)
+            schema_of(listing, options.exif),
+            listing.class_names,
+            {},
+            listing.category_ids,
+            **vars(limit),
         )
         # For an append: each split's next number, the input's names before any were passed over,
         # and the examples whose pixels the dataset has.
@@ -160,7 +171,7 @@ class Conversion:
         listing, output, old = self._listing, self._output, read_manifest(self._output)
         self._limit.check_append(old)
         self._listed = [example.name for example in listing.examples]
-        self._base = append.join(old, self._base.schema, listing)
+        self._base = append.join(old, self._base.schema, listing, self._options.exif)
         self._first_numbers = append.next_numbers(output, old)
         self._copies = append.keep_new(listing, output, self._base, self._options.exif, self._run)
 
@@ -203,6 +214,9 @@ class Conversion:
         for example in listing.examples:
             if example.label is not None:
                 by_class[example.label][example.split] += 1
+            elif example.target is not None and base.schema.has_several_labels:
+                for label in example.target.tolist():
+                    by_class[label][example.split] += 1
             elif example.boxes is not None:
                 for label in example.boxes[:, 4].tolist():
                     by_class[int(label)][example.split] += 1
@@ -215,9 +229,10 @@ class Conversion:
             f"Dry run: nothing is written to {self._output}",
             f"examples: {counted(splits)}",
             f"features: {', '.join(base.schema.features)}",
+            *(f"  {part.name}: {part.description}" for part in base.schema.extra_parts),
             f"classes:  {len(base.class_names)}",
         ]
-        noun = "examples" if base.schema.labels else "boxes"
+        noun = "examples" if base.schema.labels or base.schema.has_several_labels else "boxes"
         for label in range(len(base.class_names)):
             counts = f": {noun} {counted(by_class[label])}" if by_class else ""
             lines.append(f"  {label} {class_name(base.class_names, label)}{counts}")
@@ -307,13 +322,15 @@ def convert(
     quality: int | None = None,
     layout: str | None = None,
     masks: PathLike | None = None,
+    images: Mapping[str, PathLike | Image] | None = None,
+    maps: Mapping[str, PathLike | Map] | None = None,
     labels: PathLike | None = None,
     color_map: PathLike | Mapping[str, Sequence[int]] | None = None,
     channels: int | None = None,
     dtype: str | None = None,
     exif: bool = True,
     split: str | None = None,
-    columns: Mapping[str, str | None] | str | None = None,
+    columns: Mapping[str, Sequence[str] | None] | str | None = None,
     encoding: str | None = None,
     val_fraction: float | None = None,
     on_error: str = "fail",
@@ -339,20 +356,26 @@ def convert(
         profile: What "auto" plans for: a `liquid_tf.profile` result, or the path of a saved one.
             With neither this nor `disk_budget`, images stay close to the size of their files.
         disk_budget: The most bytes that the dataset may take, such as 50e9 or "50GB".
-        max_size: Shrinks the images whose longer side is above this, with their masks and boxes.
+        max_size: Shrinks the images whose longer side is above this, with all their parts.
             Every example then has the feature "original_size", its height and width from before.
         quality: Stores the images that `max_size` shrinks as JPEG data of this quality, 1 to 100.
         layout: The input's layout, if it cannot be detected from the files.
         masks: A folder that has each image's mask under the same name, with any extension.
+        images: More images of each example, such as {"right": "photos/right"}. The files of each
+            folder are paired with the input's by name. `Image(folder, target=True)` marks a target.
+        maps: The same for depth, disparity or ids, such as {"depth": "photos/depth"}.
+            `Map(folder, kind=..., fill=...)` says more about one.
         labels: A CSV of labels, or a COCO JSON file.
         color_map: For masks in colour, each class's (r, g, b) by name, or a file that lists them.
         channels: The number of channels to convert every image to. By default images keep the
             channels that all share, or else become RGB.
-        dtype: "uint8" or "uint16", to convert every image. By default all must share one depth.
+        dtype: "uint8" or "uint16" to convert every image, or "float32" to widen float16. By
+            default all must share one depth.
         exif: Whether to turn images upright by their EXIF tag.
         split: The split to put every example into. By default the input decides.
         columns: Which column of a CSV is the image, the label or the split, such as
-            {"image": "file", "label": "kind"} or "image=file,label=kind".
+            {"image": "file", "label": "kind"} or "image=file,label=kind". The role "labels" gives
+            several labels, and "target" real values. Each takes one column or a list.
         encoding: The encoding of the input's text files, such as "gbk".
         val_fraction: The share of each class to move from the split "train" to a split "val".
             Copies of one file stay together.
@@ -377,11 +400,12 @@ def convert(
         raise InputError(f"{flags} would go to Beam, but no runner is given.")
     target, shares = locate(output), parse_mix(mix)
     limit = SizeLimit.of(max_size, quality)
-    check_apart(target, _locations(input, masks))
     files: dict[str, Any] = {"masks": masks, "labels": labels, "color_map": color_map}
     choices: dict[str, Any] = {"layout": layout, "channels": channels, "dtype": dtype, "exif": exif}
     choices |= {"split": split, "columns": columns, "encoding": encoding}
-    options, skip = InputOptions(**files, **choices), on_error == "skip"
+    parts = parse_folders(images, maps)
+    options, skip = InputOptions(**files, **choices, parts=parts), on_error == "skip"
+    check_apart(target, _folders(input, options))
 
     def prepare(scratch: Path) -> Conversion:
         conversion = Conversion(input, options, limit, target, scratch, verbose)
@@ -401,6 +425,7 @@ def convert(
     arguments = {
         **{k: recorded(v) for k, v in {"input": input, **files, "profile": profile}.items()},
         **{k: str(v) for k, v in {**choices, "disk_budget": disk_budget, "append": append}.items()},
+        **{f"the part {k}": repr(replace(v, data=recorded(v.data))) for k, v in parts.items()},
         **vars(limit),
         "mix": shares,
         "val_fraction": val_fraction and float(val_fraction),

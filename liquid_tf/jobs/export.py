@@ -25,6 +25,7 @@ from liquid_tf.base.threads import cores, in_order
 from liquid_tf.images.fast_decode import PNG
 from liquid_tf.images.files import probe, read_image
 from liquid_tf.images.formats import Encodings
+from liquid_tf.images.pixels import is_float
 from liquid_tf.loading.origins import StoredSplit
 from liquid_tf.loading.values import decode_feature
 from liquid_tf.sources import matching, names
@@ -40,11 +41,14 @@ from liquid_tf.sources.export_files import (
     WEIGHT,
     Description,
     FeatureColumn,
+    points_column,
     to_cell,
 )
+from liquid_tf.sources.listing import KEYPOINTS
 from liquid_tf.storage.manifest import Manifest, read_manifest
-from liquid_tf.storage.records import reopened
-from liquid_tf.storage.schema import Schema
+from liquid_tf.storage.parts import IMAGE as IMAGE_PART
+from liquid_tf.storage.parts import Part
+from liquid_tf.storage.records import reopen_pixels, reopened
 from liquid_tf.writing.engine import progress_bar
 from liquid_tf.writing.files import Draft, names_in, write_file
 from liquid_tf.writing.staging import check_apart
@@ -91,21 +95,22 @@ def _folders_of(texts: Iterable[str]) -> dict[str, str]:
 def _as_file(pixels: np.ndarray) -> tuple[bytes, str]:
     """A lossless file, and its suffix."""
     pixels = np.ascontiguousarray(pixels)
-    if pixels.shape[2] <= 4:
+    if pixels.shape[2] <= 4 and not is_float(pixels.dtype):
         return bytes(imagecodecs.png_encode(pixels, level=_PNG_LEVEL)), ".png"
     file = io.BytesIO()
+    samples, layout = (pixels[..., 0], None) if pixels.shape[2] == 1 else (pixels, "contig")
     tifffile.imwrite(
-        file, pixels, photometric="minisblack", planarconfig="contig", compression="zlib"
+        file, samples, photometric="minisblack", planarconfig=layout, compression="zlib"
     )
     return file.getvalue(), ".tif"
 
 
-def _image_file(image: Encodings, schema: Schema) -> tuple[bytes, str]:
+def _image_file(image: Encodings, part: Part) -> tuple[bytes, str]:
     """The stored JPEG or PNG, unless it reads otherwise, as with a rotation that was ignored."""
     pixels, data = image.decoded.upright(), image.original
     with suppress(InputError):
-        if isinstance(data, bytes) and probe(data, "").dtype == schema.dtype:
-            read = read_image(data, schema.channels, "").upright()
+        if isinstance(data, bytes) and probe(data, "").dtype == part.dtype:
+            read = read_image(data, part.channels, "").upright()
             if np.array_equal(read, pixels):
                 return data, ".png" if data.startswith(PNG) else ".jpg"
     return _as_file(pixels)
@@ -121,19 +126,33 @@ class _Example:
     image: bytes
     suffix: str
     mask: bytes | None
-    values: dict[str, Any]  # Its name, boxes, iscrowd and extra features.
+    part_files: dict[str, tuple[bytes, str]]  # Its other images and its maps, with their suffixes.
+    values: dict[str, Any]  # Its name, boxes, iscrowd, points, any target, and extra features.
 
 
 def _read_example(split: StoredSplit, number: int) -> _Example:
     record, schema = split.record(number), split.schema
-    if record.label >= len(split.manifest.class_names):
-        raise data_loss(f"{split} has the label {record.label}, but no such class.")
-    decoded = (name for name in schema.features if name not in ("image", "label"))
+    size, pixels = (
+        (record.height, record.width),
+        [p.name for p in schema.typed_parts if p.is_pixels],
+    )
+    decoded = (name for name in schema.features if name not in pixels)
     values = {name: decode_feature(name, record, schema) for name in decoded}
-    image, suffix = _image_file(reopened(record, schema), schema)
-    mask = _as_file(values.pop("mask"))[0] if schema.mask_dtype else None
-    size = record.height, record.width
-    return _Example(size, record.label, record.weight, image, suffix, mask, values)
+    labels = (
+        values["label"].tolist()
+        if schema.has_several_labels
+        else [max(record.label, 0)] * schema.labels
+    )
+    if odd := [label for label in labels if not 0 <= label < len(split.manifest.class_names)]:
+        raise data_loss(f"{split} has the label {odd[0]}, but no such class.")
+    image, suffix = _image_file(reopened(record, schema), schema.typed_parts[0])
+    files = {}
+    for part in schema.typed_parts[1 : len(pixels)]:
+        own = reopen_pixels(part, record.parts[part.column], *size, values["name"])
+        is_image = part.kind == IMAGE_PART
+        files[part.name] = _image_file(own, part) if is_image else _as_file(own.decoded.upright())
+    mask = files.pop("mask", (None, ""))[0]
+    return _Example(size, record.label, record.weight, image, suffix, mask, files, values)
 
 
 class _Table:
@@ -154,6 +173,7 @@ class _CocoFile:
 
     def __init__(self, description: Description) -> None:
         self._class_names, self._category_ids = description.class_names, description.coco_ids
+        self._points = {key: part for key, part in description.parts.items() if part.per_box}
         self._images: list[dict[str, Any]] = []
         self._boxes: list[dict[str, Any]] = []
         self._image_ids: set[int] = set()
@@ -172,12 +192,18 @@ class _CocoFile:
         self._images.append({"id": id, "file_name": path, "height": height, "width": width})
         corners, labels = (example.values["boxes"][key].tolist() for key in ("boxes", "labels"))
         crowds = example.values.get("iscrowd", np.zeros(len(labels)))
-        if len(crowds) != len(labels) or not all(0 <= n < len(self._class_names) for n in labels):
+        points = {key: example.values[part.name] for key, part in self._points.items()}
+        counts = {len(each) for each in (labels, crowds, *points.values())}
+        if len(counts) > 1 or not all(0 <= n < len(self._class_names) for n in labels):
             raise data_loss(f"The boxes of {path} are malformed, though their checksum holds.")
-        for (x0, y0, x1, y1), label, crowd in zip(corners, labels, crowds, strict=True):
+        for number, ((x0, y0, x1, y1), label) in enumerate(zip(corners, labels, strict=True)):
             box = {"id": len(self._boxes) + 1, "image_id": id, "bbox": [x0, y0, x1 - x0, y1 - y0]}
             box |= {"category_id": self._category_ids[label], "area": (x1 - x0) * (y1 - y0)}
-            self._boxes.append(box | {"iscrowd": int(crowd)})
+            for key, own in points.items():  # JSON has no NaN, which only hidden points may be.
+                box[key] = np.nan_to_num(own[number]).ravel().tolist()
+            if KEYPOINTS in points:
+                box["num_keypoints"] = int(np.count_nonzero(points[KEYPOINTS][number, :, 2]))
+            self._boxes.append(box | {"iscrowd": int(crowds[number])})
 
     def content(self) -> bytes:
         classes = zip(self._category_ids, self._class_names, strict=True)
@@ -195,6 +221,16 @@ def _describe(manifest: Manifest, box_files: dict[str, str]) -> Description:
         while feature.name in OWN_COLUMNS and heading in taken:
             heading += "_"
         features[heading] = FeatureColumn(feature.name, feature.dtype, list(feature.shape))
+    parts: dict[str, Part] = {}
+    for part in schema.extra_parts:
+        if part.per_box:
+            heading = part.name if part.name == KEYPOINTS else f"{KEYPOINTS}/{part.name}"
+        else:
+            heading = f"{part.name}_file_name" if part.is_pixels else part.name
+        while heading.lower() in OWN_COLUMNS or heading in features or heading in parts:
+            heading += "_"
+        parts[heading] = part
+    real = None if schema.has_several_labels else schema.target
     return Description(
         channels=schema.channels,
         splits=list(box_files),
@@ -203,6 +239,9 @@ def _describe(manifest: Manifest, box_files: dict[str, str]) -> Description:
         box_files=list(box_files.values()) if schema.boxes else [],
         iscrowd=schema.iscrowd,
         features=features,
+        parts=parts,
+        several_labels=schema.has_several_labels,
+        target=real and FeatureColumn(LABEL, real.dtype, list(real.shape)),
     )
 
 
@@ -219,7 +258,16 @@ class _Export:
         self._description = _describe(manifest, self._box_files)
         self._labels = self._description.label_texts
         self._class_folders = _folders_of(self._labels if self._schema.labels else ())
-        self._feature_folders = _folders_of(self._description.features)
+        self._parts = {k: part for k, part in self._description.parts.items() if not part.per_box}
+        self._values = self._description.features | {
+            heading: points_column(part)
+            for heading, part in self._parts.items()
+            if not part.is_pixels
+        }
+        if self._description.target:
+            self._values[LABEL] = self._description.target
+        self._feature_folders = _folders_of(self._values)
+        self._part_folders = _folders_of(part.name for part in self._parts.values())
         self._unique = _Unique()
 
     def _stem(self, split: str, example: _Example) -> str:
@@ -249,7 +297,15 @@ class _Export:
         if example.mask is not None:
             row[MASK] = f"masks/{stem}.png"
             files[row[MASK]] = example.mask
-        for heading, feature in self._description.features.items():
+        if self._schema.has_several_labels:
+            texts = [self._labels[label] for label in example.values["label"]]
+            row[LABEL] = to_cell(json.dumps(texts, ensure_ascii=False))
+        for heading, part in self._parts.items():
+            if part.is_pixels:
+                data, suffix = example.part_files[part.name]
+                row[heading] = f"parts/{self._part_folders[part.name]}/{stem}{suffix}"
+                files[row[heading]] = data
+        for heading, feature in self._values.items():
             value, is_string = example.values[feature.name], feature.dtype == "string"
             if not feature.shape:
                 row[heading] = to_cell(value) if is_string else str(value)
@@ -274,9 +330,9 @@ class _Export:
 
     def _headings(self) -> list[str]:
         has = dict.fromkeys(OWN_COLUMNS, True)
-        has[LABEL], has[MASK] = self._schema.labels, bool(self._schema.mask_dtype)
+        has[LABEL], has[MASK] = "label" in self._schema.features, bool(self._schema.mask_dtype)
         has[WEIGHT] = any((split.column("weight") != 1).any() for split in self._splits)
-        return [*filter(has.get, has), *self._description.features]
+        return [*filter(has.get, has), *self._parts, *self._description.features]
 
     def _files_of(
         self, split: StoredSplit, examples: Iterable[_Example], table: _Table

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -13,13 +14,18 @@ from tqdm import tqdm
 
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import Location
-from liquid_tf.images.drawing import class_name, contact_sheet, draw
+from liquid_tf.images.drawing import class_name, contact_sheet, draw, draw_panels, draw_points
 from liquid_tf.loading.loader import Loader
+from liquid_tf.loading.origins import StoredSplit
+from liquid_tf.loading.values import as_column, part_of
 from liquid_tf.storage.index import read_column
 from liquid_tf.storage.manifest import Manifest
+from liquid_tf.storage.parts import MAP
 
 # Counting pixels means decoding, so it is done on a sample of each split.
 _MOST_MASKS = 200
+_LABELS_AT_ONCE = 4096
+_SHEET_PIXELS = 2**26  # Fewer examples are shown if their parts would have more.
 _SHEET_EXAMPLES, _SHEET_SIDE = 25, 256
 
 Counts = dict[str, dict[str, Counter[int]]]  # By what is counted, by split, and by class id.
@@ -37,6 +43,14 @@ def _load(folder: Location, split: str, **arguments: Any) -> Loader:
 def _label_ids(folder: Location, manifest: Manifest, split: str) -> Iterator[np.ndarray]:
     labels = read_column(folder, manifest.schema, manifest.splits[split], "label")
     yield labels[labels >= 0]
+
+
+def _listed_label_ids(folder: Location, manifest: Manifest, split: str) -> Iterator[np.ndarray]:
+    stored, schema = StoredSplit(folder, manifest, split), manifest.schema
+    for first in range(0, stored.length, _LABELS_AT_ONCE):
+        numbers = np.arange(first, min(first + _LABELS_AT_ONCE, stored.length))
+        payloads = stored.payloads(part_of("label", schema), numbers)
+        yield np.concatenate(as_column("label", payloads, schema).tolist())
 
 
 def _box_ids(folder: Location, manifest: Manifest, split: str) -> Iterator[np.ndarray]:
@@ -60,6 +74,7 @@ def count_classes(folder: Location, manifest: Manifest, splits: list[str]) -> Co
         }
         for what, present, read in (
             ("examples", schema.labels, _label_ids),
+            ("examples", schema.has_several_labels, _listed_label_ids),
             ("boxes", schema.boxes, _box_ids),
             ("pixels", schema.mask_dtype, _mask_ids),
         )
@@ -123,21 +138,30 @@ def as_dict(manifest: Manifest, counts: Counts, splits: list[str]) -> dict[str, 
     }
 
 
+def _label_text(manifest: Manifest, label: np.ndarray) -> str:
+    if manifest.schema.target and not manifest.schema.has_several_labels:
+        return " ".join(f"{value:g}" for value in np.ravel(label)[:8])
+    ids = np.flatnonzero(label) if manifest.schema.has_several_labels else [label]
+    return ", ".join(class_name(manifest.class_names, int(id)) for id in ids)
+
+
 def save_sheet(folder: Location, manifest: Manifest, split: str, file: Location) -> None:
-    """Always of the same examples, drawn at random."""
+    """Always of the same examples, drawn at random. Other images and maps lie beside the first."""
     format = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}.get(
         PurePath(file.name).suffix.lower()
     )
     if format is None:
         raise InputError(f"The contact sheet's name must end in .png or .jpg, but is {file}.")
-    features = [
-        f for f in ("image", "name", "mask", "boxes", "label") if f in manifest.schema.features
-    ]
+    schema = manifest.schema
+    features = [part.name for part in schema.typed_parts]
+    features += [name for name in ("name", "label") if name in schema.features]
+    panels = [part for part in schema.extra_parts if part.is_pixels]
+    pixels = _SHEET_SIDE**2 * (1 + sum(part.scale**2 for part in panels))
     batches = _load(
         folder,
         split,
         features=features,
-        batch_size=_SHEET_EXAMPLES,
+        batch_size=int(np.clip(_SHEET_PIXELS // pixels, 1, _SHEET_EXAMPLES)),
         image_size=_SHEET_SIDE,
         crop="letterbox",
         shuffle=True,
@@ -151,10 +175,22 @@ def save_sheet(folder: Location, manifest: Manifest, split: str, file: Location)
         class_names=names,
         binary_masks=manifest.binary_masks,
     )
+    for part in schema.extra_parts:
+        if not part.is_pixels:
+            draw_points(drawings, batch[part.name])
+    beside = (
+        draw_panels(batch[part.name], part.scale, float(part.fill) if part.kind == MAP else None)
+        for part in panels
+    )
+    drawings = np.concatenate([drawings, *beside], axis=2)
     captions = [" ".join(name.decode().split()) for name in batch["name"]]
     for number, label in enumerate(batch.get("label", ())):
-        captions[number] += f"\n{class_name(names, label)}"
+        captions[number] += f"\n{_label_text(manifest, label)}"
+    if panels:
+        order = ", ".join(["image", *(part.name for part in panels)])
+        captions = [f"{caption}\n{order}" for caption in captions]
+    columns = math.ceil(math.sqrt(len(drawings) / (1 + len(panels))))
     content = io.BytesIO()
-    Image.fromarray(contact_sheet(drawings, captions)).save(content, format)
+    Image.fromarray(contact_sheet(drawings, captions, columns)).save(content, format)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(content.getvalue())

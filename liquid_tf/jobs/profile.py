@@ -25,8 +25,10 @@ from liquid_tf.planning.sample import (
     take_sample,
 )
 from liquid_tf.sources.listing import InputOptions, schema_of
+from liquid_tf.sources.pairing import parse_folders
 from liquid_tf.sources.read import read_input
 from liquid_tf.storage.manifest import MANIFEST, read_manifest
+from liquid_tf.storage.parts import Image, Map
 from liquid_tf.storage.schema import Example
 from liquid_tf.writing.engine import Mapper
 from liquid_tf.writing.size_limit import SizeLimit
@@ -53,7 +55,9 @@ def _images(path: Location, reading: InputOptions, limit: SizeLimit, scratch: Pa
     if not listing.examples:
         raise InputError(listing.bad_files[0].message)
     limit.apply(listing, reading.exif, Mapper(None, verbose=False))
-    images = of_examples(listing.examples, listing.sizes, schema_of(listing), reading.exif)
+    images = of_examples(
+        listing.examples, listing.sizes, schema_of(listing, reading.exif), reading.exif
+    )
     return replace(images, count=listing.total, files=_files(path, listing.examples))
 
 
@@ -79,6 +83,8 @@ def profile(
     seconds: float = 15,
     layout: str | None = None,
     masks: PathLike | None = None,
+    images: Mapping[str, PathLike | Image] | None = None,
+    maps: Mapping[str, PathLike | Map] | None = None,
     labels: PathLike | None = None,
     color_map: PathLike | Mapping[str, Sequence[int]] | None = None,
     channels: int | None = None,
@@ -141,17 +147,18 @@ def profile(
         reading = InputOptions(
             layout, masks, labels, color_map, channels, dtype, exif, split, columns, encoding
         )
+        reading = replace(reading, parts=parse_folders(images, maps))
         limit = SizeLimit.of(max_size, quality)
-        images = _images(locate(path), reading, limit, Path(scratch, "input"))
+        listed = _images(locate(path), reading, limit, Path(scratch, "input"))
         sampling = max(seconds / 4 if profile is None else seconds, 2)
-        sample = take_sample(images, MOST_SAMPLED, time.monotonic() + sampling)
-        notes = advice_on_size(images, sample, geometry, time.monotonic() + seconds / 8)
+        sample = take_sample(listed, MOST_SAMPLED, time.monotonic() + sampling)
+        notes = advice_on_size(listed, sample, geometry, time.monotonic() + seconds / 8)
         if profile is None:
             remote = not isinstance(place, Path)
             given = measure.with_host(given, remote)
             given = measure.with_storage(
-                given, place if storage else images.files, seconds / (4 if remote else 8)
+                given, place if storage else listed.files, seconds / (4 if remote else 8)
             )
             left = max(deadline - time.monotonic(), seconds / 3)
-            given = measure.with_decoders(given, images, geometry, device, remote, left, blocks)
+            given = measure.with_decoders(given, listed, geometry, device, remote, left, blocks)
     return Profile(Model(sample, given.checked()), notes)

@@ -19,7 +19,7 @@ from liquid_tf.storage.info import summary
 from liquid_tf.storage.manifest import Manifest, read_manifest
 from liquid_tf.storage.records import read_record, reopened
 from liquid_tf.storage.schema import Schema
-from liquid_tf.writing.encoding import Encoded
+from liquid_tf.writing.encoding import Encoded, reencode_parts
 from liquid_tf.writing.engine import progress_bar, publish, write_shards
 from liquid_tf.writing.mix import AUTO, MixLike, assign_format, parse_mix
 from liquid_tf.writing.shards import Task
@@ -64,7 +64,7 @@ def _encode(shard: Location, schema: Schema, plan: Plan, item: tuple[np.void, st
     if format != old.format.name:
         image = reopened(old, schema)
         chosen = plan.choose(0, image) if format == AUTO else image.nearest(FORMATS[format])
-        new = old.with_image(image, chosen)
+        new = reencode_parts(old.with_image(image, chosen), schema, chosen)
     return Encoded.from_record(old, new)
 
 

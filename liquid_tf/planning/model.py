@@ -49,7 +49,7 @@ class Model:
         self.read_shares = np.where(IS_TILED, timings.read_share, 1.0)
         self.read_shares[IN_BANDS] = timings.band_share or timings.read_share
         read = sample.sizes * self.read_shares
-        masks = sample.masks[:, None]
+        masks = sample.masks[:, None] + sample.other_images
         columns = [
             sample.sizes + masks,
             read + masks * timings.read_share,

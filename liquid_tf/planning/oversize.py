@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from liquid_tf.base.units import show_bytes
-from liquid_tf.images.formats import MASK_FORMAT, Encodings
+from liquid_tf.images.formats import SOURCE, Encodings
 from liquid_tf.images.shrinking import Shrink, fits_jpeg
 from liquid_tf.loading.geometry import Geometry, RandomCrop
 from liquid_tf.planning.conditions import Conditions
 from liquid_tf.planning.default import default_uses
 from liquid_tf.planning.model import Model
 from liquid_tf.planning.sample import Images, Sample, take_sample
-from liquid_tf.storage.records import Record, decode_mask
-from liquid_tf.writing.encoding import Shrunken
+from liquid_tf.storage.records import Record, decode_pixels
+from liquid_tf.writing.encoding import Shrunken, part_payload, shrunken_part
 
 _QUALITY = 90
 # This share of the windows keeps at least `image_size` pixels. For a random resized crop to 224
@@ -47,10 +47,11 @@ def _shrunken(images: Images, max_size: int, quality: int | None) -> Images:
         shrink = Shrink.to_fit(record.height, record.width, max_size, quality)
         if shrink is None:
             return record, image
-        if schema.mask_dtype:
-            ids = decode_mask(record.parts["mask"], *shrink.original_size, schema.mask_dtype, "it")
-            mask = MASK_FORMAT.encode_pixels(shrink.mask(ids))
-            record = replace(record, parts={**record.parts, "mask": mask})
+        parts = dict(record.parts)
+        for part in filter(lambda part: part.is_pixels, schema.typed_parts[1:]):
+            pixels = decode_pixels(part, parts[part.column], *shrink.original_size, "it")
+            parts[part.column] = part_payload(part, shrunken_part(part, pixels, shrink), SOURCE)
+        record = replace(record, height=shrink.height, width=shrink.width, parts=parts)
         return record, Shrunken(image, shrink, schema, "A shrunken image")
 
     return replace(images, sizes=sizes, read=read, mean_file_bytes=None)

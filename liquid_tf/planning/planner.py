@@ -51,7 +51,7 @@ class Plan:
 def _sample_size(images: Images, exacting: bool, chooses: bool) -> int:
     """About a hundredth of the images, or more where a choice or a budget depends on them."""
     pixels, most = (1e9, MOST_SAMPLED) if exacting else (40e6, 64) if chooses else (8e6, 8)
-    few = int(np.clip(pixels / images.pixels.mean(), 2, most))
+    few = int(np.clip(pixels * images.count / images.total_pixels, 2, most))
     return min(max(images.count // 100, few), MOST_SAMPLED)
 
 

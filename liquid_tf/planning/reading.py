@@ -40,9 +40,9 @@ def _reads(
 
 
 def read_costs(images: Images, geometry: Geometry, remote: bool) -> ReadCosts:
-    masks = int(bool(images.schema.mask_dtype))
+    others = sum(part.is_pixels for part in images.schema.typed_parts[1:])
     if geometry.size is None:
-        return ReadCosts(1, 1, 1 if remote else 1 + masks)
+        return ReadCosts(1, 1, 1 if remote else 1 + others)
     picks = np.resize(np.arange(len(images.sizes)), max(len(images.sizes), 4096))
     (height, width, file), pixels = images.sizes[picks].T, images.pixels[picks]
     windows = geometry.draw(0, 0, images.sizes[picks, :2])["window"]
@@ -52,5 +52,5 @@ def read_costs(images: Images, geometry: Geometry, remote: bool) -> ReadCosts:
     # An image's smallest tiled format has about the size of its file, or half of its pixels.
     share, requests = _reads(np.minimum(file, pixels / 2), down, across, bands, remote)
     band_share, _ = _reads(pixels, down, np.ones_like(across), bands, remote)
-    # A mask takes one more request, unless the whole record is read.
-    return ReadCosts(share, band_share, requests + masks * (min(requests - 1, 1) if remote else 1))
+    # Each other part takes one more request, unless the whole record is read.
+    return ReadCosts(share, band_share, requests + others * (min(requests - 1, 1) if remote else 1))

@@ -11,13 +11,14 @@ import numpy as np
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import Location
 from liquid_tf.base.threads import cores, in_order
-from liquid_tf.images.formats import FORMATS, PACKED, Encodings
-from liquid_tf.planning.conditions import DECODERS, JPEG_COLUMN, PNG_COLUMN, sizes_of
+from liquid_tf.images.formats import FORMATS, PACKED, SOURCE, Encodings
+from liquid_tf.planning.conditions import DECODERS, FORMAT_OF, JPEG_COLUMN, PNG_COLUMN, sizes_of
 from liquid_tf.storage.index import row_type, stored_rows
 from liquid_tf.storage.manifest import Manifest
-from liquid_tf.storage.records import Record, read_record, reopened, serialize
+from liquid_tf.storage.parts import IMAGE, MAP
+from liquid_tf.storage.records import Record, read_record, reopen_pixels, reopened, serialize
 from liquid_tf.storage.schema import Example, Schema
-from liquid_tf.writing.encoding import encode_example, open_image
+from liquid_tf.writing.encoding import encode_example, open_image, part_payload
 
 # A profile or a plan looks at the headers or index rows of at most about this many examples.
 MOST_LISTED = 10_000
@@ -41,15 +42,20 @@ class Images:
 
     @property
     def total_pixels(self) -> float:
-        return float(self.pixels.mean() * self.count)
+        """The bytes of all pixels, with those of the other images and the maps."""
+        parts = self.schema.example_pixel_bytes / self.schema.pixel_bytes
+        return float(self.pixels.mean() * self.count * parts)
 
 
 def of_examples(
     examples: Sequence[Example], sizes: np.ndarray, schema: Schema, exif: bool
 ) -> Images:
+    # Under `source` the other images keep their JPEG data, from which any format can be made.
+    assigned = SOURCE if any(part.kind == IMAGE for part in schema.extra_parts) else PACKED
+
     def read(number: int) -> tuple[Record, Encodings]:
         image = open_image(examples[number], schema, exif)
-        encoded = encode_example(examples[number], image, number, PACKED, schema, exif)
+        encoded = encode_example(examples[number], image, number, assigned, schema, exif)
         return encoded.record, image
 
     return Images(schema, len(examples), sizes, read)
@@ -85,7 +91,7 @@ class Sample:
     count: int  # Of all examples.
     pixels: np.ndarray  # [images], in bytes.
     sizes: np.ndarray  # [images, decoders]. NaN where an image has no such form.
-    masks: np.ndarray  # [images], in bytes.
+    masks: np.ndarray  # [images]: the bytes of its mask and its maps.
     weights: np.ndarray  # [images]: the share of all examples that each stands for.
     overhead: float  # An example's other bytes on disk.
     jpeg_share: float = 0  # Of the images, how many came as JPEG files.
@@ -93,6 +99,8 @@ class Sample:
     stored: np.ndarray | None = None
     # The same images as their original files, whose sizes are estimated where they are gone.
     originals: "Sample | None" = None
+    # [images, decoders]: the bytes of an example's other images, whose format follows the first's.
+    other_images: np.ndarray | float = 0
 
     @property
     def margin(self) -> float:
@@ -152,7 +160,19 @@ def _as_files(sample: Sample, was_jpeg: np.ndarray, mean_bytes: float) -> Sample
         files[gone] = smallest * (left / (weights[gone] @ smallest) if left > 0 else 1)
     sizes, stored = np.full_like(sample.sizes, np.nan), np.where(was_jpeg, JPEG_COLUMN, PNG_COLUMN)
     sizes[np.arange(len(files)), stored] = files
-    return replace(sample, sizes=sizes, stored=stored)
+    others = np.max(sample.other_images, axis=1, keepdims=True)
+    others = np.where(sample.other_images, sample.other_images, others).min(axis=1, keepdims=True)
+    return replace(sample, sizes=sizes, stored=stored, other_images=others)
+
+
+def _other_image_sizes(record: Record, schema: Schema, sizes: np.ndarray) -> np.ndarray:
+    """Their bytes, under each decoder for which the first image has a size."""
+    total = np.zeros(len(DECODERS))
+    for part in filter(lambda part: part.kind == IMAGE, schema.extra_parts):
+        own = reopen_pixels(part, record.parts[part.column], record.height, record.width, "it")
+        for column in np.flatnonzero(~np.isnan(sizes)):
+            total[column] += len(part_payload(part, own, FORMAT_OF[DECODERS[column]]))
+    return total
 
 
 def take_sample(
@@ -162,17 +182,18 @@ def take_sample(
 
     def measure(number: int) -> tuple[float, ...]:
         stored, image = images.read(number)
-        bare = replace(stored, parts={**stored.parts, "image": b""})
-        mask = len(stored.parts.get("mask", b""))
+        pixels = {part.column: part.kind for part in images.schema.typed_parts if part.is_pixels}
+        bare = replace(stored, parts=stored.parts | dict.fromkeys(pixels, b""))
+        maps = sum(len(stored.parts.get(c, b"")) for c, kind in pixels.items() if kind == MAP)
         sizes = sizes_of(image, {image.nearest(FORMATS[name]) for name in formats})
-        others = sum(map(len, serialize(bare)[0])) - mask
-        if images.mean_file_bytes is None:
-            return image.pixel_bytes, mask, others, image.is_jpeg, -1, *sizes
-        # An image that is stored as pixels has only its name left to tell what its file was.
-        was_jpeg = image.is_jpeg or stored.parts["name"].lower().endswith((b".jpg", b".jpeg"))
-        decoder = DECODERS.index(stored.format.decoder_of(image).name)
-        sizes[decoder] = len(stored.parts["image"])
-        return image.pixel_bytes, mask, others, was_jpeg, decoder, *sizes
+        others, was_jpeg, decoder = sum(map(len, serialize(bare)[0])), image.is_jpeg, -1
+        if images.mean_file_bytes is not None:
+            # An image that is stored as pixels has only its name left to tell what its file was.
+            was_jpeg |= stored.parts["name"].lower().endswith((b".jpg", b".jpeg"))
+            decoder = DECODERS.index(stored.format.decoder_of(image).name)
+            sizes[decoder] = len(stored.parts["image"])
+        other_images = _other_image_sizes(stored, images.schema, sizes)
+        return image.pixel_bytes, maps, others, was_jpeg, decoder, *sizes, *other_images
 
     # How well its file compresses says the most about an image's best format.
     order = np.argsort(images.sizes[:, 2] / images.pixels, kind="stable")
@@ -183,11 +204,12 @@ def take_sample(
     sample = Sample(
         images.count,
         pixels,
-        table[:, 5:],
+        table[:, 5 : -len(DECODERS)],
         masks,
         weights * images.pixels.mean() / (weights @ pixels),
         float(np.average(others, weights=weights) + row_type(images.schema).itemsize),
         float(np.average(was_jpeg, weights=weights)),
+        other_images=table[:, -len(DECODERS) :],
     )
     if images.mean_file_bytes is None:
         return sample

@@ -25,7 +25,7 @@ from liquid_tf.planning.conditions import (
 from liquid_tf.planning.sample import Images, read_some, spread
 from liquid_tf.storage.manifest import Manifest
 from liquid_tf.storage.records import Record
-from liquid_tf.writing.encoding import Encoded
+from liquid_tf.writing.encoding import Encoded, reencode_parts
 from liquid_tf.writing.engine import publish, write_shards
 from liquid_tf.writing.shards import Task
 from liquid_tf.writing.staging import Staging
@@ -69,6 +69,7 @@ def _write(
     def encode(number: int) -> Encoded:
         stored, image = found[number]
         stored = replace(stored.with_image(image, FORMAT_OF[decoder]), number=number)
+        stored = reencode_parts(stored, images.schema, FORMAT_OF[decoder])
         return Encoded.from_record(stored, stored)
 
     with Staging(folder, overwrite=False) as staging:
@@ -81,7 +82,7 @@ def _write(
 def _trials(
     images: Images, geometry: Geometry, cached: bool, scratch: Path, deadline: float
 ) -> dict[str, _Trial]:
-    mean = images.pixels.mean()
+    mean = images.total_pixels / images.count
     count = int(np.clip(_TRIAL_BYTES / mean, 1, min(_MOST_IMAGES, len(images.pixels))))
     places = (np.arange(count) + 0.5) * len(images.pixels) / count
     numbers = spread(np.argsort(images.pixels)[places.astype(int)])
@@ -94,7 +95,7 @@ def _trials(
     typical = typical_seconds(np.array([image.pixel_bytes for _, image in found]), np.array(sizes))
     arguments = {
         "batch_size": int(np.clip(_BATCH_BYTES / mean, 1, _LARGEST_BATCH)),
-        "features": ("image", "mask") if images.schema.mask_dtype else "image",
+        "features": [part.name for part in images.schema.typed_parts if part.is_pixels],
         "image_size": geometry.size,
         "crop": geometry.crop,
         "antialias": geometry.antialias,
@@ -159,5 +160,5 @@ def time_decoders(
             if number is not None and FORMAT_OF[decoder].on_gpu:
                 host, gpu[decoder] = _time_device(trials[decoder], f"gpu:{number}", seconds / 20)
                 movable[decoder] = min(host, cpu[decoder])
-    finished = float(size[0] * size[1] * images.schema.pixel_bytes)
+    finished = float(size[0] * size[1] * images.schema.example_pixel_bytes)
     return Timings(cpu=cpu, movable=movable, gpu=gpu, finished_bytes=finished), number

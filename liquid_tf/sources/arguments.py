@@ -13,7 +13,7 @@ from liquid_tf.base.errors import InputError, check_integer
 from liquid_tf.base.native import MAX_CHANNELS
 from liquid_tf.base.paths import locate_input
 from liquid_tf.base.tf_compat import untensored
-from liquid_tf.images.files import probe, probe_mask
+from liquid_tf.images.files import probe, probe_lossy, probe_mask
 from liquid_tf.images.pixels import (
     SAMPLE_TYPES,
     ImageHeader,
@@ -60,8 +60,11 @@ def _probe(file: ImageLike, name: str) -> ImageHeader:
     return probe(file, name if isinstance(file, bytes) else str(file))
 
 
-def _probe_lossless(file: ImageLike, name: str, harm: str) -> ImageHeader:
-    header = probe_mask(file, name if isinstance(file, bytes) else str(file))
+def _probe_lossless(file: ImageLike, name: str, is_mask: bool) -> ImageHeader:
+    harm = "would become classes" if is_mask else "would become values"
+    header = (probe_mask if is_mask else probe_lossy)(
+        file, name if isinstance(file, bytes) else str(file)
+    )
     if header.lossy:
         raise InputError(
             f"{name} is a JPEG or a lossy WebP, whose noise {harm}. Give a PNG or an array."
@@ -93,7 +96,7 @@ def as_mask(value: Any, name: str) -> tuple[ImageLike, str]:
     name = f"The mask of {_called(name)}"
     mask = _image_like(value, name)
     if not isinstance(mask, np.ndarray):
-        return mask, _probe_lossless(mask, name, "would become classes").dtype
+        return mask, _probe_lossless(mask, name, is_mask=True).dtype
     if mask.dtype.kind not in "bui" or mask.shape[2] != 1:
         raise InputError(
             f"{name} must hold one integer class id a pixel, but is {mask.dtype} {mask.shape}."
@@ -110,7 +113,7 @@ def as_part(value: PartValue, key: str, name: str) -> PartValue:
     if isinstance(value, Map):
         data = _image_like(data, name)
         if not isinstance(data, np.ndarray):
-            _probe_lossless(data, name, "would become values")
+            _probe_lossless(data, name, is_mask=False)
             return replace(value, data=data)
         if data.dtype.kind in "bui":
             data = narrowed(data, "uint8" if data.itemsize == 1 else "uint16", name)

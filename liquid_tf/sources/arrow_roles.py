@@ -120,7 +120,7 @@ class _Chooser:
         self._chosen = {
             role: find_heading(list(self.types), name, where)
             for role, name in roles.items()
-            if name
+            if name and role not in ("labels", "target")
         }
         self.left = [name for name in self.types if name not in self._chosen.values()]
 

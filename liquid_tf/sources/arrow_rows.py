@@ -16,7 +16,7 @@ from tqdm import tqdm
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import locate_input
 from liquid_tf.images.files import probe
-from liquid_tf.sources import cells, fields, names
+from liquid_tf.sources import cells, fields, names, targets
 from liquid_tf.sources.arrow_flat import BATCH_ROWS, FILE_TYPE, flat_batches
 from liquid_tf.sources.arrow_roles import (
     Columns,
@@ -101,7 +101,7 @@ def _cell(value: Any) -> str:
     """A label or a split, as a CSV file would spell it."""
     if value is None:
         return ""
-    return fields.as_text(int(value) if isinstance(value, bool) else value)
+    return targets.as_text(int(value) if isinstance(value, bool) else value)
 
 
 def _memory_of(batch: Any, columns: Columns) -> int:
@@ -142,7 +142,7 @@ def _boxes(row: dict[str, Any], own: Columns, where: str) -> Boxes:
         raise InputError(
             f"{where}: each box needs four numbers, a label, and an iscrowd of 0 or 1 if any."
         )
-    labels = [fields.as_label(label, where) for label in labels]
+    labels = [targets.as_label(label, where) for label in labels]
     return Boxes(corners, labels, lambda i: f"{where}, box {i}", iscrowd=crowd)  # type: ignore[arg-type]
 
 
@@ -181,6 +181,8 @@ class Rows:
         self._roles = parse_roles(options.columns)
         self._entries: list[Entry] = []
         self._memory = 0
+        # For each extra feature's column: its class names if it has any, and its first table.
+        self._feature_classes: dict[str, tuple[list[str] | None, str]] = {}
         # For each entry, its values in the columns of labels and of splits.
         self._labels: list[Any] = []
         self._splits: list[Any] = []
@@ -219,6 +221,8 @@ class Rows:
                     self._agree(f"{role} column", getattr(own, role), table.where)
                 class_names = own.class_names.get(own.label or own.box_labels or "")
                 self._agree("classes", class_names, table.where)
+                for name in own.extra:
+                    self._feature_classes.setdefault(name, (own.class_names.get(name), table.where))
                 self._listing.stated_channels = self._listing.stated_channels or own.channels
             if not table.is_iterable:
                 self._count_memory(batch, own, table.where)
@@ -249,14 +253,14 @@ class Rows:
     def _add_row(self, table: Table, number: int, row: dict[str, Any], own: Columns) -> None:
         image, path = self._file(table, row[own.image], number, "image")
         name = (own.name and row[own.name]) or path or f"{table.name}{number}"
-        entry = Entry(fields.as_text(name), image, table.split, unread=own.unread)
+        entry = Entry(targets.as_text(name), image, table.split, unread=own.unread)
         if own.weight:
             entry.weight = fields.as_weight(row[own.weight], f"{table.where}, row {number}")
         if own.mask:
             entry.mask = self._file(table, row[own.mask], number, "mask")[0]
         if own.boxes:
             entry.boxes = _boxes(row, own, f"{table.where}, row {number}")
-        entry.features = {fields.feature_name(key): row[key] for key in own.extra} or None
+        entry.features = {names.feature_name(key): row[key] for key in own.extra} or None
         split = own.split and row[own.split]
         if isinstance(split, int) and 0 <= split < len(own.class_names.get(own.split or "", ())):
             split = own.class_names[str(own.split)][split]
@@ -266,7 +270,7 @@ class Rows:
 
     def _keep_as_feature(self, column: str, values: list[Any]) -> None:
         for entry, value in zip(self._entries, _numpy(pa.array(values)), strict=True):
-            entry.features = {**(entry.features or {}), fields.feature_name(column): value}
+            entry.features = {**(entry.features or {}), names.feature_name(column): value}
 
     def _assign_labels(self) -> None:
         column, where = self._first["label column"]
@@ -337,8 +341,30 @@ class Rows:
             corners: Any = _as_corners(np.array(entry.boxes.corners), form or _XYWH)
             entry.boxes = replace(entry.boxes, corners=corners, relative=relative)
 
+    def _find_target_columns(self) -> None:
+        headings = list(self._feature_classes)
+        where = next((where for _, where in self._feature_classes.values()), "The input")
+        found = targets.chosen_columns(self._roles, headings, where)
+        is_taken = (
+            "label" in self._roles or self._known("label column") or self._known("boxes column")
+        )
+        if not (found or is_taken):
+            columns = {
+                name: [
+                    (e.features or {}).get(names.feature_name(name))
+                    for e in self._entries
+                    if "label" in name
+                ]
+                for name in headings
+            }
+            found = targets.listing_column(columns, where)
+        if found and (class_names := self._feature_classes[found.headings[0]][0]):
+            self._listing.class_names = class_names
+        self._listing.target_columns = found
+
     def finish(self) -> list[Entry]:
         self._listing.class_names = self._known("classes") or []
+        self._find_target_columns()
         if self._known("label column"):
             self._assign_labels()
         if self._known("split column"):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from liquid_tf.base.errors import InputError
-from liquid_tf.sources import names
+from liquid_tf.sources import names, targets
 from liquid_tf.sources.examples import MOST_UNNAMED_CLASSES
 from liquid_tf.sources.listing import HIDDEN_LABEL
 from liquid_tf.storage.splits import SPLIT_WORDS
@@ -25,6 +25,7 @@ _ABSENT = ("", "nan", "na", "n/a", "#n/a", "null", "?")
 _ABSENT_NAMES = ("", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "?")
 _FILE_NAME = re.compile(r"(?i).\.(?:npy|npz|xml|json|txt|mat|nii|gz)$")
 _NUMBERS = re.compile(r"[\d\s,;|\[\]]+")
+_PLURAL_HEADING = re.compile("labels|tags|classes|categories|genres|findings|attribute_?ids")
 _LIST_MARKS = re.compile(r"""[\s,;|/+\[\]'"]+""")
 
 
@@ -106,7 +107,30 @@ def _several_classes(cells: set[str]) -> str | None:
         made_of_cells = cells.issuperset(own) or (len(listed) > 1 and cells.issuperset(listed))
         if len(own) > 1 and (marked or made_of_cells or _NUMBERS.fullmatch(cell) or sets[own] > 1):
             return cell
-    return None
+    # More cells than words, and of three lengths, are combinations such as "clear primary water".
+    is_combined = len(sets) > len(uses) and len(set(map(len, sets))) > 2
+    return max(parts, key=lambda cell: len(parts[cell])) if is_combined else None
+
+
+def lists_classes(cells: set[str], heading: str, is_headed: bool) -> bool:
+    """Whether cells surely list classes. Spaces and commas also occur in the name of one class."""
+    present = {cell for cell in cells if cell.lower() not in _ABSENT}
+    is_plural = bool(_PLURAL_HEADING.search(heading.lower()))
+    are_numbers = all(map(_NUMBERS.fullmatch, present))
+    if not present or (are_numbers and not (is_headed or is_plural)):
+        return False
+    if targets.is_bracketed(present):
+        return not any("." in cell for cell in present if not re.search("[a-zA-Z]", cell))
+    if all(_REAL.fullmatch(_plain(cell)) for cell in present):  # 1,5 may be one number.
+        return is_plural and any("," in cell for cell in present)
+    several = _several_classes(present)
+    is_marked = (is_headed or is_plural) and any("|" in cell for cell in present)
+    is_marked |= heading.lower() == "tags" and any(re.search("[ ,;]", cell) for cell in present)
+    return is_marked or bool(several and (is_plural or are_numbers or re.search("[;|]", several)))
+
+
+def is_absent(cell: str) -> bool:
+    return cell in _ABSENT_NAMES
 
 
 def labels_of(cells: set[str], where: str, heading: str) -> dict[str, int | str]:
@@ -120,8 +144,9 @@ def labels_of(cells: set[str], where: str, heading: str) -> dict[str, int | str]
             return {cell: int(number(cell)) for cell in reals}
     elif several := _several_classes(present):
         raise InputError(
-            f"{where}: the cell {several!r} of the column {heading} looks like several classes, "
-            f'and an example has one. To keep the column as text, pass columns="label=". {hint}'
+            f"{where}: the cell {several!r} of the column {heading} looks like several classes. "
+            f'If it is, pass columns="labels={heading}". {hint} To keep the column as text, pass '
+            'columns="label=".'
         )
     elif 0 < len(words) <= min(2, len(reals)) and not all(word.isdigit() for word in words):
         raise InputError(

@@ -4,7 +4,7 @@ import unicodedata
 import zlib
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -15,11 +15,13 @@ from tqdm import tqdm
 
 from liquid_tf.base.errors import InputError
 from liquid_tf.images.files import is_drawn_in_alpha, mask_colours, probe, probe_mask
-from liquid_tf.images.pixels import ImageHeader
+from liquid_tf.images.pixels import ImageHeader, is_float
 from liquid_tf.sources import names
 from liquid_tf.sources.files import MOST_FILE_BYTES, File
-from liquid_tf.sources.listing import HIDDEN_LABEL, Entry, InputOptions, Listing
+from liquid_tf.sources.listing import HIDDEN_LABEL, Entry, InputOptions, Listing, Target
+from liquid_tf.sources.part_files import PartTally, measure_parts
 from liquid_tf.sources.tree import mapped
+from liquid_tf.storage.parts import Part, PartValue, Points, points_array
 from liquid_tf.storage.schema import Example
 
 # Without names, the classes are named by their numbers. Labels past this are not classes.
@@ -89,6 +91,11 @@ class Classes:
         self._highest = max(self._highest, label)
         return label
 
+    def target(self, given: Target, owner: str) -> np.ndarray:
+        if isinstance(given, np.ndarray):
+            return given.astype(np.float32)
+        return np.array(sorted({self.number(label, owner) for label in given}), np.int64)
+
     def finish(self) -> None:
         listing = self._listing
         if not self._numbers:
@@ -114,6 +121,8 @@ class Classes:
         for i, example in enumerate(listing.examples):
             if example.boxes is not None:
                 example.boxes[:, 4] = [final[int(label)] for label in example.boxes[:, 4]]
+            if example.target is not None and example.target.dtype == np.int64:
+                example.target[:] = sorted(final[label] for label in example.target)
             if example.label is not None:
                 listing.examples[i] = replace(example, label=final[example.label])
 
@@ -125,6 +134,7 @@ class _Measured(NamedTuple):
     stats: tuple[int, ...]  # The image's size comes first.
     corners: np.ndarray | None
     clipped: int
+    parts: Sequence[Part] = ()  # Its other images and its maps.
 
 
 def _rotation_hint(header: ImageHeader, other: tuple[float, float], exif: bool) -> str:
@@ -149,9 +159,13 @@ def _mask_header(entry: Entry, header: ImageHeader, exif: bool) -> ImageHeader:
     return first
 
 
+def _has_parts(entry: Entry) -> bool:
+    return any(isinstance(value, PartValue) for value in (entry.features or {}).values())
+
+
 def _measure(entry: Entry, options: InputOptions) -> _Measured:
-    name, exif = str(entry.image), options.exif
-    header = probe(entry.image, name, thorough=exif and entry.boxes is not None)
+    name, exif, has_parts = str(entry.image), options.exif, _has_parts(entry)
+    header = probe(entry.image, name, thorough=exif and (entry.boxes is not None or has_parts))
     stats: tuple[int, ...] = entry.image.stat()
     if stats[0] > MOST_FILE_BYTES:
         raise InputError(f"{name} has {stats[0]} bytes, past the limit of 2 GiB.")
@@ -172,7 +186,10 @@ def _measure(entry: Entry, options: InputOptions) -> _Measured:
     if entry.mask:
         mask_header, stats = _mask_header(entry, header, exif), stats + entry.mask.stat()
     corners, clipped = boxes.in_pixels(height, width) if boxes else (None, 0)
-    return _Measured(entry, header, mask_header, stats, corners, clipped)
+    if boxes and boxes.points:
+        entry.features = {**(entry.features or {}), **boxes.points_in_pixels(height, width)}
+    parts, part_stats = measure_parts(entry, (height, width), exif) if has_parts else ((), ())
+    return _Measured(entry, header, mask_header, stats + part_stats, corners, clipped, parts)
 
 
 def _measure_sample(
@@ -182,7 +199,7 @@ def _measure_sample(
     sampled = set(map(id, entries[:: len(entries) // (options.sampled_headers or 1) + 1]))
 
     def measure(entry: Entry) -> _Measured:
-        if entry.mask or entry.boxes or entry.stated_size:
+        if entry.mask or entry.boxes or entry.stated_size or _has_parts(entry):
             return _measure(entry, options)
         if id(entry) in sampled:
             with suppress(InputError):
@@ -199,9 +216,16 @@ def _example(measured: _Measured, classes: Classes) -> Example:
         boxes[:, :4] = measured.corners
         boxes[:, 4] = [classes.number(label, entry.name) for label in entry.boxes.labels]
         iscrowd = None if entry.boxes.iscrowd is None else np.array(entry.boxes.iscrowd, bool)
-    label = None if entry.label in (None, HIDDEN_LABEL) else classes.number(entry.label, entry.name)
+    for key, value in (entry.features or {}).items():
+        if isinstance(value, Points):
+            points_array(value, f"The part {key!r} of {entry.image}")
+    label = target = None
+    if entry.target is not None:
+        target = classes.target(entry.target, entry.name)
+    elif entry.label not in (None, HIDDEN_LABEL):
+        label = classes.number(entry.label, entry.name)
     targets = (label, entry.mask, boxes, entry.weight, iscrowd, entry.features)
-    return Example(entry.name, entry.image, entry.split or "train", *targets)
+    return Example(entry.name, entry.image, entry.split or "train", *targets, target=target)
 
 
 def _keep(listing: Listing, kept: list[bool]) -> None:
@@ -234,6 +258,14 @@ def _drop_incomplete(listing: Listing, hidden: Counter[str]) -> None:
                     example.name, f"{example.image!s} has no {target}, though {model} has."
                 )
             _keep(listing, has)
+
+
+def _drop_unlike_parts(listing: Listing, tally: PartTally) -> None:
+    listing.pixel_parts, problems = tally.finish(listing.examples)
+    for index, problem in problems.items():
+        listing.reject(listing.examples[index].name, problem)
+    if problems:
+        _keep(listing, [index not in problems for index in range(len(listing.examples))])
 
 
 def _drop_drawings(listing: Listing, with_alpha: list[Entry], remote: bool) -> None:
@@ -281,16 +313,41 @@ def _check_mask_colours(listing: Listing, remote: bool) -> None:
                     )
 
 
+def _check_floats(first: dict[int | str, str], dtypes: list[str], wanted: str | None) -> None:
+    """Floats have no white, so nothing says how they would become integers, or the reverse."""
+    one = min(dtypes, default="float32")
+    if wanted == "float32" and all(map(is_float, dtypes)):
+        return
+    if wanted:
+        odd = max(dtypes) if is_float(wanted) else one
+        raise InputError(f"{first[odd]} has samples of {odd}, which cannot be made {wanted}.")
+    if len(dtypes) > 1:
+        other = max(dtypes)
+        fix = (
+            'Pass dtype="float32".'
+            if is_float(other)
+            else "If some are maps, name their folder with the option maps."
+        )
+        raise InputError(
+            f"{first[one]} has samples of {one}, but {first[other]} of {other}, and a dataset's "
+            f"images have one type. {fix}"
+        )
+
+
 def _choose_pixel_type(
     listing: Listing, options: InputOptions, counts: Counter[int], first: dict[int | str, str]
 ) -> None:
     """`counts` is by channels. `first` has a file for each channel count and each dtype."""
+    dtypes = [key for key in first if isinstance(key, str)]
+    floats = [dtype for dtype in dtypes if is_float(dtype)]
+    if floats or options.dtype == "float32":
+        _check_floats(first, dtypes, options.dtype)
     if "uint8" in first and "uint16" in first and not options.dtype:
         raise InputError(
             f"{first['uint16']} has 16 bits a sample, but {first['uint8']} has 8. A dataset has "
             'one depth: pass dtype="uint16" to keep every bit, or "uint8" to keep the high 8.'
         )
-    listing.dtype = options.dtype or ("uint16" if "uint16" in first else "uint8")
+    listing.dtype = options.dtype or max(dtypes, default="uint8")
     listing.channels = options.channels or (next(iter(counts)) if len(counts) == 1 else 3)
     if (most := max(counts, default=0)) > 4 and (len(counts) > 1 or options.channels):
         raise InputError(
@@ -315,18 +372,20 @@ class _Tally:
     palettes: set[int] = field(default_factory=set)  # The checksums of the masks' palettes.
     hidden_labels: Counter[str] = field(default_factory=Counter)  # By split.
     unread: Counter[str] = field(default_factory=Counter)
+    parts: PartTally = field(default_factory=PartTally)
     clipped: int = 0
     empty_boxes: int = 0
 
     def add(self, measured: _Measured, exif: bool) -> None:
         entry, header, corners = measured.entry, measured.header, measured.corners
         self.sizes.extend((*header.size(exif), measured.stats[0]))
+        self.parts.add(measured.parts)
         if header is not _UNREAD:
             self.channels[header.channels] += 1
             for key in (header.channels, header.dtype):
                 if key not in self.first:
                     self.first[key] = str(entry.image)
-        if header.channels in (2, 4):
+        if header.channels in (2, 4) and not is_float(header.dtype):
             self.with_alpha.append(Entry(entry.name, entry.image))
         if measured.mask_header:
             self.palettes.add(zlib.crc32(measured.mask_header.palette))
@@ -378,6 +437,7 @@ def add_examples(
     listing.sizes = np.array(tally.sizes, np.int64).reshape(-1, 3)
     listing.total = listing.total or len(listing.examples)
     classes.finish()
+    _drop_unlike_parts(listing, tally.parts)
     _drop_incomplete(listing, tally.hidden_labels)
     options = replace(options, channels=options.channels or listing.stated_channels)
     _choose_pixel_type(listing, options, tally.channels, tally.first)

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from liquid_tf.sources.examples import distinct_names
+from liquid_tf.storage.parts import Part
 
 # The description is written first and the table last, so an unfinished export is known as one.
 DESCRIPTION, TABLE = "liquid_tf_export.json", "metadata.csv"
@@ -35,7 +36,7 @@ class FeatureColumn(msgspec.Struct):
     shape: list[Annotated[int, Meta(ge=0)] | None]
 
 
-class Description(msgspec.Struct):
+class Description(msgspec.Struct, omit_defaults=True):
     """What the images, the table and the COCO files cannot say themselves."""
 
     channels: Annotated[int, Meta(ge=1)]
@@ -45,6 +46,10 @@ class Description(msgspec.Struct):
     box_files: list[str]
     iscrowd: bool
     features: dict[str, FeatureColumn]  # By the heading of their column.
+    # By the heading of their column or, for points of boxes, by their key in a COCO annotation.
+    parts: dict[str, Part] = {}
+    several_labels: bool = False  # A cell of the column `label` is then a JSON list of classes.
+    target: FeatureColumn | None = None  # What that column has, if it has real values.
 
     @property
     def label_texts(self) -> list[str]:
@@ -54,6 +59,10 @@ class Description(msgspec.Struct):
     @property
     def coco_ids(self) -> list[int]:
         return self.category_ids or list(range(len(self.class_names)))
+
+
+def points_column(part: Part) -> FeatureColumn:
+    return FeatureColumn(part.name, "float32", [None, 3])
 
 
 def to_cell(text: str) -> str:

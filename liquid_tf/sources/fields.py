@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -20,11 +20,14 @@ from liquid_tf.base.tf_compat import imported_tensorflow
 from liquid_tf.base.urls import redact
 from liquid_tf.images.files import is_image
 from liquid_tf.images.pixels import array_as_file
-from liquid_tf.sources import arguments, names
+from liquid_tf.sources import arguments, names, targets
 from liquid_tf.sources.files import File, Spool, head, whole
 from liquid_tf.sources.listing import Boxes, Entry, Listing
+from liquid_tf.sources.part_files import value_of
+from liquid_tf.sources.targets import as_label, as_text
 from liquid_tf.sources.text import MOST_DEPTH
-from liquid_tf.storage.schema import RESERVED_NAMES, join_features
+from liquid_tf.storage.parts import Part, PartValue, Points
+from liquid_tf.storage.schema import join_features
 
 # Our own keys, then those of TFDS, of the ImageNet and detection scripts, and of WebDataset.
 IMAGE_KEYS = ("image", "image/encoded", "img", "image_raw")
@@ -53,26 +56,8 @@ def flattened(
     return flat
 
 
-def feature_name(key: str) -> str:
-    return f"{key}_" if key in RESERVED_NAMES else key
-
-
 def _take(fields: dict[str, Any], keys: tuple[str, ...]) -> Any:
     return next((fields.pop(key) for key in keys if fields.get(key) is not None), None)
-
-
-def as_text(value: Any) -> str:
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-
-
-def as_label(value: Any, where: str) -> int | str:
-    values = np.asarray(value, object)
-    only = values.item() if values.size == 1 else None
-    if isinstance(only, str | bytes) and only:
-        return as_text(only)
-    if isinstance(only, int | float | np.number | np.bool_) and float(only).is_integer():
-        return int(only)
-    raise InputError(f"{where}: a label is one class's number or name, not {value!r:.80}.")
 
 
 def as_weight(value: Any, where: str) -> float:
@@ -125,11 +110,12 @@ def entry_of(
             f"{where}: each box needs four numbers, a label, and an iscrowd of 0 or 1 if any."
         ) from None
     entry = Entry(name if own_name is None else as_text(own_name), keep(image, False), boxes=boxes)
-    entry.label = None if label is None else as_label(label, where)
+    if label is not None:
+        entry.label, entry.target = targets.readings(label, where)
     # Relative boxes have TensorFlow's keys, and its decoders do not read EXIF.
     entry.ignores_exif = boxes is not None and boxes.relative
     entry.mask = None if mask is None else keep(mask, True)
-    entry.features = {feature_name(key): value for key, value in fields.items()} or None
+    entry.features = {names.feature_name(key): value for key, value in fields.items()} or None
     return entry
 
 
@@ -172,6 +158,16 @@ def _keep(spool: Spool, where: str, value: Any, is_mask: bool) -> File:
     return spool.keep(bytes(value), "The mask of " if is_mask else "", where)
 
 
+def _keep_part(spool: Spool, where: str, key: str, value: PartValue) -> PartValue:
+    if not isinstance(value, Points) and (path := _as_path(arguments.plain(value.data))):
+        return replace(value, data=whole(locate(path)))
+    value = arguments.as_part(value, key, where)
+    if isinstance(value, Points):
+        return value
+    data = value.data if isinstance(value.data, bytes) else array_as_file(value.data)
+    return replace(value, data=spool.keep(data, sys.intern(f"The part {key!r} of "), where))
+
+
 def _is_mask(value: Any) -> bool:
     if path := _as_path(value):
         return names.suffix(path) in names.IMAGE_SUFFIXES
@@ -185,7 +181,9 @@ def _fields(element: Any, where: str) -> dict[str, Any]:
         if not 1 <= len(element) <= 3:
             raise InputError(f"{where} must be an image, (image, target[, weight]) or a dict.")
         image, target, weight = (*map(arguments.plain, element), None, None)[:3]
-        if not isinstance(target, Mapping):
+        if isinstance(target, PartValue):
+            target = {"target": target}
+        elif not isinstance(target, Mapping):
             target = {"mask" if _is_mask(target) else "label": target}
         element = {"image": image, "weight": weight, **target}
     record = flattened(element, where) if isinstance(element, Mapping) else {"image": element}
@@ -198,7 +196,8 @@ def _fields(element: Any, where: str) -> dict[str, Any]:
     return {key: arguments.plain(value) for key, value in record.items() if value is not None}
 
 
-def _entry(element: Any, number: int, spool: Spool) -> Entry:
+def _entry(element: Any, number: int, spool: Spool, parts: Sequence[Part]) -> Entry:
+    """`parts` are those that the input holds as plain arrays."""
     where = f"Element {number} of the input"
     record = _fields(element, where)
     split, weight = record.pop("split", None), record.pop("weight", 1.0)
@@ -208,7 +207,11 @@ def _entry(element: Any, number: int, spool: Spool) -> Entry:
     name = redact(_as_path(record.get("image")) or str(number))
     entry = entry_of(record, where, name, partial(_keep, spool, where))
     entry.split, entry.weight = split, weight
-    entry.features = copy.deepcopy(entry.features)  # A generator may fill the same array again.
+    features = entry.features or {}
+    features |= {p.name: value_of(p, features[p.name]) for p in parts if p.name in features}
+    for key, value in features.items():  # A generator may fill the same array again.
+        is_part = isinstance(value, PartValue)
+        features[key] = _keep_part(spool, where, key, value) if is_part else copy.deepcopy(value)
     return entry
 
 
@@ -232,15 +235,14 @@ def _take_classes(input: Any, listing: Listing) -> str | None:
         # As Keras and torchvision attach them.
         class_names = getattr(input, "class_names", None) or getattr(input, "classes", None) or ()
         listing.class_names = list(map(str, class_names))
-        return None
+        return getattr(getattr(input, "selection", None), "split_name", None)  # As `Examples` has.
     manifest, recipe = opened.recipe.manifest, opened.recipe
     if not recipe.targets.class_map:
         listing.class_names, listing.category_ids = (
             list(manifest.class_names),
             manifest.category_ids,
         )
-    own = [name for name, split in manifest.splits.items() if split in recipe.splits]
-    return own[0] if len(own) == 1 else None
+    return opened.selection.split_name if opened.selection else None
 
 
 def hugging_face_datasets(input: Any) -> dict[str | None, Any]:
@@ -271,9 +273,12 @@ def read_iterable(input: Any, spool: Spool, listing: Listing) -> Iterator[Entry]
         raise InputError(f"input must be a path or an iterable of examples, not {input!r:.80}.")
     _check_not_inputs(input)
     split = _take_classes(input, listing)
+    schema = getattr(getattr(getattr(input, "selection", None), "manifest", None), "schema", None)
     for number, element in enumerate(input):
         try:
-            entry = _entry(element, number, spool)
+            entry = _entry(element, number, spool, schema.extra_parts if schema else ())
+            if schema and schema.target:  # One label in a list is still a list.
+                entry.label = None
         except (InputError, FileNotFoundError) as error:
             listing.reject(str(number), error)
         else:

@@ -10,11 +10,16 @@ from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import PathLike
 from liquid_tf.sources.files import File
 from liquid_tf.sources.tree import mapped
+from liquid_tf.storage.parts import Image, Map, Part, Points
 from liquid_tf.storage.schema import Example, Schema, with_annotations
 
 _T = TypeVar("_T")
 
 HIDDEN_LABEL = -1  # As TFDS marks the examples of a test split whose labels are not public.
+KEYPOINTS = "keypoints"  # The part that has the points of each box.
+
+# In place of one label: several classes, or real values.
+Target = tuple[int | str, ...] | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -30,12 +35,22 @@ class InputOptions:
     exif: bool = True
     split: str | None = None  # Puts every example into this split.
     # Which column of a table has which role: {"label": "kind"}, or as text "label=kind".
-    columns: Mapping[str, str | None] | str | None = None
+    columns: Mapping[str, Sequence[str] | None] | str | None = None
     encoding: str | None = None  # Of text files. By default UTF-8, UTF-16 or Windows-1252.
+    # The folders of more images and of maps, by the name of their part.
+    parts: Mapping[str, Image | Map] = field(default_factory=dict)
     most: int | None = None  # Keeps only so many examples, evenly spread, to save their headers.
     # Lists all examples, but reads about so many headers, and those that annotations need. The
     # others get sizes of 0, and a bad image among them is not found.
     sampled_headers: int | None = None
+
+
+class TargetColumns(NamedTuple):
+    """The columns of a table that give several labels, or real values."""
+
+    headings: list[str]
+    is_real: bool
+    where: str
 
 
 class BadFile(NamedTuple):
@@ -56,10 +71,12 @@ class Listing:
     layout: str | None = None  # None for an iterable.
     stated_channels: int | None = None  # What the input says that its images are converted to.
     any_label_may_be_hidden: bool = False  # Otherwise only all those of a test split may be.
+    target_columns: TargetColumns | None = None
     # The rest comes from the files' headers.
     channels: int = 3
     dtype: str = "uint8"
     mask_dtype: str | None = None
+    pixel_parts: dict[str, Part] = field(default_factory=dict)  # The other images and the maps.
     # For each example: its upright height and width, and the bytes of its image's file.
     sizes: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.int64))
     stamp: int = 0  # Changes when an image or a mask does.
@@ -85,10 +102,13 @@ class Listing:
                 yield result
 
 
-def schema_of(listing: Listing) -> Schema:
+def schema_of(listing: Listing, exif: bool = True) -> Schema:
     labels = any(example.label is not None for example in listing.examples)
     own = Schema(int(listing.channels), listing.dtype, listing.mask_dtype, labels)
-    return with_annotations(own, listing.examples)
+    own = with_annotations(own, listing.examples, exif=exif)
+    # Those of the first example may have fewer channels or bits than others need.
+    parts = (listing.pixel_parts.get(part.name, part) for part in own.extra_parts)
+    return replace(own, extra_parts=tuple(parts))
 
 
 # A box may reach this share of the image's side, and a pixel, past an edge. It is then clipped.
@@ -106,6 +126,10 @@ def are_fractions(corners: np.ndarray) -> bool:
     return bool(starts_and_sides.max() <= 1 + _OVERHANG and (corners % 1).any())
 
 
+def _are_shares(values: np.ndarray) -> bool:
+    return bool(np.abs(values).max() <= 1 + _OVERHANG and (values % 1).any())
+
+
 @dataclass(frozen=True, slots=True)
 class Boxes:
     corners: Sequence[Sequence[float]]  # x0, y0, x1, y1.
@@ -114,6 +138,23 @@ class Boxes:
     relative: bool = False  # To the image's size. Otherwise they are in pixels.
     iscrowd: Sequence[bool] | None = None
     clip: bool = True  # Otherwise they come from a dataset, which may hold them past the edges.
+    # By the name of their part. Each is [boxes, points, 3], in the units of the corners.
+    points: Mapping[str, Points] | None = None
+
+    def points_in_pixels(self, height: int, width: int) -> dict[str, Points]:
+        found = {}
+        for name, points in (self.points or {}).items():
+            values = np.array(points.data, np.float64)
+            shown = values[values[..., 2] != 0, :2]
+            if self.relative:
+                values[..., :2] *= width, height
+            elif self.clip and min(height, width) > 2 and shown.size > 2 and _are_shares(shown):
+                raise InputError(
+                    f"{self.where(0)}: the image's keypoints run from 0 to 1, so they are not in "
+                    "pixels. Multiply them by the image's width and height."
+                )
+            found[name] = replace(points, data=values.astype(np.float32))
+        return found
 
     def turned(self, orientation: int) -> "Boxes":
         """Relative boxes, moved as the pixels are by an EXIF orientation."""
@@ -175,3 +216,4 @@ class Entry:
     # The boxes and the mask fit the pixels as they are stored, before any EXIF rotation.
     ignores_exif: bool = False
     unread: Sequence[str] = ()  # The name of each field in its annotations that is left out.
+    target: Target | None = None  # It replaces `label`.

@@ -20,7 +20,7 @@ _TARGET_FOLDER = re.compile(
 _IMAGE_ENDING = re.compile(r"_leftimg8bit$")
 _TARGET_ENDING = re.compile(r"(?:_gt(?:fine|coarse)_label(?:train)?ids|[_-]mask|_segmentation|_l)$")
 _INVALID = re.compile(r"(?i)(?:in|not|non)[_ -]?valid")
-_SUFFIXES = names.IMAGE_SUFFIXES | {".txt", ".xml"}
+_SUFFIXES = names.IMAGE_SUFFIXES | {".txt", ".xml", *names.ARRAY_SUFFIXES}
 # Choosing among more images of one name would take quadratic time.
 _MOST_NAMESAKES = 100
 

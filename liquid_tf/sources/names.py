@@ -6,6 +6,7 @@ from collections.abc import Collection
 from itertools import groupby
 
 from liquid_tf.base.errors import InputError
+from liquid_tf.storage.schema import RESERVED_NAMES
 from liquid_tf.storage.splits import SPLIT_WORDS, is_held_out
 
 # A file with one of these names is meant as an image, so it is an error if it cannot be read.
@@ -13,6 +14,8 @@ IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"}
     | {".avif", ".heic", ".jp2", ".jxl", ".pgm", ".ppm"}
 )
+# These are images only where the input has no others.
+ARRAY_SUFFIXES = (".npy", ".pfm")
 SPLIT_PATTERN = "|".join(sorted(SPLIT_WORDS, key=len, reverse=True))
 
 _LITTER = ("__macosx", "thumbs.db", "desktop.ini")
@@ -35,6 +38,10 @@ def as_read(name: str) -> str:
 def tidy(text: str) -> str:
     """A class's name as it looks, whatever spaces and form of accents it was typed with."""
     return " ".join(unicodedata.normalize("NFC", text).rstrip("\0").split())
+
+
+def feature_name(key: str) -> str:
+    return f"{key}_" if key in RESERVED_NAMES else key
 
 
 def parts(path: str) -> list[str]:

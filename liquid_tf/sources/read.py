@@ -15,21 +15,23 @@ from liquid_tf.base.errors import InputError, check_choice, check_integer
 from liquid_tf.base.paths import Location, PathLike, file_sizes, locate, locate_input
 from liquid_tf.base.remote import RemotePath
 from liquid_tf.images.files import FORMAT_NAMES
-from liquid_tf.sources import archives, matching, names
+from liquid_tf.sources import archives, matching, names, pairing
 from liquid_tf.sources.examples import add_examples
 from liquid_tf.sources.fields import drop_uneven_features, hugging_face_datasets, read_iterable
 from liquid_tf.sources.files import File, Spool, whole
-from liquid_tf.sources.layouts import LAYOUTS, csv, masks, parquet, tfrecord, voc
+from liquid_tf.sources.layouts import LAYOUTS, csv, export, masks, parquet, tfrecord, voc
 from liquid_tf.sources.layouts.layout import Input, Layout
 from liquid_tf.sources.listing import Entry, InputOptions, Listing
 from liquid_tf.sources.tables import BOX_FORMS, parse_roles
+from liquid_tf.sources.targets import with_one_kind_of_label
 from liquid_tf.sources.tree import Tree, folder_tree, mapped
 from liquid_tf.storage.manifest import MANIFEST
+from liquid_tf.storage.parts import Image, Map
 from liquid_tf.storage.splits import is_held_out
 
 _MANY_IMAGES = 100
 _RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
-_SIDECARS = (".json", ".txt", ".csv", ".xml", ".md", ".parquet")
+_SIDECARS = (".json", ".txt", ".csv", ".xml", ".md", ".parquet", *names.ARRAY_SUFFIXES)
 # Files that hold images in a form that we do not read.
 _OTHER_DATA = (".7z", ".rar", ".parquet", ".arrow", ".h5", ".hdf5", ".npz", ".mdb", ".dcm", ".exr")
 _RECORDS_NAME = re.compile(r"(?i)\.(tfrec\w*|records?)\b|-\d+-of-\d+")
@@ -130,6 +132,8 @@ def open_input(path: Location, options: InputOptions, spool: Spool, listing: Lis
     if opened.tree.images and not opened.records:
         _check_loose_images(folder, opened)
     if not (opened.records or opened.tree.images):
+        opened.tree.take_arrays_as_images()
+    if not (opened.records or opened.tree.images):
         raise InputError(
             "\n".join([*(bad.message for bad in listing.bad_files[:20]), ""])
             + f"{path} has no {FORMAT_NAMES} file at any depth, be it loose, in a zip or "
@@ -183,11 +187,61 @@ def _mask_tree(opened: Input, given: PathLike) -> Tree:
     if folder := _name_in(tree, given, tree.folders):
         rest = {n: file for n, file in tree.files.items() if not n.startswith(f"{folder}/")}
         opened.tree = Tree(tree.root, rest, remote=tree.remote)
-        return tree.under(folder)
+        if not (own := tree.under(folder)).images:
+            own.take_arrays_as_images()
+        return own
     path, root = locate(given), locate(tree.root)
     if path == root or (isinstance(path, Path) and path.resolve() == Path(tree.root).resolve()):
         raise InputError(f"{path} is the input itself. Masks need a folder of their own.")
     return open_input(path, InputOptions(), opened.spool, opened.listing).tree
+
+
+_PartTrees = dict[str, tuple[Image | Map, Tree]]  # By the part's name.
+
+
+def _part_tree(opened: Input, given: PathLike) -> tuple[Tree, Tree]:
+    """The files of a part, and the input's tree without them."""
+    tree = opened.tree
+    if folder := _name_in(tree, given, tree.folders):
+        inside = [name for name in tree.files if name.startswith(f"{folder}/")]
+        if (own := tree.under(folder)).pixel_files:
+            return own, tree.divided(inside)[1]
+    elif pairing.is_pattern(given) and (inside := pairing.matches(tree, str(given))):
+        return tree.divided(inside)
+    path, root = locate(given), locate(tree.root)
+    if path == root or (isinstance(path, Path) and path.resolve() == Path(tree.root).resolve()):
+        raise InputError(
+            f"{path} is the input itself. Give a part its own folder, or a pattern such as "
+            '"*_right.png".'
+        )
+    return open_input(path, InputOptions(), opened.spool, opened.listing).tree, tree
+
+
+def _without_parts(input: Input) -> tuple[Input, _PartTrees]:
+    """Takes out of the input the parts that the user named, or else those that folders name."""
+    options, parts = input.options, _PartTrees()
+    for name, value in options.parts.items():
+        own, rest = _part_tree(input, value.data)
+        input, parts[name] = replace(input, tree=rest, has_parts=True), (value, own)
+    is_chosen = options.parts or options.layout or options.masks or options.labels or input.labels
+    if not (is_chosen or input.records or input.tables or export.detect(input)):
+        for name, (value, files) in pairing.implied_parts(input.tree).items():
+            own, rest = input.tree.divided(files)
+            input, parts[name] = replace(input, tree=rest, has_parts=True), (value, own)
+    if not (input.records or input.tables) and all(map(masks.is_mask, input.tree.images)):
+        input.tree.take_arrays_as_images()
+        input = replace(input)  # It forgets what it has found out about the images.
+    if parts and not (input.tree.images or input.records or input.tables):
+        raise InputError(f"{input.tree} has no image besides those of {', '.join(parts)}.")
+    return input, parts
+
+
+def _split_of_parts(path: Location, parts: _PartTrees) -> str | None:
+    """The held-out split that both the input and its parts are named for, as DIV2K_valid_HR is."""
+    places = [str(path), *(str(value.data) for value, _ in parts.values())]
+    first, *others = (names.split_in(" and ".join(names.parts(place)[-2:])) for place in places)
+    is_shared = first and others and all(first == other for other in others)
+    return first if is_shared and is_held_out(str(first)) and first != "dev" else None
 
 
 def _split_of_input(path: Location) -> str | None:
@@ -245,6 +299,7 @@ def _check_unused_images(input: Input, layout: Layout, used: set[str]) -> None:
 def _entries(input: Input, path: Location) -> Iterator[Entry]:
     """Reads the input in one layout, and checks that the rest of its files do not contradict it."""
     options, listing = input.options, input.listing
+    input, parts = _without_parts(input)
     if options.labels:
         input.labels = dict([_file(input.tree, options.labels)])
     if options.masks:
@@ -260,9 +315,14 @@ def _entries(input: Input, path: Location) -> Iterator[Entry]:
     entries = layout.read(input)
     if input.masks:
         entries = masks.with_masks(entries, input.masks, input.masks.images, listing)
+    for name, (value, tree) in parts.items():
+        entries = pairing.with_part(list(entries), name, value, tree, listing, options.exif)
     tables = [] if layout.has_columns else csv.unused_tables(input)
     used, assigned = set(), {}
-    for entry in _with_splits(input, entries, _split_of_input(path)):
+    entries = _with_splits(input, entries, _split_of_input(path) or _split_of_parts(path, parts))
+    if layout.has_columns or layout.sharded:
+        entries = with_one_kind_of_label(entries, listing)
+    for entry in entries:
         used.add(entry.name)
         if tables:
             assigned[entry.name] = csv.Assigned(
@@ -272,6 +332,7 @@ def _entries(input: Input, path: Location) -> Iterator[Entry]:
     csv.check_unused(input, tables, assigned)
     _check_unused_images(input, layout, used)
     listing.passed_over += input.tree.unused() + (input.masks.unused() if input.masks else [])
+    listing.passed_over += [name for _, tree in parts.values() for name in tree.unused()]
 
 
 def _checked(options: InputOptions) -> InputOptions:
@@ -280,7 +341,7 @@ def _checked(options: InputOptions) -> InputOptions:
     if options.channels is not None:
         check_integer("channels", options.channels, 1, 4)
     if options.dtype is not None:
-        check_choice("dtype", options.dtype, ("uint8", "uint16"))
+        check_choice("dtype", options.dtype, ("uint8", "uint16", "float32"))
     if options.split is not None:
         names.check_split(options.split)
     if options.encoding is not None:
@@ -311,7 +372,7 @@ def read_input(input: Any, options: InputOptions, scratch: Path, verbose: bool =
         opened = open_input(path := locate_input(input), options, spool, listing)
         opened.verbose = verbose
         tree, entries = opened.tree, _entries(opened, path)
-    elif datasets and not (options.layout or options.masks or options.labels):
+    elif datasets and not (options.layout or options.masks or options.labels or options.parts):
         from liquid_tf.sources.arrow_rows import read_datasets
 
         entries = iter(read_datasets(datasets, options, spool, listing, verbose))
@@ -319,8 +380,15 @@ def read_input(input: Any, options: InputOptions, scratch: Path, verbose: bool =
         raise InputError(
             "layout, masks, labels and columns are for paths. An iterable gives its own."
         )
+    elif options.parts:
+        raise InputError(
+            "images and maps are for paths. In an iterable's dicts, give each such part as a "
+            "liquid_tf.Image or a liquid_tf.Map."
+        )
     else:
         entries = read_iterable(input, spool, listing)
+    if tree is None:
+        entries = with_one_kind_of_label(entries, listing)
     colour_map, given = None, options.color_map
     if given:
         named = isinstance(given, Mapping) or str(given).lower() == "voc"
@@ -336,7 +404,8 @@ def read_input(input: Any, options: InputOptions, scratch: Path, verbose: bool =
         every = list(entries)
         listing.total, count = len(every), min(len(every), options.most)
         entries = (every[i * len(every) // count] for i in range(count))
-    remote = bool(tree and tree.remote) or "://" in str(options.masks)
+    folders = (options.masks, *(value.data for value in options.parts.values()))
+    remote = bool(tree and tree.remote) or any("://" in str(folder) for folder in folders)
     add_examples(listing, entries, options, remote, verbose)
     if not listing.examples and not listing.bad_files:
         raise InputError(f"{tree or 'The input'} has no examples.")

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import Any
 
 from liquid_tf.base.errors import InputError, check_choice
 from liquid_tf.sources import names
@@ -16,7 +17,9 @@ from liquid_tf.sources.matching import Finder
 from liquid_tf.sources.text import LARGE_FILE, first_lines, read_text
 
 # What the option `columns` can say of a column. A class_name is a label that is never a number.
-ROLES = ("image", "label", "class_name", "split", "mask")
+# With labels an example has several classes, and a target is real values.
+LABEL_ROLES = ("label", "class_name", "labels", "target")
+ROLES = ("image", *LABEL_ROLES, "split", "mask")
 # It may also name a column that has a list of boxes in each row, by their form.
 BOX_FORMS = ("xywh", "xyxy", "cxcywh")
 Roles = dict[str, str | None]  # None says that no column has the role.
@@ -57,12 +60,17 @@ class Table:
         return row[column] if column < len(row) else ""
 
 
-def parse_roles(columns: Mapping[str, str | None] | str | None) -> Roles:
+def parse_roles(columns: Mapping[str, Any] | str | None) -> Roles:
     if isinstance(columns, str):
         pairs = [pair.partition("=") for pair in columns.split(",")]
         if all(mark for _, mark, _ in pairs):
             columns = {role.strip(): name.strip() for role, _, name in pairs}
     columns = {} if columns is None else columns
+    if isinstance(columns, Mapping):
+        columns = {
+            role: "+".join(map(str, name)) if isinstance(name, list | tuple) else name
+            for role, name in columns.items()
+        }
     if not isinstance(columns, Mapping) or not all(
         isinstance(v, str | None) for v in columns.values()
     ):
@@ -74,9 +82,10 @@ def parse_roles(columns: Mapping[str, str | None] | str | None) -> Roles:
         check_choice("A key of columns", role, ROLES + BOX_FORMS)
     if len(columns.keys() & BOX_FORMS) > 1:
         raise InputError("columns gives boxes in two forms. Give one of them.")
-    if columns.get("label") and columns.get("class_name"):
-        raise InputError("columns names both a label and a class_name. Give one of them.")
-    return {role: name or None for role, name in columns.items()}
+    if len(given := [role for role in LABEL_ROLES if columns.get(role)]) > 1:
+        raise InputError(f"columns names both a {given[0]} and a {given[1]}. Give one of them.")
+    roles = {role: name or None for role, name in columns.items()}
+    return roles | {"label": None} if given in (["labels"], ["target"]) else roles
 
 
 def heading(cell: str) -> str:
@@ -221,7 +230,11 @@ def read_table(
     columns = sorted(column for column, count in matches.items() if 2 * count >= most)
     commas = separator == ";" and any(_DECIMAL_COMMA.fullmatch(c) for _, row in rows for c in row)
     at = _header(
-        rows, finder, columns, _HEADINGS | {heading(name) for name in roles.values() if name}
+        rows,
+        finder,
+        columns,
+        _HEADINGS
+        | {heading(own) for name in roles.values() if name for own in (name, *name.split("+"))},
     )
     if at is None:
         titles = next((i for i, (_, row) in enumerate(rows) if sum(map(bool, row)) > 1), 0)

@@ -21,7 +21,7 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 # There may be one of these for each image, and none is worth opening to see if it is an image.
-_ANNOTATIONS = frozenset({".txt", ".xml", ".json", ".cls", ".npy"})
+_ANNOTATIONS = frozenset({".txt", ".xml", ".json", ".cls", *names.ARRAY_SUFFIXES})
 
 MOST_DEPTH = 100
 MOST_NAME_LENGTH = 4096
@@ -88,6 +88,25 @@ class Tree:
     def others(self) -> list[str]:
         known = set(self.images)
         return [name for name in self.files if name not in known]
+
+    @property
+    def pixel_files(self) -> list[str]:
+        """The images, and the .npy and .pfm files."""
+        return self.images + self.ending(*names.ARRAY_SUFFIXES)
+
+    def take_arrays_as_images(self) -> None:
+        wanted = set(self.pixel_files)
+        self.images = [name for name in self.files if name in wanted]
+        self.others = [name for name in self.files if name not in wanted]
+
+    def divided(self, taken: Iterable[str]) -> tuple["Tree", "Tree"]:
+        """A tree of these files, and one of the rest, whose used files stay used."""
+        own = Tree(self.root, {name: self.use(name) for name in taken}, remote=self.remote)
+        files = {name: file for name, file in self.files.items() if name not in own.files}
+        rest = Tree(self.root, files, remote=self.remote)
+        vars(rest)["_unused"] = self._unused
+        rest.images = [name for name in self.images if name in files]
+        return own, rest
 
     def ending(self, *suffixes: str) -> list[str]:
         return [name for name in self.others if names.suffix(name) in suffixes]

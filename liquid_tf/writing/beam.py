@@ -23,6 +23,7 @@ from liquid_tf.images.shrinking import Shrink
 from liquid_tf.sources.files import LocalFile, Span, ZipMember
 from liquid_tf.sources.layouts.masks import ColourMap, ColourMask
 from liquid_tf.storage.manifest import Manifest
+from liquid_tf.storage.parts import Image, Map, Points
 from liquid_tf.storage.schema import Example, Schema, as_arrays
 from liquid_tf.writing.engine import Engine, with_shard_names
 from liquid_tf.writing.files import write_file
@@ -30,10 +31,10 @@ from liquid_tf.writing.shards import Encode, Item, ShardResult, Task
 from liquid_tf.writing.staging import Staging, StagingPaths
 
 # The only classes that a worker builds from a task.
-_ALLOWED = {
+_ALLOWED: dict[str, Any] = {
     cls.__name__: cls
     for cls in (Item, Example, Shrink, LocalFile, Span, ZipMember, ColourMask, ColourMap)
-}
+} | {cls.__name__: cls for cls in (Image, Map, Points)}
 
 
 @dataclasses.dataclass
@@ -73,7 +74,8 @@ class TaskCodec:
         if type(value) not in _ALLOWED.values():
             raise TypeError(f"A {type(value).__name__} cannot be sent to Beam's workers.")
         if isinstance(value, Example) and value.features is not None:
-            value = dataclasses.replace(value, features=as_arrays(value.features, value.name))
+            features = {**as_arrays(value.features, value.name), **value.extra_parts}
+            value = dataclasses.replace(value, features=features)
         fields = (getattr(value, field.name) for field in dataclasses.fields(value))
         return [type(value).__name__, *map(self._to_plain, fields)]
 
@@ -98,7 +100,8 @@ def _from_plain(plain: Any, credentials: list[tuple[str, str]]) -> Any:
         case [kind, *values]:
             if kind not in _ALLOWED:
                 raise InputError(f"A task for Beam holds a {kind!r}, which is not allowed.")
-            return _ALLOWED[kind](*(_from_plain(value, credentials) for value in values))
+            named = zip(dataclasses.fields(_ALLOWED[kind]), values, strict=False)
+            return _ALLOWED[kind](**{f.name: _from_plain(each, credentials) for f, each in named})
     return plain
 
 

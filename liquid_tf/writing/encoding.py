@@ -9,7 +9,7 @@ from liquid_tf.base.errors import InputError, printable
 from liquid_tf.images.files import probe, read_image, read_map, read_mask
 from liquid_tf.images.formats import MASK_FORMAT, Encodings, Format
 from liquid_tf.images.pixels import Decoded, check_limits, is_float, narrowed, with_channels
-from liquid_tf.images.shrinking import Shrink
+from liquid_tf.images.shrinking import Shrink, fits_jpeg
 from liquid_tf.storage.parts import IMAGE, Part, is_pixel_column
 from liquid_tf.storage.records import Record, annotation_parts, reopen_pixels
 from liquid_tf.storage.schema import Example, ImageLike, Schema
@@ -97,6 +97,21 @@ def _read_mask(example: Example, size: tuple[int, int], dtype: str, exif: bool) 
     return Encodings(data, Decoded(ids))
 
 
+def shrunken_part(part: Part, pixels: np.ndarray, first: Shrink) -> Encodings:
+    """Shrinks a part as its first image is. A target and a map never become JPEG data."""
+    is_lossy = not part.target and fits_jpeg(part.channels, part.dtype)
+    shrink = first.times(part.scale, first.quality if is_lossy else None)
+    if part.kind == IMAGE:
+        small = shrink.image(pixels)
+    else:
+        small = (
+            shrink.disparity(pixels, float(part.fill)) if part.disparity else shrink.mask(pixels)
+        )
+    if isinstance(small, bytes):
+        return Encodings(small, read_image(small, part.channels, part.name, exif=False))
+    return Encodings(small, Decoded(small))
+
+
 def _read_part(example: Example, part: Part, size: tuple[int, int], exif: bool) -> Encodings:
     """Reads an Image or a Map, which must be like that of the first example."""
     given = example.extra_parts[part.name].data
@@ -110,6 +125,7 @@ def _read_part(example: Example, part: Part, size: tuple[int, int], exif: bool) 
     else:
         decoded = Decoded(read_map(data, name, exif))
         channels = decoded.stored.shape[2]
+    size = example.shrink.original_size if example.shrink else size
     pixels, wanted = decoded.upright(), (size[0] * part.scale, size[1] * part.scale)
     if pixels.shape[:2] != wanted:
         raise InputError(
@@ -125,12 +141,14 @@ def _read_part(example: Example, part: Part, size: tuple[int, int], exif: bool) 
             f"{part.name!r} has {part.channels} of {part.dtype}."
         )
     check_limits(name, *wanted, part.channels * pixels.itemsize)
+    if example.shrink:
+        return shrunken_part(part, with_channels(pixels, part.channels, name), example.shrink)
     if part.kind == IMAGE and isinstance(data, bytes):
         return Encodings(data, decoded)
     return Encodings(data, Decoded(with_channels(pixels, part.channels, name)))
 
 
-def _payload(part: Part, pixels: Encodings, assigned: Format) -> bytes:
+def part_payload(part: Part, pixels: Encodings, assigned: Format) -> bytes:
     return pixels.payload(pixels.nearest_tiled(assigned) if part.kind == IMAGE else MASK_FORMAT)
 
 
@@ -151,7 +169,7 @@ def encode_targets(
             kind = mask_kind(pixels.decoded.stored)
         else:
             continue
-        parts[part.column] = _payload(part, pixels, assigned)
+        parts[part.column] = part_payload(part, pixels, assigned)
         input_bytes[part.column] = _size(pixels.original)
     return EncodedTargets(parts | annotation_parts(example, schema), input_bytes, kind)
 
@@ -162,7 +180,7 @@ def reencode_parts(record: Record, schema: Schema, format: Format) -> Record:
     for part in schema.extra_parts:
         if part.kind == IMAGE:
             pixels = reopen_pixels(part, parts[part.column], record.height, record.width, owner)
-            parts[part.column] = _payload(part, pixels, format)
+            parts[part.column] = part_payload(part, pixels, format)
     return replace(record, parts=parts)
 
 

@@ -9,6 +9,7 @@ from liquid_tf.images.files import probe
 from liquid_tf.images.shrinking import LARGEST_JPEG_SIDE, Shrink, fits_jpeg
 from liquid_tf.sources.listing import Listing
 from liquid_tf.storage.manifest import Manifest
+from liquid_tf.storage.parts import Points, points_array
 from liquid_tf.storage.schema import Example
 from liquid_tf.writing.engine import Mapper
 
@@ -48,7 +49,7 @@ class SizeLimit:
             )
 
     def apply(self, listing: Listing, exif: bool, run: Mapper) -> None:
-        """Marks the examples to shrink, scales their boxes, and notes everyone's original size."""
+        """Marks the examples to shrink, scales boxes and points, and notes each original size."""
         if self.max_size is None:
             return
         if self.quality and not fits_jpeg(listing.channels, listing.dtype):
@@ -75,7 +76,13 @@ class SizeLimit:
             example = replace(example, features={**features, ORIGINAL_SIZE: (height, width)})
             if shrink := Shrink.to_fit(height, width, self.max_size, self.quality):
                 boxes = None if example.boxes is None else shrink.boxes(example.boxes)
-                example = replace(example, boxes=boxes, shrink=shrink)
+                points = {
+                    name: replace(value, data=shrink.points(points_array(value, example.name)))
+                    for name, value in example.extra_parts.items()
+                    if isinstance(value, Points)
+                }
+                features = {**(example.features or {}), **points}
+                example = replace(example, boxes=boxes, features=features, shrink=shrink)
                 sizes[index, :2] = shrink.height, shrink.width
             examples[index] = example
 

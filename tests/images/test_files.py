@@ -147,12 +147,13 @@ def test_what_would_lose_data_is_refused_by_name(tmp_path):
     save(tmp_path / "depths/16.png", photo(8, 8, 1, np.uint16))
     save(tmp_path / "pages/a.tif", grey, save_all=True, append_images=[grey])
     save(tmp_path / "floats/a.tif", grey.convert("F"))
+    save(tmp_path / "floats/b.png", grey)
     (tmp_path / "huge").mkdir()
     (tmp_path / "huge/a.png").write_bytes(png(20000, 20000, 8, b""))
     for folder, message in {
         "depths": r"16\.png has 16 bits a sample, but .*8\.png has 8",
         "pages": r"a\.tif is a TIFF with several pages",
-        "floats": r"a\.tif holds floating-point",
+        "floats": r"a\.tif has samples of float32, but .*b\.png of uint8",
         "huge": r"a\.png .* limit",
     }.items():
         with pytest.raises(ValueError, match=message):

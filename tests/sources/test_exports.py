@@ -126,10 +126,7 @@ def table(folder, heading, *cells):
         ("label", ("0", "2", "10", "-1"), "img3.png has no label"),
         ("label", ("cat", "dog", "N/A"), "img2.png has no label"),
         ("label", ("0", "2", "10", "unsure"), "numbers, but also 'unsure'"),
-        ("labels", ("rust", "scab", "rust scab"), "several classes"),
-        ("labels", ("rust|scab", "scab|blight"), "several classes"),
-        ("labels", ("['rust', 'scab']", "['rust']"), "several classes"),
-        ("labels", ("0 5", "3"), "several classes"),
+        ("label", ("rust", "scab", "rust scab"), "several classes"),
         ("split", ("train", "val", "train."), "'train.' looks like train"),
         ("split", ("train", "val", "trian"), "'trian' looks like train"),
         ("split", ("0", "1", "2"), 'columns="split=split"'),
@@ -355,7 +352,7 @@ def test_each_file_of_a_webdataset_sample_keeps_its_own_field(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "ends", [("left.png", "right.png"), ("png", "depth.png"), ("0.png", "1.png", "cls")]
+    "ends", [("left.png", "left.jpg"), ("png", "jpg", "cls"), ("0.png", "1.png", "cls")]
 )
 def test_a_webdataset_sample_does_not_become_two(tmp_path, ends):
     sample = {f"{key}.{end}": "0" if end == "cls" else 1 for key in "ab" for end in ends}
@@ -366,7 +363,11 @@ def test_our_own_dataset_keeps_its_classes_and_its_split(tmp_path):
     write(tmp_path / "in", {"train/cat/a.png": 1, "val/dog/b.png": 2})
     liquid_tf.convert(tmp_path / "in", tmp_path / "out", mix="source", verbose=False)
     loaded = liquid_tf.dataset(tmp_path / "out", split="val", batch_size=None)
-    for input in (loaded, tmp_path / "out/val-*.tfrecord"):
+    for input in (
+        loaded,
+        liquid_tf.Examples(tmp_path / "out", "val"),
+        tmp_path / "out/val-*.tfrecord",
+    ):
         listing = listed(input)
         assert (listing.class_names, found(listing)) == (["cat", "dog"], {2: ("val", "dog")})
         assert listing.examples[0].features is None

@@ -287,8 +287,8 @@ def test_tf_data_gives_arrays_files_or_paths(tmp_path):
     with pytest.raises(ValueError, match="repeats for ever"):
         listed(dataset.repeat())
     assert "unbatch" in faults(listed(dataset.batch(2)))
-    assert "must be uint8 or uint16" in faults(listed([pixels[0] / 255]))
-    assert "one class's number or name" in faults(listed([(pixels[0], [0, 1, 0])]))
+    assert "but is float64" in faults(listed([pixels[0] / 255]))
+    assert "name a class twice" in faults(listed([(pixels[0], [0, 1, 0])]))
 
 
 @pytest.mark.parametrize("input", [[], "notes.txt", "*.tar", "a.zip", "."])

@@ -53,6 +53,11 @@ def test_the_segmenter_learns():
     assert float(last) < 0.7 * float(first)
 
 
+def test_the_upscaler_beats_interpolation():
+    found = re.search(r"PSNR: from (\S+) dB .* to (\S+) dB", run_script(EXAMPLES / "upscale.py"))
+    assert float(found[2]) > float(found[1]) + 1
+
+
 def test_mirrored_strategy_fits(numbered):
     assert "steps: 3," in run_script(EXAMPLES / "mirrored.py", numbered)
 

@@ -2,10 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from liquid_tf.base.errors import InputError
 from liquid_tf.sources import names
@@ -13,13 +16,16 @@ from liquid_tf.sources.examples import LabelNames, distinct_names
 from liquid_tf.sources.files import File, head
 from liquid_tf.sources.layouts.layout import Input, Layout
 from liquid_tf.sources.layouts.split_lists import split_finder
-from liquid_tf.sources.listing import Boxes, Entry
+from liquid_tf.sources.listing import KEYPOINTS, Boxes, Entry
 from liquid_tf.sources.text import LARGE_FILE, parse_json, read_limited, read_text
+from liquid_tf.storage.parts import Points, pairs_of_names
 
 _LIST = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[\s*[{\]]')
 _HEAD = 64 << 10
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
-_READ_KEYS = frozenset({"id", "image_id", "category_id", "bbox", "iscrowd"})
+_READ_KEYS = frozenset(
+    {"id", "image_id", "category_id", "bbox", "iscrowd", "keypoints", "num_keypoints"}
+)
 
 
 def _is_coco(file: File) -> bool:
@@ -79,7 +85,65 @@ def _categories(file: File, content: dict[str, Any]) -> Iterator[tuple[int, str]
         yield id, name
 
 
-def _boxes(file: File, annotations: list[Any], labels: dict[int, int]) -> Boxes:
+@dataclass(frozen=True)
+class Skeleton:
+    """The points that every box has."""
+
+    count: int
+    pairs: Any = None
+    key: str = "keypoints"  # In an annotation.
+    # Where each category's own points lie among those of all, if it has not all in their order.
+    places: Mapping[int, list[int]] | None = None
+
+    def points(self, annotations: list[Any], where: Callable[[int], str]) -> Points:
+        values = np.zeros((len(annotations), self.count, 3), np.float32)
+        for number, annotation in enumerate(annotations):
+            if not (given := annotation.get(self.key)):
+                continue
+            places = (self.places or {}).get(_id(annotation["category_id"]), range(self.count))
+            try:
+                values[number, list(places)] = np.reshape(np.array(given, float), (len(places), 3))
+            except _MALFORMED:
+                raise InputError(
+                    f'{where(number)}: expected "{self.key}" to have x, y and a visibility for '
+                    f"each of its category's {len(places)} points."
+                ) from None
+        return Points(values, pairs=self.pairs)
+
+
+def _skeleton(contents: Iterable[tuple[File, dict[str, Any]]]) -> Skeleton | None:
+    """Categories that name different points get one list, in which each lacks the others' own."""
+    by_category: dict[int, list[str]] = {}
+    counts: Counter[int] = Counter()  # Of the points in annotations whose category names none.
+    for file, content in contents:
+        with _as_coco(file):
+            for category in content["categories"]:
+                own = list(map(str, category.get("keypoints") or ()))
+                if own and by_category.setdefault(_id(category["id"]), own) != own:
+                    raise InputError(
+                        f"{file} gives the category {category['name']} other keypoints than an "
+                        "earlier file does. Export them with one list."
+                    )
+            for each in content.get("annotations") or ():
+                if each.get("keypoints") and _id(each.get("category_id")) not in by_category:
+                    counts[max(len(each["keypoints"]) // 3, 1)] += 1
+    if not by_category:
+        return Skeleton(counts.most_common(1)[0][0]) if counts else None
+    # One category may use a name twice, so a point is its name and how often that came before.
+    every: dict[tuple[str, int], int] = {}
+    places = {}
+    for id, own in sorted(by_category.items()):
+        seen: Counter[str] = Counter()
+        places[id] = []
+        for name in own:
+            places[id].append(every.setdefault((name, seen[name]), len(every)))
+            seen[name] += 1
+    return Skeleton(len(every), pairs_of_names([name for name, _ in every]), places=places)
+
+
+def _boxes(
+    file: File, annotations: list[Any], labels: dict[int, int], skeletons: Mapping[str, Skeleton]
+) -> Boxes:
     def where(number: int) -> str:
         own = annotations[number]
         return f"{file}, annotation {own.get('id', number)} of image {own['image_id']}"
@@ -100,11 +164,12 @@ def _boxes(file: File, annotations: list[Any], labels: dict[int, int]) -> Boxes:
             raise InputError(f"{where(number)}: category {category} is not among the categories.")
         corners.append((x, y, x + width, y + height))
         own_labels.append(label)
-    return Boxes(corners, own_labels, where, iscrowd=iscrowd)
+    points = {name: each.points(annotations, where) for name, each in skeletons.items()}
+    return Boxes(corners, own_labels, where, iscrowd=iscrowd, points=points)
 
 
 def boxes_by_image(
-    file: File, encoding: str | None, labels: dict[int, int]
+    file: File, encoding: str | None, labels: dict[int, int], skeletons: Mapping[str, Skeleton]
 ) -> dict[str, Callable[[], Boxes]]:
     """For each image's file_name, what reads its boxes. `labels` is by category id."""
     content = _load(file, encoding)
@@ -117,13 +182,16 @@ def boxes_by_image(
                 raise InputError(f"{file} has annotations of image {id}, but not the image.")
             by_image[id].append(annotation)
         return {
-            image["file_name"]: partial(_boxes, file, by_image[_id(image["id"])], labels)
+            image["file_name"]: partial(_boxes, file, by_image[_id(image["id"])], labels, skeletons)
             for image in content["images"]
         }
 
 
 class _Reader:
-    def __init__(self, input: Input, category_ids: list[int], keeps_ids: bool) -> None:
+    def __init__(
+        self, input: Input, category_ids: list[int], keeps_ids: bool, skeleton: Skeleton | None
+    ) -> None:
+        self._skeletons = {KEYPOINTS: skeleton} if skeleton else {}
         self._input, self._listing, self._keeps_ids = input, input.listing, keeps_ids
         self._split_of = split_finder(input)
         self._labels = {id: label for label, id in enumerate(category_ids)}
@@ -170,7 +238,7 @@ class _Reader:
             try:
                 if ids[id] > 1 or uses[found] > 1:
                     raise InputError(f"{file}, image {id}: {found}, or its id, is listed twice.")
-                entry.boxes = _boxes(file, annotations, self._labels)
+                entry.boxes = _boxes(file, annotations, self._labels, self._skeletons)
             except InputError as error:
                 self._listing.reject(found, error)
                 continue
@@ -195,7 +263,13 @@ def read(input: Input) -> Iterator[Entry]:
     categories = label_names.by_label
     input.listing.category_ids = sorted(categories)
     input.listing.class_names = distinct_names(categories)
-    reader = _Reader(input, sorted(categories), integer_ids)
+    skeleton = _skeleton((file, contents[name]) for name, file, _ in files)
+    if skeleton and skeleton.pairs is None:
+        input.listing.notes.append(
+            "The names of the keypoints do not say which are left and right, so they cannot be "
+            "flipped. Name them as COCO does, such as left_eye and right_eye."
+        )
+    reader = _Reader(input, sorted(categories), integer_ids, skeleton)
     for name, file, split in sorted(files, key=lambda each: each[2] != "train"):
         with _as_coco(file):
             yield from reader.entries(name, file, contents.pop(name), split)

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from liquid_tf.base.errors import InputError
-from liquid_tf.sources import cells, names
-from liquid_tf.sources.fields import feature_name
+from liquid_tf.sources import cells, names, targets
 from liquid_tf.sources.files import File
 from liquid_tf.sources.layouts.layout import Input, Layout
 from liquid_tf.sources.layouts.split_lists import split_finder
-from liquid_tf.sources.listing import HIDDEN_LABEL, Boxes, Entry, are_fractions
+from liquid_tf.sources.listing import HIDDEN_LABEL, Boxes, Entry, TargetColumns, are_fractions
 from liquid_tf.sources.tables import (
     LABEL_HEADINGS,
     MASK_HEADING,
@@ -108,9 +107,12 @@ class _Sheet:
         self._chosen = {
             role: find_heading(self.others, name, self.where)
             for role, name in self._roles.items()
-            if name and role != "image"
+            if name and role not in ("image", "labels", "target")
         }
         self.others = [name for name in self.others if name not in self._chosen.values()]
+        self.targets = targets.chosen_columns(self._roles, self.others, self.where)
+        reserved = self.targets.headings if self.targets else []
+        self.others = [name for name in self.others if name not in reserved]
         self.split_column, self._splits = self._find_splits()
         self.mask_column = self._take("mask", filter(self._has_masks, self.others))
         self.box_columns, self.box_form = self._find_boxes()
@@ -118,6 +120,28 @@ class _Sheet:
         self.one_hot = self._find_one_hot() if is_one_hot and not self._roles else []
         self.is_label_guessed = False
         self.label_column, self._labels = self._find_labels()
+        self.others += reserved
+        if self.targets and self.box_columns:
+            raise InputError(f"{self.where} has a row for each box, and so one label in a row.")
+        if not (self.label_column or self.targets or self.box_columns or "label" in self._roles):
+            self.targets = self._find_flags()
+
+    def _find_flags(self) -> TargetColumns | None:
+        """Where all other columns say no or yes, each marks a class."""
+        values = {
+            row.cell(name) for row in self.rows for name in self.others if name in row.table.columns
+        }
+        are_flags = values in ({"0", "1"}, {"0.0", "1.0"}, {"-1", "1"})
+        is_alone = not (self.mask_column or self._input.has_class_folders)
+        if len(self.others) > 1 and are_flags and is_alone:
+            return TargetColumns(list(self.others), False, self.where)
+        return None
+
+    @property
+    def list_column(self) -> str | None:
+        """The one column whose cells list classes, if there is one."""
+        own = self.targets
+        return own.headings[0] if own and not own.is_real and len(own.headings) == 1 else None
 
     def _column(self, name: str) -> Counter[str]:
         return Counter(row.cell(name) for row in self.rows)
@@ -183,11 +207,13 @@ class _Sheet:
         return [], ""
 
     def _find_one_hot(self) -> list[str]:
-        """Where a row marks several classes or none, each column is a feature instead."""
+        """Where a row marks several classes or none, the examples have several labels."""
         classes = [name for name in self.others if None not in map(cells.flag, self._column(name))]
         if not all(
             sum(bool(cells.flag(row.cell(name))) for name in classes) == 1 for row in self.rows
         ):
+            if len(classes) > 1:
+                self.targets = TargetColumns(sorted(classes), False, self.where)
             classes = []
         self._roles["label"] = None
         self.others = [name for name in self.others if name not in classes]
@@ -218,25 +244,41 @@ class _Sheet:
         is_headed = not self.is_label_guessed and (
             heading(name) != "target" or "label" in self._roles
         )
+        may_be_target = not (self.box_columns or "label" in self._roles)
+        if may_be_target and cells.lists_classes(set(column), name, not self.is_label_guessed):
+            self.others.append(name)
+            self.targets = TargetColumns([name], False, self.where)
+            return None, {}
         if kind := cells.why_not_classes(column, is_headed):
+            real = (
+                f' For real values, pass columns="target={name}".' if kind == "measurements" else ""
+            )
             if "label" in self._roles or self.box_columns:
                 raise InputError(
                     f"{self.where}: the column {name} holds {kind}, not classes. If each cell is "
-                    f'the name of one class, pass columns="class_name={name}".'
+                    f'the name of one class, pass columns="class_name={name}".{real}'
                 )
             self.others.append(name)
-            self.notes.append(
-                f"The column {name} holds {kind}, so it is a feature and not the label."
-            )
+            if real and not self.is_label_guessed:
+                self.targets = TargetColumns([name], True, self.where)
+            else:
+                self.notes.append(
+                    f"The column {name} holds {kind}, so it is a feature and not the label.{real}"
+                )
             return None, {}
         return name, cells.labels_of(set(column), self.where, name)
 
     def feature_parsers(self) -> dict[str, Any]:
         commas = any(table.has_decimal_commas for table in self._tables)
-        return {
+        parsers: dict[str, Any] = {
             name: cells.value_parser(self._column(name), commas, self.where, self.notes)
             for name in self.others
+            if name != self.list_column
         }
+        if name := self.list_column:  # An empty cell lists no class, and "?" says nothing.
+            present = {cell for cell in self._column(name) if not (cell and cells.is_absent(cell))}
+            parsers[name] = targets.listed_classes(present, self.where).get
+        return parsers
 
     def stated_split(self, row: _Row) -> str | None:
         """By the split column, or else by the file's name."""
@@ -258,6 +300,24 @@ class _Sheet:
         return self._labels.get(row.cell(self.label_column))
 
 
+def _feature_key(name: str) -> str:
+    return names.feature_name(" ".join(name.split()))
+
+
+def _join_rows(sheet: _Sheet, earlier: Entry, entry: Entry) -> None:
+    """An image may have a row for each of its labels. Everything else must be the same."""
+    key = _feature_key(sheet.list_column or "")
+    if earlier.features and entry.features and sheet.list_column:
+        listed = (*(earlier.features[key] or ()), *(entry.features[key] or ()))
+        earlier.features[key] = entry.features[key] = tuple(dict.fromkeys(listed))
+    if repr(earlier) != repr(entry):  # As text, NaN equals NaN.
+        hint = f' If it has several labels, pass columns="labels={sheet.label_column}".'
+        raise InputError(
+            f"{entry.name} is on an earlier line too, with other values."
+            + (hint if earlier.label != entry.label else "")
+        )
+
+
 def _entry(input: Input, sheet: _Sheet, row: _Row, image: str, parsers: dict[str, Any]) -> Entry:
     if any(row.cells[row.table.width :]):
         raise InputError(f"there are {len(row.cells)} cells, but the header has {row.table.width}.")
@@ -277,10 +337,9 @@ def _entry(input: Input, sheet: _Sheet, row: _Row, image: str, parsers: dict[str
         entry.label = HIDDEN_LABEL if entry.label is None else entry.label
     elif sheet.split_column and not (parsers or sheet.mask_column) and input.has_class_folders:
         entry.label = input.folder_splits.class_folder(image)
-    features = {
-        feature_name(" ".join(name.split())): parse(row.cell(name))
-        for name, parse in parsers.items()
-    }
+    features = {_feature_key(name): parse(row.cell(name)) for name, parse in parsers.items()}
+    if sheet.list_column and sheet.list_column not in row.table.columns:
+        features[_feature_key(sheet.list_column)] = None
     entry.features = features or None
     return entry
 
@@ -331,6 +390,9 @@ def read(input: Input) -> Iterator[Entry]:
     sheet = _Sheet(input, [(name, _read_table(input, file), split) for name, file, split in files])
     if sheet.one_hot:
         listing.class_names = sorted(map(names.tidy, sheet.one_hot))
+    elif sheet.targets:
+        headings = [" ".join(name.split()) for name in sheet.targets.headings]
+        listing.target_columns = sheet.targets._replace(headings=headings)
     elif sheet.others and not (sheet.label_column or sheet.mask_column or sheet.box_columns):
         listing.notes.append(
             f'{sheet.where} gave no labels. Name a column of classes, as in columns="label=kind".'
@@ -345,8 +407,10 @@ def read(input: Input) -> Iterator[Entry]:
             tree.use(image := sheet.image(row))
             entry = _entry(input, sheet, row, image, parsers)
             earlier = entries.setdefault(image, entry)
-            if earlier is not entry and repr(earlier) != repr(entry):  # As text, NaN equals NaN.
+            if earlier is None:
                 raise InputError(f"{image} is on an earlier line too, with other values.")
+            if earlier is not entry:
+                _join_rows(sheet, earlier, entry)
             if corners := _corners(sheet, row):
                 boxes[image].append((row, corners))
         except InputError as error:
@@ -393,6 +457,8 @@ def _contradiction(input: Input, sheet: _Sheet, assigned: dict[str, Assigned]) -
             return f"{row} puts {image} into the split {split}"
         if sheet.box_columns and not own.has_boxes:
             return f"{row} gives {image} a box"
+        if sheet.list_column and own.label is not None:
+            return f"{row} gives {image} a list of labels"
         label = sheet.label(row) if has_labels else None
         if (
             own.label is not None

@@ -27,15 +27,19 @@ from liquid_tf.sources.export_files import (
     Description,
     FeatureColumn,
     from_cell,
+    points_column,
+    to_cell,
 )
 from liquid_tf.sources.files import File
 from liquid_tf.sources.layouts import coco, webdataset
 from liquid_tf.sources.layouts.layout import Input, Layout
-from liquid_tf.sources.listing import HIDDEN_LABEL, Boxes, Entry
+from liquid_tf.sources.listing import HIDDEN_LABEL, Boxes, Entry, Target
+from liquid_tf.sources.part_files import value_of
 from liquid_tf.sources.text import LARGE_FILE, parse_json, read_limited, read_text
 from liquid_tf.storage.schema import Feature
 
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
+_MOST_POINTS = 100_000  # For each box.
 
 _Row = dict[str, str]  # Its cells by heading.
 
@@ -45,10 +49,16 @@ def detect(input: Input) -> list[str]:
 
 
 def _read_description(file: File) -> Description:
+    content = parse_json(read_limited(file, LARGE_FILE), file)
     try:
-        return msgspec.convert(parse_json(read_limited(file, LARGE_FILE), file), Description)
-    except msgspec.ValidationError as error:
+        found = msgspec.convert(content, Description)
+        for part in found.parts.values():
+            float(part.fill)
+            if part.per_box and not 0 < (part.count or 0) <= _MOST_POINTS:
+                raise ValueError(f"{part.name} has {part.count} points for each box")
+    except (msgspec.ValidationError, ValueError) as error:
         raise InputError(f"{file} does not describe an export: {error}.") from None
+    return found
 
 
 def _is_header(row: tables.Row) -> bool:
@@ -109,8 +119,13 @@ class _Reader:
             raise InputError(f"The export in {input.tree} is unfinished, as it has no {TABLE}.")
         self._boxes: dict[str, Callable[[], Boxes]] = {}
         labels = {id: label for label, id in enumerate(self.description.coco_ids)}
-        for path in self.description.box_files:
-            self._boxes |= coco.boxes_by_image(self.file(path), input.options.encoding, labels)
+        skeletons = {
+            part.name: coco.Skeleton(part.count or 0, part.pairs, key)
+            for key, part in self.description.parts.items()
+            if part.per_box
+        }
+        for file in map(self.file, self.description.box_files):
+            self._boxes |= coco.boxes_by_image(file, input.options.encoding, labels, skeletons)
 
     def _name_of(self, path: str) -> str | None:
         name = posixpath.join(self._root, path)
@@ -130,6 +145,14 @@ class _Reader:
         if label is None:
             raise InputError(f"the label {cell!r} is not among the class_names of {DESCRIPTION}.")
         return label
+
+    def _target(self, cell: str) -> Target:
+        if self.description.target:
+            return np.asarray(self._feature(self.description.target, cell))
+        listed = parse_json(from_cell(cell) or "[]", "its label")
+        if not isinstance(listed, list) or not all(isinstance(each, str) for each in listed):
+            raise InputError(f'its label must be a list such as ["cat", "dog"], not {cell!r:.80}.')
+        return tuple(self._label(to_cell(text)) for text in listed)
 
     def _split(self, cell: str) -> str:
         split = from_cell(cell).lower()
@@ -170,7 +193,9 @@ class _Reader:
         entry = Entry(from_cell(row.get(NAME) or path), self.file(path))
         if SPLIT in row:
             entry.split = self._split(row[SPLIT])
-        if LABEL in row:
+        if LABEL in row and (self.description.target or self.description.several_labels):
+            entry.target = self._target(row[LABEL])
+        elif LABEL in row:
             entry.label = self._label(row[LABEL])
         if WEIGHT in row:
             weight = float(self._feature(FeatureColumn(WEIGHT, "float32", []), row[WEIGHT]))
@@ -183,7 +208,12 @@ class _Reader:
             entry.boxes = replace(boxes, iscrowd=boxes.iscrowd if has_crowds else None, clip=False)
         described = self.description.features.items()
         features = {own.name: self._feature(own, row[key]) for key, own in described if key in row}
-        features |= {fields.feature_name(key): parse(row[key]) for key, parse in added.items()}
+        features |= {names.feature_name(key): parse(row[key]) for key, parse in added.items()}
+        for key, part in self.description.parts.items():
+            if key in row and part.is_pixels:
+                features[part.name] = value_of(part, self.file(from_cell(row[key])))
+            elif key in row and not part.per_box:
+                features[part.name] = value_of(part, self._feature(points_column(part), row[key]))
         entry.features = features or None
         return entry
 
@@ -207,7 +237,7 @@ def read(input: Input) -> Iterator[Entry]:
     tables.check_cell_count(table, len(headings), len(rows), table.stat()[0])
     added = {}
     for column, heading in enumerate(headings):
-        if heading and heading not in OWN_COLUMNS and heading not in description.features:
+        if heading and heading not in (*OWN_COLUMNS, *description.features, *description.parts):
             own = ("".join(row[column : column + 1]) for _, row in rows)
             added[heading] = cells.value_parser(own, False, str(table), listing.notes)
     for line, row in rows:

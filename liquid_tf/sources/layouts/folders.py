@@ -220,6 +220,8 @@ def read(input: Input) -> Iterator[Entry]:
         _check_annotations(input, classes)
         _check_splits(input, levels, classes)
         _check_masks(input, levels, classes)
+    if input.has_parts and len(listing.class_names) == 1:  # As left is, beside right.
+        listing.class_names = []
     labels = {name: label for label, name in enumerate(listing.class_names)}
     if len(labels) == 1:
         listing.notes.append(f"There is only one class, {listing.class_names[0]}.")

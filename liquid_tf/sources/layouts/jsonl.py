@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from liquid_tf.base.errors import InputError
-from liquid_tf.sources import cells, fields, names
+from liquid_tf.sources import cells, fields, names, targets
 from liquid_tf.sources.files import File
 from liquid_tf.sources.layouts.layout import Input, Layout
 from liquid_tf.sources.layouts.split_lists import split_finder
@@ -46,7 +46,11 @@ def _keys(input: Input, records: list[_Record], where: object) -> dict[str, str]
     """The key that has each role."""
     present = list({key: None for record in records for key in record})
     roles = parse_roles(input.options.columns)
-    keys = {role: find_heading(present, key, where) for role, key in roles.items() if key}
+    keys = {
+        role: find_heading(present, key, where)
+        for role, key in roles.items()
+        if key and role not in ("labels", "target")
+    }
     for role, usual in _KEYS.items():
         if role not in roles and (key := next((k for k in usual if k in present), None)):
             keys[role] = key
@@ -101,6 +105,17 @@ def read(input: Input) -> Iterator[Entry]:
     split_of = split_finder(input)
     has_boxes = any("objects/bbox" in record for record in records)
 
+    roles, present = parse_roles(input.options.columns), {k: None for r in records for k in r}
+    listing.target_columns = targets.chosen_columns(roles, list(present), first)
+    if labels is None and not (
+        listing.target_columns or "label" in roles or input.has_class_folders
+    ):
+        columns = {
+            key: [record.get(key) for record in records] if "label" in key else ()
+            for key in present
+        }
+        listing.target_columns = targets.listing_column(columns, first)
+
     def entry_of(name: str, where: str, record: _Record) -> Entry:
         def find(role: str, split: str | None) -> str:
             try:
@@ -119,9 +134,9 @@ def read(input: Input) -> Iterator[Entry]:
         entry.split = split or split_of(image)
         if labels is not None and label_key:
             entry.label = labels.get(str(record.pop(label_key, "")), HIDDEN_LABEL)
-        elif input.has_class_folders and not has_boxes:
+        elif input.has_class_folders and not (has_boxes or listing.target_columns):
             entry.label = input.folder_splits.class_folder(image)
-        entry.features = {fields.feature_name(key): value for key, value in record.items()} or None
+        entry.features = {names.feature_name(key): value for key, value in record.items()} or None
         return entry
 
     seen: set[str] = set()

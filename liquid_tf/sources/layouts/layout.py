@@ -25,6 +25,7 @@ class Input:
     records: dict[str, Location] = field(default_factory=dict)  # The TFRecord files.
     tables: list[str] = field(default_factory=list)  # The Parquet and Arrow files.
     verbose: bool = False
+    has_parts: bool = False  # Other folders hold more images or maps of the same examples.
 
     @cached_property
     def folder_splits(self) -> FolderSplits:

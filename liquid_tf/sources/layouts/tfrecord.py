@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import Location, read_range
 from liquid_tf.images.files import is_image, probe
-from liquid_tf.sources import fields, names
+from liquid_tf.sources import fields, names, targets
 from liquid_tf.sources.archives import uncompressed
 from liquid_tf.sources.examples import LabelNames
 from liquid_tf.sources.files import MOST_FILE_BYTES, File, Span
@@ -104,7 +104,7 @@ def _take_names(found: dict[str, Any]) -> list[tuple[int, str]]:
             labels, texts = (np.ravel(np.array(v, object)) for v in (found[key], found[name_key]))
             if len(labels) == len(texts) and all(isinstance(label, int) for label in labels):
                 pairs += [
-                    (a, fields.as_text(b))
+                    (a, targets.as_text(b))
                     for a, b in zip(labels, texts, strict=True)
                     if b and a >= 0
                 ]
@@ -150,10 +150,13 @@ def _own_manifest(folder: Location, files: dict[str, Location]) -> Manifest | No
 
 def _from_own_shard(found: dict[str, Any], where: str) -> dict[str, Any]:
     """The fields of a record that we wrote, under the keys that other records have."""
-    if not is_image(found.get("image/encoded", b"")[:32]) or "mask/encoded" in found:
+    has_parts = "features/label" in found or any(
+        key.startswith(("mask/", "pixels/", "points/")) for key in found
+    )
+    if not is_image(found.get("image/encoded", b"")[:32]) or has_parts:
         raise InputError(
             f"{where} is in one of liquid_tf's own formats. Convert "
-            "liquid_tf.dataset(path, batch_size=None), or use remix."
+            "liquid_tf.Examples(path), or use remix."
         )
     own = {
         key.removeprefix("features/"): value

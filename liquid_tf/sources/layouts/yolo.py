@@ -5,8 +5,11 @@ import math
 import posixpath
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from liquid_tf.base.errors import InputError
 from liquid_tf.base.paths import Location, locate
@@ -15,8 +18,9 @@ from liquid_tf.sources.examples import MOST_UNNAMED_CLASSES
 from liquid_tf.sources.files import File, head, whole
 from liquid_tf.sources.layouts.layout import Input, Layout
 from liquid_tf.sources.layouts.split_lists import listed_images, with_splits
-from liquid_tf.sources.listing import Boxes, Entry
+from liquid_tf.sources.listing import KEYPOINTS, Boxes, Entry
 from liquid_tf.sources.text import SMALL_FILE, first_lines, parse_yaml, read_limited, read_text
+from liquid_tf.storage.parts import Pairs, Points, pairs_of_names
 from liquid_tf.storage.splits import SPLIT_WORDS, is_held_out
 
 _SETTINGS = (".yaml", ".yml", ".data")
@@ -135,6 +139,41 @@ class _Settings:
             raise InputError(f"{self._file}: nc is {count:.20}, but there are {len(given)} names.")
         return list(map(names.tidy, given))
 
+    def _integers(self, key: str) -> list[int]:
+        given = self.values[key]
+        if not isinstance(given, list) or not all(re.fullmatch(r"\d{1,4}", str(n)) for n in given):
+            raise InputError(f"{self._file}: {key} must be a list of whole numbers.")
+        return list(map(int, given))
+
+    def keypoint_shape(self) -> tuple[int, int] | None:
+        """How many points a box has, and how many numbers a point."""
+        if "kpt_shape" not in self.values:
+            return None
+        shape = self._integers("kpt_shape")
+        if len(shape) != 2 or not shape[0] or shape[1] not in (2, 3):
+            raise InputError(f"{self._file}: kpt_shape must be [points, 2] or [points, 3].")
+        return shape[0], shape[1]
+
+    def keypoint_pairs(self, count: int) -> Pairs | None:
+        """By flip_idx, which has the point that each becomes in a mirror, or else by names."""
+        if "flip_idx" in self.values and self.values["flip_idx"] != []:
+            twins = self._integers("flip_idx")
+            if sorted(twins) != [*range(count)] or [twins[n] for n in twins] != [*range(count)]:
+                raise InputError(
+                    f"{self._file}: flip_idx must list each of the {count} points once, and swap "
+                    "them in pairs."
+                )
+            return tuple((place, twin) for place, twin in enumerate(twins) if place < twin)
+        named = self.values.get("kpt_names")  # By class.
+        lists = list(named.values()) if isinstance(named, dict) else []
+        found = {
+            pairs_of_names(list(map(str, own)))
+            if isinstance(own, list) and len(own) == count
+            else None
+            for own in lists
+        }
+        return found.pop() if len(found) == 1 else None
+
     def split_keys(self) -> list[str]:
         """The usual words, and keys such as val_night whose value is a path that exists."""
         others = [key for key in self.values if key not in SPLIT_WORDS and names.split_in(key)]
@@ -212,11 +251,14 @@ def _listed_classes(input: Input) -> list[str]:
 class _LabelReader:
     """Reads lines that hold a box, a box and its keypoints, or an outline."""
 
-    def __init__(self, settings: dict[str, Any], classes: int) -> None:
-        self._classes, self._has_keypoints = classes, "kpt_shape" in settings
-        self._has_outlines = settings.get("task") in ("segment", "obb")
+    def __init__(self, settings: _Settings | None, classes: int) -> None:
+        self._classes, self._settings = classes, settings
+        self._shape = settings.keypoint_shape() if settings else None
+        self._has_keypoints = self._shape is not None
+        self._has_outlines = bool(settings and settings.values.get("task") in ("segment", "obb"))
         # The lengths of the outlines that could be poses, and 0 for one that could not.
         self._pose_lengths: dict[int, str] = {}
+        self._poses: dict[int, dict[int, np.ndarray]] = {}  # By an entry's id, and by its box.
 
     def _is_pose(self, values: list[float], where: str) -> bool:
         """Without kpt_shape, only the visibility flags of keypoints tell a pose from an outline."""
@@ -246,9 +288,46 @@ class _LabelReader:
                 'or "task: segment" for outlines.'
             )
 
+    def _points(self, values: list[float], where: str) -> np.ndarray:
+        count, width = self._shape or (len(values) // 3, 3)
+        if len(values) != count * width:
+            raise InputError(
+                f"{where}: kpt_shape says that {count * width} numbers follow the box, but there "
+                f"are {len(values)}."
+            )
+        points = np.reshape(values, (count, width))
+        if width == 2:  # Tools mark a missing point with 0, 0 or with negative numbers.
+            points = np.column_stack([points, (points >= 0).all(axis=1) & points.any(axis=1)])
+        if not (np.abs(points[points[:, 2] != 0, :2]) <= 2).all():
+            raise InputError(f"{where}: a visible keypoint's x and y must be from 0 to 1.")
+        return points
+
+    def add_points(self, entries: list[Entry]) -> list[str]:
+        """Gives every box the same number of points, if any has them. Returns notes."""
+        own = self._poses
+        counts = {len(points) for each in own.values() for points in each.values()}
+        counts = {self._shape[0]} if self._shape else counts
+        count = counts.pop() if len(counts) == 1 else 0
+        pairs = self._settings.keypoint_pairs(count) if self._settings and count else None
+        for entry in entries:
+            assert entry.boxes
+            by_box, values = own.get(id(entry), {}), np.zeros((len(entry.boxes.labels), count, 3))
+            if not count:  # Without kpt_shape, lines of several lengths share no skeleton.
+                entry.unread = [*entry.unread, *[KEYPOINTS] * len(by_box)]
+                continue
+            for number, points in by_box.items():
+                values[number] = points
+            entry.boxes = replace(entry.boxes, points={KEYPOINTS: Points(values, pairs=pairs)})
+        if count and pairs is None:
+            return [
+                "No flip_idx says which keypoints are left and right, so they cannot be flipped."
+            ]
+        return []
+
     def annotate(self, entry: Entry, file: File | None) -> Entry:
         data = read_limited(file, SMALL_FILE) if file else b""
         corners, labels, lines, unread = [], [], [], []
+        poses: dict[int, np.ndarray] = {}  # By the number of their box.
         text = data.decode(json.detect_encoding(data), "replace")
         for number, line in enumerate(text.splitlines(), 1):
             words = line.partition("#")[0].replace(", ", " ").replace(";", " ").split()
@@ -261,8 +340,8 @@ class _LabelReader:
             except ValueError:
                 label, values = 0, []
             if len(values) > 4 and self._is_pose(values, f"{file}, line {number}"):
+                poses[len(labels)] = self._points(values[4:], f"{file}, line {number}")
                 values = values[:4]
-                unread.append("keypoints")
             if len(values) == 4:
                 x, y, width, height = values
                 corners.append((x - width / 2, y - height / 2, x + width / 2, y + height / 2))
@@ -284,6 +363,8 @@ class _LabelReader:
             lines.append(number)
         entry.boxes = Boxes(corners, labels, lambda i: f"{file}, line {lines[i]}", relative=True)
         entry.unread = unread
+        if poses:
+            self._poses[id(entry)] = poses
         return entry
 
 
@@ -295,14 +376,15 @@ def read(input: Input) -> Iterator[Entry]:
             f"{tree} has {' and '.join(list(files)[:2])}. Choose one with the option labels."
         )
     settings = _Settings(input, *next(iter(files.items()))) if files else None
-    values = settings.values if settings else {}
     listing.class_names = settings.class_names() if settings else _listed_classes(input)
     images = (
         settings.splits() if settings and settings.split_keys() else with_splits(input, tree.images)
     )
-    reader = _LabelReader(values, len(listing.class_names) or MOST_UNNAMED_CLASSES)
-    yield from matching.read_label_files(tree, images, ".txt", reader.annotate, listing)
+    reader = _LabelReader(settings, len(listing.class_names) or MOST_UNNAMED_CLASSES)
+    entries = list(matching.read_label_files(tree, images, ".txt", reader.annotate, listing))
     reader.check_outlines()
+    listing.notes += reader.add_points(entries)
+    yield from entries
 
 
 LAYOUT = Layout("yolo", "YOLO boxes", detect, read, suffixes=_SETTINGS, root=_root)
