@@ -29,7 +29,7 @@ import liquid_tf
 from liquid_tf.storage.manifest import MANIFEST
 
 BATCH_SIZE = WORKLOADS["crops"]["batch_size"]
-ENDLESS = {"epochs": None, "remainder": "drop", "device": "cpu", "seed": 0}
+ENDLESS: dict[str, Any] = {"epochs": None, "remainder": "drop", "device": "cpu", "seed": 0}
 STEREO = ("image", "right", "depth")
 
 
@@ -95,7 +95,9 @@ class Benchmark:
         data = self._written("stereo", examples)
         stored = liquid_tf.Examples(data)[1]
         for name, paths in zip(STEREO, self._files, strict=True):
-            np.testing.assert_array_equal(stored[name], np.atleast_3d(Image.open(paths[1])))
+            np.testing.assert_array_equal(
+                stored[name], np.atleast_3d(np.asarray(Image.open(paths[1])))
+            )
         return liquid_tf.dataset(data, features=STEREO, **WORKLOADS["crops"], **ENDLESS)
 
     def _race(self, title: str, rivals: dict[str, Callable[[], float]]) -> dict[str, list[float]]:

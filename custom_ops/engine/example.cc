@@ -194,6 +194,13 @@ bool Example::is_encoded(size_t part, const Request& request) const {
          (column.number != kImageColumn || !is_source || payloads[part].held.repacked);
 }
 
+Placement Example::PlacementOf(const Part& part, size_t view) const {
+  const Placement& placement = placements[part.geometry + view];
+  Require(std::max(placement.down().out, placement.across().out) <= INT32_MAX / part.scale,
+          "CenterCrop's resize makes a part too large. Pass a smaller one.");
+  return placement.Times(part.scale);
+}
+
 Window Example::WindowOf(const Part& part) const {
   uint32_t top = UINT32_MAX, left = UINT32_MAX, bottom = 0, right = 0;
   for (size_t view = 0; view < part.views; ++view) {

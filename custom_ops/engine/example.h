@@ -26,9 +26,7 @@ struct Example {
   Shape ShapeOf(const Part& part) const {
     return {part.scale * size.height, part.scale * size.width, part.channels, part.depth};
   }
-  Placement PlacementOf(const Part& part, size_t view) const {
-    return placements[part.geometry + view].Times(part.scale);
-  }
+  Placement PlacementOf(const Part& part, size_t view) const;
   // The smallest window that holds all views of a part. It is what is read and decoded.
   Window WindowOf(const Part& part) const;
 

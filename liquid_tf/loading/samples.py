@@ -9,7 +9,8 @@ import numpy as np
 from PIL import Image
 
 from liquid_tf.base.errors import InputError, check_integer
-from liquid_tf.images.drawing import class_name, contact_sheet, draw
+from liquid_tf.images.drawing import class_name, contact_sheet, draw, draw_points
+from liquid_tf.images.pixels import is_float
 from liquid_tf.loading.augmentation import AugmentLike
 from liquid_tf.loading.geometry import Geometry
 from liquid_tf.loading.loader import Loader
@@ -17,6 +18,8 @@ from liquid_tf.loading.opening import Opened
 from liquid_tf.loading.options import Options, Targets
 from liquid_tf.loading.recipe import Recipe
 from liquid_tf.loading.transforms import Normalize
+from liquid_tf.storage.parts import POINTS
+from liquid_tf.storage.schema import Schema
 
 _MIXED_BATCH = 4  # A batch draws its mixing once, so small ones show more of the draws.
 _PIXELS = ("image", "mask", "boxes")
@@ -57,7 +60,10 @@ def _batches(opened: Opened, features: Sequence[str]) -> Loader:
 def _as_samples(images: np.ndarray, geometry: Geometry, dtype: str) -> np.ndarray:
     """Undoes the conversion to floats."""
     scale, bias = geometry.augmentation.scale_and_bias(dtype)
-    return np.rint((images - bias) / scale).clip(0, np.iinfo(dtype).max).astype(dtype)
+    samples = (images - bias) / scale
+    if is_float(dtype):
+        return np.nan_to_num(samples, posinf=0, neginf=0).astype(np.float32)
+    return np.rint(samples).clip(0, np.iinfo(dtype).max).astype(dtype)
 
 
 def _scaled(pixels: np.ndarray, zoom: float, is_mask: bool) -> np.ndarray:
@@ -66,10 +72,12 @@ def _scaled(pixels: np.ndarray, zoom: float, is_mask: bool) -> np.ndarray:
     filter = Image.Resampling.NEAREST if is_mask or zoom > 1 else Image.Resampling.BOX
     planes = [Image.fromarray(np.float32(plane)) for plane in pixels.transpose(2, 0, 1)[:3]]
     scaled = np.dstack([np.asarray(plane.resize((width, height), filter)) for plane in planes])
-    return np.rint(scaled).astype(pixels.dtype)[None]
+    return (scaled if is_float(pixels.dtype) else np.rint(scaled).astype(pixels.dtype))[None]
 
 
-def _caption(label: np.ndarray, names: Sequence[str]) -> str:
+def _caption(label: np.ndarray, names: Sequence[str], schema: Schema) -> str:
+    if schema.target and not schema.has_several_labels:
+        return " ".join(f"{value:.3g}" for value in np.ravel(label)[:4]) + " ..." * (label.size > 4)
     if label.ndim == 0:
         return class_name(names, int(label))
     ids = np.argsort(-label)[: np.count_nonzero(label)]
@@ -80,16 +88,15 @@ def _drawings(batch: Any, recipe: Recipe, side: int) -> Iterator[list[tuple[np.n
     """For each example, each view's drawing and caption."""
     targets, manifest = recipe.targets, recipe.manifest
     names = () if targets.class_map else manifest.class_names
-    views = {
-        name: batch[name] if recipe.views else [batch[name]] for name in batch.keys() & _PIXELS
-    }
+    moved = filter(recipe.follows_geometry, batch)
+    views = {name: batch[name] if recipe.views else [batch[name]] for name in moved}
     zoom = side / max(max(images.shape[1:3]) for images in views["image"])
 
     def drawing(view: int, i: int) -> np.ndarray:
         image = _as_samples(views["image"][view][i], recipe.geometries[view], recipe.schema.dtype)
         mask = _scaled(views["mask"][view][i], zoom, is_mask=True) if "mask" in views else None
         boxes = views["boxes"][view] if "boxes" in views else None
-        return draw(
+        drawn = draw(
             _scaled(image, zoom, is_mask=False),
             mask,
             boxes and {key: each[i : i + 1] for key, each in boxes.items()},
@@ -97,17 +104,22 @@ def _drawings(batch: Any, recipe: Recipe, side: int) -> Iterator[list[tuple[np.n
             names,
             targets.ignore_value,
             binary_masks=manifest.binary_masks,
-        )[0]
+        )
+        for part in recipe.typed_parts:
+            if part.kind == POINTS:
+                draw_points(drawn, views[part.name][view][i : i + 1] * (zoom, zoom, 1))
+        return drawn[0]
 
     for i in range(len(views["image"][0])):
-        caption = _caption(batch["label"][i], names) if "label" in batch else ""
+        caption = _caption(batch["label"][i], names, recipe.schema) if "label" in batch else ""
         yield [(drawing(view, i), caption) for view in range(len(recipe.geometries))]
 
 
 def sample_sheet(opened: Opened, count: int = 16, side: int = 160) -> np.ndarray | None:
     """Returns None if no images are loaded. With views, each example has a row."""
     recipe = opened.recipe
-    features = [name for name in (*_PIXELS, "label") if name in recipe.features]
+    points = (part.name for part in recipe.typed_parts if part.kind == POINTS)
+    features = [name for name in (*_PIXELS, *points, "label") if name in recipe.features]
     if "image" not in features:
         return None
     examples = (
@@ -121,7 +133,7 @@ def sample_sheet(opened: Opened, count: int = 16, side: int = 160) -> np.ndarray
 
 
 def grid(batches: Any, *, count: int = 16, side: int = 224) -> Image.Image:
-    """Draws examples as a loader crops and augments them, with their masks, boxes and labels.
+    """Draws examples as a loader crops and augments them, with their annotations.
 
     `Normalize` is undone, and `map_fn` is left out. It uses up none of the loader's epochs.
 

@@ -15,6 +15,7 @@ from liquid_tf.storage.records import Record, annotation_parts, reopen_pixels
 from liquid_tf.storage.schema import Example, ImageLike, Schema
 
 Content = bytes | np.ndarray
+_MOST_RECORD_BYTES = 2**31 - 2**20  # Protocol buffers end at 2 GiB.
 
 # What a mask holds: only 0; 0 and white, which is its type's largest value; or other class ids.
 BLANK_MASK, BINARY_MASK, CLASS_MASK = "blank", "binary", "classes"
@@ -226,6 +227,12 @@ def encode_example(
     height, width, _ = image.decoded.upright().shape
     targets = encode_targets(example, (height, width), schema, exif, assigned)
     parts = {"name": stored_name(example), "image": b"", **targets.parts}
+    size = len(image.payload(format)) + sum(map(len, parts.values()))
+    if schema.extra_parts and size > _MOST_RECORD_BYTES:
+        raise InputError(
+            f"The parts of {example.name} take {size} bytes, past a record's limit of 2 GiB. "
+            "Cut them into tiles."
+        )
     label = -1 if example.label is None else example.label
     record = Record(number, height, width, label, example.weight, format, 1, parts)
     given = image.input_bytes if isinstance(image, Shrunken) else _size(image.original)

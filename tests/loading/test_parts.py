@@ -289,3 +289,15 @@ def test_examples_give_join_and_save_their_parts(data, stereo, tmp_path):
     other = [{"image": photo(8, 8), "features": {"right": Image(photo(16, 16))}}]
     with pytest.raises(ValueError, match=r"'right'.*cannot be joined"):
         liquid_tf.Examples(stereo) + liquid_tf.Examples(write(tmp_path / "other", other))
+
+
+def test_the_grid_draws_floats_points_and_real_labels(tmp_path):
+    ramp = np.linspace(0, 0.5, 32 * 32, dtype=np.float32).reshape(32, 32)
+    features = {"dot": Points([[16, 16]])}
+    folder = write(tmp_path, [{"image": ramp, "label": 0.5, "features": features}])
+    plain, dotted = (
+        np.asarray(A.grid(liquid_tf.Loader(folder, features=("image", "label", *more)), count=1))
+        for more in ([], ["dot"])
+    )
+    assert len(np.unique(plain)) > 200
+    assert 10 < (plain != dotted).any(axis=2).sum() < 50
