@@ -5,6 +5,7 @@
 #include "custom_ops/augment/arithmetic.h"
 #include "custom_ops/augment/simd.h"
 #include "custom_ops/codec/simd_config.h"
+#include "hwy/cache_control.h"
 
 #define HWY_TARGET_INCLUDE "custom_ops/augment/finish.cc"
 #include "hwy/foreach_target.h"
@@ -36,19 +37,21 @@ class Finisher {
   // Writes columns `left` to `right` of row y, as they are before mixing.
   void Convert(const Source& source, uint32_t y, uint32_t left, uint32_t right, float* row) const {
     const Sample* const samples = reinterpret_cast<const Sample*>(source.samples) + y * size_;
-    const size_t end = right * channels_, period = channels_ * kFloats;
-    size_t i = left * channels_;
-    for (size_t phase = 0; i + kFloats <= end; i += kFloats) {
-      __builtin_prefetch(row + i + kPrefetchBytes / sizeof(float), 1);
-      const auto loaded = hn::LoadU(hn::Rebind<Sample, Ints>(), samples + i);
-      const auto value = hn::ConvertTo(Floats(), hn::PromoteTo(Ints(), loaded));
-      hn::StoreU(value * hn::Load(Floats(), scales_ + phase) + hn::Load(Floats(), biases_ + phase),
-                 Floats(), row + i);
-      phase = phase + kFloats == period ? 0 : phase + kFloats;
-    }
+    const size_t end = right * channels_;
+    size_t i = ConvertVectors(samples, left * channels_, end, [=](auto value, size_t at) HWY_ATTR {
+      __builtin_prefetch(row + at + kPrefetchBytes / sizeof(float), 1);
+      hn::StoreU(value, Floats(), row + at);
+    });
     for (; i < end; ++i) row[i] = Converted(conversion_, samples[i], i % channels_);
     for (uint32_t k = 0; k < source.early_patches; ++k)
       Erase(source.patches[k], y, left, right, row);
+  }
+
+  // Writes `count` values past the cache. They are whole cache lines.
+  void Stream(const Source& source, size_t count, float* out) const {
+    ConvertVectors(reinterpret_cast<const Sample*>(source.samples), 0, count,
+                   [=](auto value, size_t at) HWY_ATTR { hn::Stream(value, Floats(), out + at); });
+    hwy::FlushStream();
   }
 
   void Erase(const Patch& patch, uint32_t y, uint32_t left, uint32_t right, float* row) const {
@@ -100,6 +103,19 @@ class Finisher {
   }
 
  private:
+  // Calls put(floats, index) from `i`, which starts a pixel. Returns where whole vectors end.
+  template <class Put>
+  HWY_INLINE size_t ConvertVectors(const Sample* samples, size_t i, size_t end, Put put) const {
+    const size_t period = channels_ * kFloats;
+    for (size_t phase = 0; i + kFloats <= end; i += kFloats) {
+      const auto loaded = hn::LoadU(hn::Rebind<Sample, Ints>(), samples + i);
+      const auto value = hn::ConvertTo(Floats(), hn::PromoteTo(Ints(), loaded));
+      put(value * hn::Load(Floats(), scales_ + phase) + hn::Load(Floats(), biases_ + phase), i);
+      phase = phase + kFloats == period ? 0 : phase + kFloats;
+    }
+    return i;
+  }
+
   // Returns how many values fill whole vectors.
   template <typename T, class Narrow>
   HWY_INLINE size_t Store(const float* row, T* out, Narrow narrow) const {
@@ -120,11 +136,17 @@ class Finisher {
 
 template <typename Sample>
 void FinishRows(const Ending& ending, const Shape& shape, const Conversion& conversion,
-                const Mixing& mixing) {
+                const Mixing& mixing, bool stream) {
   const Finisher<Sample> finisher(shape, conversion);
   const Source &own = ending.own, &partner = ending.partner;
   const size_t size = shape.width * shape.channels;
   const bool in_place = conversion.type == Conversion::kFloat32;
+  const size_t count = size * shape.height;
+  const bool whole_lines =
+      (reinterpret_cast<uintptr_t>(ending.out) | count * sizeof(float)) % 64 == 0;
+  if (stream && in_place && whole_lines && !partner.samples && own.all_patches == 0) {
+    return finisher.Stream(own, count, reinterpret_cast<float*>(ending.out));
+  }
   std::vector<float> room(2 * size);
   for (uint32_t y = 0; y < shape.height; ++y) {
     uint8_t* const out = ending.out + y * size * conversion.bytes(shape.depth);
@@ -146,9 +168,9 @@ void FinishRows(const Ending& ending, const Shape& shape, const Conversion& conv
 }  // namespace
 
 void FinishSlot(const augment::Ending& ending, const Shape& shape,
-                const augment::Conversion& conversion, const augment::Mixing& mixing) {
-  (shape.depth == 1 ? FinishRows<uint8_t> : FinishRows<uint16_t>)(ending, shape, conversion,
-                                                                  mixing);
+                const augment::Conversion& conversion, const augment::Mixing& mixing, bool stream) {
+  (shape.depth == 1 ? FinishRows<uint8_t> : FinishRows<uint16_t>)(ending, shape, conversion, mixing,
+                                                                  stream);
 }
 
 }  // namespace liquid::HWY_NAMESPACE
@@ -156,9 +178,9 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 void liquid::augment::Finish(const Ending& ending, const Shape& shape, const Conversion& conversion,
-                             const Mixing& mixing, Target target) {
-  using Function = void(const Ending&, const Shape&, const Conversion&, const Mixing&);
+                             const Mixing& mixing, bool stream, Target target) {
+  using Function = void(const Ending&, const Shape&, const Conversion&, const Mixing&, bool);
   constexpr Function* kFunctions[kTargets] = LIQUID_PER_TARGET(FinishSlot);
-  kFunctions[target](ending, shape, conversion, mixing);
+  kFunctions[target](ending, shape, conversion, mixing, stream);
 }
 #endif

@@ -18,8 +18,9 @@ constexpr size_t RoomBytes(const Shape& shape) {
 uint8_t* Apply(const std::vector<Op>& ops, const Shape& shape, uint8_t* image, uint8_t* spare,
                Target target = BestTarget());
 
-// The last pass. It touches nothing outside the images and the slot.
+// The last pass. It touches nothing outside the images and the slot. With `stream`, it may write
+// past the cache, which keeps the next example's work there.
 void Finish(const Ending& ending, const Shape& shape, const Conversion& conversion,
-            const Mixing& mixing, Target target = BestTarget());
+            const Mixing& mixing, bool stream, Target target = BestTarget());
 
 }  // namespace liquid::augment

@@ -5,11 +5,15 @@
 
 namespace liquid::augment {
 
+// A smaller batch may still be in the cache when the model reads it.
+constexpr size_t kLeastStreamedBytes = 4 << 20;
+
 Slots::Slots(const Shape& shape, size_t count, const Effect& effect, const Drawn* drawn)
     : shape_(shape),
       effect_(effect),
       drawn_(drawn),
       out_(NewBuffer(count * effect.slot_bytes(shape))),
+      streams_(count * effect.slot_bytes(shape) >= kLeastStreamedBytes),
       ready_(effect.mixes ? count : 0) {
   if (!effect.mixes) return;
   kept_ = NewBuffer(count * shape.bytes());
@@ -40,14 +44,14 @@ void Slots::Fill(size_t i, const Place& place) {
   if (finished) {
     std::memcpy(slot(i), image, shape_.bytes());
   } else if (!mixed) {
-    Finish({SourceOf(i, image), {}, slot(i)}, shape_, effect_.conversion, {});
+    Finish({SourceOf(i, image), {}, slot(i)}, shape_, effect_.conversion, {}, streams_);
   } else {
     if (image != kept(i)) std::memcpy(kept(i), image, shape_.bytes());
     for (const size_t own : {i, size_t{takers_[i]}}) {
       if (++ready_[own] < 2) continue;
       const size_t partner = drawn_->partners[own];
       Finish({SourceOf(own, kept(own)), SourceOf(partner, kept(partner)), slot(own)}, shape_,
-             effect_.conversion, drawn_->mixing);
+             effect_.conversion, drawn_->mixing, streams_);
     }
   }
   for (Workspace& room : rooms) room.Trim();

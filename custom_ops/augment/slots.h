@@ -32,6 +32,7 @@ class Slots {
   const Effect& effect_;
   const Drawn* const drawn_;
   const Buffer out_;
+  const bool streams_;
   // With mixing:
   Buffer kept_;                              // Each example before the last pass.
   std::vector<uint32_t> takers_;             // The slot that has each example as its partner.

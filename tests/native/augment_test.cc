@@ -24,9 +24,29 @@ void EveryTargetMatchesTheReference() {
         CHECK(std::equal(applied[i].begin(), applied[i].end(), result));
         Bytes slot(c.effect.slot_bytes(c.shape), 0xA5);
         augment::Finish(c.EndingOf(i, applied, slot.data()), c.shape, c.effect.conversion,
-                        c.drawn.mixing, target);
+                        c.drawn.mixing, true, target);
         CHECK(std::equal(slot.begin(), slot.end(), &expected[i * slot.size()]));
       }
+    }
+  }
+}
+
+void StreamedSlotsMatchTheReference() {
+  Random random(4);
+  for (int round = 0; round < 20; ++round) {
+    AugmentCase c(1, random);
+    c.shape.height = 16, c.shape.width = 1 + round;
+    c.effect.conversion.type = augment::Conversion::kFloat32;
+    c.drawn.programs = {{}};
+    c.images = {MakePixels(c.shape, Content(round % kContents), random)};
+    const Bytes expected = c.Expected(c.images);
+    const Buffer slot = NewBuffer(expected.size());
+    for (Target target{}; target < kTargets && Supported(target); target = Target(target + 1)) {
+      context = Text(TargetName(target), ", ", c.Name());
+      std::memset(slot.get(), 0xA5, expected.size());
+      augment::Finish(c.EndingOf(0, c.images, slot.get()), c.shape, c.effect.conversion, {}, true,
+                      target);
+      CHECK(std::equal(expected.begin(), expected.end(), slot.get()));
     }
   }
 }
@@ -55,5 +75,6 @@ void SlotsMayBeFilledInAnyOrder() {
 int main() {
   using namespace liquid::testing;
   RUN(EveryTargetMatchesTheReference);
+  RUN(StreamedSlotsMatchTheReference);
   RUN(SlotsMayBeFilledInAnyOrder);
 }
