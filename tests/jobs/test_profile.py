@@ -265,7 +265,7 @@ def test_remix_refuses_to_write_over_its_input_or_to_copy_damage(mixed, tmp_path
 
 
 def test_remote_datasets_are_profiled_and_remixed(mixed, tmp_path):
-    remix(mixed, "memory://remixed")
+    remix(mixed, "memory://remixed", profile=machine(tmp_path))
     assert_same(by_name("memory://remixed"), by_name(mixed))
     with measure.trial_file(locate("memory://remixed")) as file:
         assert measure.time_storage([file], 0.1)["request_cpu"] > 0
