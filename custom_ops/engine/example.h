@@ -34,7 +34,7 @@ struct Example {
   Row row;                       // If it is stored.
   std::string_view record;       // Otherwise.
   std::shared_ptr<Range> range;  // If it is read with one request, alone or in a block.
-  bool repack = false;           // The cache wants its `source` image as `packed`.
+  bool repack = false;           // The cache wants its `source` image in a faster format.
   Held converted;                // If it is from a folder: its row and then its parts.
   Placement* placements;         // One for each geometry.
   Payload* payloads;             // One for each part.

@@ -15,7 +15,7 @@ struct Held {
   std::shared_ptr<const uint8_t> data;
   size_t size = 0;        // Less than the index says if the shard is cut short.
   bool verified = false;  // It has passed all its checksums.
-  bool repacked = false;  // It is a `source` image, encoded again as `packed`.
+  bool repacked = false;  // It is a `source` image, encoded again as `dct` or `packed`.
 };
 
 // A column of the index.

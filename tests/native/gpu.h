@@ -51,10 +51,12 @@ void AugmentKernelsMatchTheReference();
 // A copy on the device that starts `skew` bytes into its allocation, and ends with it.
 class DeviceBytes {
  public:
-  DeviceBytes(const Bytes& bytes, size_t skew) : skew_(skew), size_(bytes.size()) {
-    Bytes all(skew, kGuard);
-    all.insert(all.end(), bytes.begin(), bytes.end());
-    if (all.empty()) return;
+  // Inlined at -O3, it gets a false -Wfree-nonheap-object from g++ 12.
+  [[gnu::noinline]] DeviceBytes(const Bytes& bytes, size_t skew)
+      : skew_(skew), size_(bytes.size()) {
+    if (skew + bytes.size() == 0) return;
+    Bytes all(skew + bytes.size(), kGuard);
+    std::copy(bytes.begin(), bytes.end(), all.begin() + skew);
     CallDriver("cuMemAlloc_v2", &memory_, all.size());
     cuda::driver().copy_to_device(memory_, all.data(), all.size(), nullptr);
     cuda::driver().synchronize_stream(nullptr);
