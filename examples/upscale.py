@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -38,7 +39,11 @@ def main(small: Path | None, large: Path | None, epochs: int, scratch: Path) -> 
     example = liquid_tf.Examples(data)[0]
     model = upscaler(len(example["large"]) // len(example["image"]))
     to_floats = [augment.Normalize(mean=(0.5, 0.5, 0.5), std=(1, 1, 1))]
-    shared = {"features": ("image", "large"), "image_size": PATCH, "augment": to_floats}
+    shared: dict[str, Any] = {
+        "features": ("image", "large"),
+        "image_size": PATCH,
+        "augment": to_floats,
+    }
     # One draw crops and flips both images.
     train = liquid_tf.dataset(data, batch_size=4, crop="random", flip=True, **shared)
     val = liquid_tf.dataset(data, split="val", crop="random", seed=0, **shared)

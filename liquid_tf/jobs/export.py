@@ -241,7 +241,7 @@ def _describe(manifest: Manifest, box_files: dict[str, str]) -> Description:
         features=features,
         parts=parts,
         several_labels=schema.has_several_labels,
-        target=real and FeatureColumn(LABEL, real.dtype, list(real.shape)),
+        target=FeatureColumn(LABEL, real.dtype, list(real.shape)) if real else None,
     )
 
 

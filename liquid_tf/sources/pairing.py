@@ -214,15 +214,15 @@ def with_part(
             f"{images[0]}. The part {name!r} is paired by name."
         )
     owners = defaultdict(list)
-    for image, own in found.items():
-        owners[own[0]].append(image)
-    kept = []
+    for image, candidates in found.items():
+        owners[candidates[0]].append(image)
+    kept: list[Entry] = []
     for entry in entries:
         own = [tree.use(each) for each in found.get(entry.name, ())]
         if name in (entry.features or {}):
             raise InputError(f"{entry.image} has a feature called {name!r}. Rename the part.")
         if not own:
-            problem = f"{entry.image} has no {name!r} of its name in {value.data}."
+            problem = f"{entry.image} has no {name!r} of its name in {tree}."
         elif len(own) > 1:
             problem = f"{entry.image} could have either {name!r}, {own[0]} or {own[1]}."
         elif len(rivals := owners[found[entry.name][0]]) > 1:
@@ -275,15 +275,19 @@ def implied_parts(tree: Tree) -> dict[str, tuple[Image | Map, list[str]]]:
             parts.setdefault(roles[folder][0], (roles[folder][1], []))[1].append(name)
         elif firsts.intersection(above):
             images.append(name)
-    parts = {
-        name: (value, files)
-        for name, (value, files) in parts.items()
-        if images and 2 * len(pair(images, files)) > max(len(images), len(files))
-    }
-    if list(parts) == ["right"] and names.base(folder := parts["right"][0].data).lower() == "right":
-        pattern = f"*/{names.base(folder)}" if "/" in folder else folder
+    # With nothing else in the tree, even the depth of a few images would become a class.
+    is_all = len(images) + sum(len(files) for _, files in parts.values()) == len(tree.pixel_files)
+    is_all &= not tree.ending(".txt", ".json", ".xml", ".csv", ".jsonl")
+
+    def are_paired(files: list[str]) -> bool:
+        return 2 * len(pair(images, files)) > max(len(files), 0 if is_all else len(images))
+
+    parts = {name: own for name, own in parts.items() if images and are_paired(own[1])}
+    right = str(parts["right"][0].data) if list(parts) == ["right"] else ""
+    if names.base(right).lower() == "right":
+        pattern = f"*/{names.base(right)}" if "/" in right else right
         raise InputError(
-            f"In {tree}, the files in {folder} have the names of those beside it, so they could be "
+            f"In {tree}, the files in {right} have the names of those beside it, so they could be "
             f'stereo pairs or classes. For pairs, pass images={{"right": "{pattern}"}} '
             f'(--images=right={pattern}). If they are classes, pass layout="folders".'
         )

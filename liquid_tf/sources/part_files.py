@@ -85,7 +85,7 @@ class PartTally:
                 model = models[wide].extra_parts[name]
                 if name not in own:
                     problems[index] = (
-                        f"{example.image} has no {name!r}, though {models[wide].image} has."
+                        f"{example.image!s} has no {name!r}, though {models[wide].image!s} has."
                     )
                 elif not _holds(wide, own[name], model):
                     problems[index] = (

@@ -156,7 +156,7 @@ def _flags(rows: list[list[Any]], columns: TargetColumns) -> list[Target | None]
     if not (given <= {0, 1} or given <= {-1, 1}):
         odd = min(given - {0, 1}, key=str)
         raise InputError(
-            f"{columns.where}: the columns of labels have {odd}, but each must say no or yes, with "
+            f"{columns.where}: the columns of labels have {odd!s}, but each must say no or yes, with "
             '0 and 1 or with -1 and 1. To keep the numbers, name them with columns="target=...".'
         )
     return [

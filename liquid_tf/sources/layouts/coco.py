@@ -131,7 +131,7 @@ def _skeleton(contents: Iterable[tuple[File, dict[str, Any]]]) -> Skeleton | Non
         return Skeleton(counts.most_common(1)[0][0]) if counts else None
     # One category may use a name twice, so a point is its name and how often that came before.
     every: dict[tuple[str, int], int] = {}
-    places = {}
+    places: dict[int, list[int]] = {}
     for id, own in sorted(by_category.items()):
         seen: Counter[str] = Counter()
         places[id] = []

@@ -226,12 +226,12 @@ def _entry(input: Input, roles: _Roles, key: str, sample: _Sample) -> Entry:
         taken = field in record or field in fields.MASK_KEYS
         record[f"json/{field}" if taken else field] = value
     entry = fields.entry_of(record, str(image), first, lambda file, _: file)
-    own = entry.features or {}
+    features = entry.features or {}
     for field, part in parts.items():
-        if (name := names.feature_name(field)) in own:
-            own[f"json/{name}"] = own[name]
-        own[name] = part
-    entry.features = own or None
+        if (name := names.feature_name(field)) in features:
+            features[f"json/{name}"] = features[name]
+        features[name] = part
+    entry.features = features or None
     return entry
 
 

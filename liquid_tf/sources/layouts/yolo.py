@@ -326,7 +326,7 @@ class _LabelReader:
 
     def annotate(self, entry: Entry, file: File | None) -> Entry:
         data = read_limited(file, SMALL_FILE) if file else b""
-        corners, labels, lines, unread = [], [], [], []
+        corners, labels, lines, unread = [], list[int](), [], []
         poses: dict[int, np.ndarray] = {}  # By the number of their box.
         text = data.decode(json.detect_encoding(data), "replace")
         for number, line in enumerate(text.splitlines(), 1):
