@@ -38,6 +38,9 @@ SHELL = {
 def beside_photos(photos, annotated, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "photos").symlink_to(photos)
+    (tmp_path / "photos_clean").mkdir()
+    for path in photos.iterdir():
+        (tmp_path / "photos_clean" / path.name).symlink_to(path)
     (tmp_path / "scenes").symlink_to(annotated)  # A dataset with masks and boxes.
 
 

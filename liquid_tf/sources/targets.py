@@ -156,8 +156,8 @@ def _flags(rows: list[list[Any]], columns: TargetColumns) -> list[Target | None]
     if not (given <= {0, 1} or given <= {-1, 1}):
         odd = min(given - {0, 1}, key=str)
         raise InputError(
-            f"{columns.where}: the columns of labels have {odd!s}, but each must say no or yes, with "
-            '0 and 1 or with -1 and 1. To keep the numbers, name them with columns="target=...".'
+            f"{columns.where}: the columns of labels have {odd!s}, but each must say no or yes, "
+            'with 0 and 1 or with -1 and 1. To keep the numbers, pass columns="target=...".'
         )
     return [
         None if all(map(_is_absent, row)) else tuple(i for i, v in enumerate(row) if v == 1)

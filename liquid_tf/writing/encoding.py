@@ -7,7 +7,7 @@ import numpy as np
 
 from liquid_tf.base.errors import InputError, printable
 from liquid_tf.images.files import probe, read_image, read_map, read_mask
-from liquid_tf.images.formats import MASK_FORMAT, Encodings, Format
+from liquid_tf.images.formats import DCT, MASK_FORMAT, RAW, Encodings, Format
 from liquid_tf.images.pixels import Decoded, check_limits, is_float, narrowed, with_channels
 from liquid_tf.images.shrinking import Shrink, fits_jpeg
 from liquid_tf.storage.parts import IMAGE, Part, is_pixel_column
@@ -150,7 +150,12 @@ def _read_part(example: Example, part: Part, size: tuple[int, int], exif: bool) 
 
 
 def part_payload(part: Part, pixels: Encodings, assigned: Format) -> bytes:
-    return pixels.payload(pixels.nearest_tiled(assigned) if part.kind == IMAGE else MASK_FORMAT)
+    if part.kind != IMAGE:
+        return pixels.payload(MASK_FORMAT)
+    # The format was chosen for the first image, which may be a PNG. A JPEG's pixels would take
+    # several times its bytes, and decode little faster.
+    stays_jpeg = assigned is not RAW and DCT.holds(pixels)
+    return pixels.payload(DCT if stays_jpeg else pixels.nearest_tiled(assigned))
 
 
 def encode_targets(

@@ -154,6 +154,12 @@ def test_the_plan_counts_the_other_images(tmp_path):
     assert sound_manifest(tmp_path / "data").schema.extra_parts[0].target
 
 
+def test_a_jpeg_beside_a_png_keeps_its_size(tmp_path):
+    jpeg = encoded(photo(256, 256), "JPEG", quality=90)
+    data = convert([(encoded(photo(64, 64)), Image(jpeg))], tmp_path / "data", mix="auto")
+    assert sound_manifest(data).splits["train"].stored_bytes["pixels/target"] < 1.5 * len(jpeg)
+
+
 def test_inspect_counts_and_draws_the_parts(data, tmp_path, capsys):
     command("inspect", str(data), "--json", f"--sheet={tmp_path}/sheet.png")
     content = json.loads(capsys.readouterr().out)
