@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ _RECIPE = [
 ]
 # Each one's dataset, its steps in a turn, and its arguments.
 WORKLOADS: dict[str, tuple[str, int, dict[str, Any]]] = {
-    "frames": ("frames", 100, {"batch_size": 4}),
+    "frames": ("frames", 200, {"batch_size": 4}),
     "crops": ("frames", 500, {"batch_size": 4, "image_size": 512, "crop": "random"}),
     "imagenet": ("imagenet", 60, _CROP),
     "recipe": ("imagenet", 40, {**_CROP, "augment": _RECIPE}),
@@ -43,7 +43,7 @@ def _work(folder: Path) -> None:
     """Prints each workload's batches a second."""
     for data, steps, arguments in WORKLOADS.values():
         batches = iter(liquid_tf.Loader(folder / data, epochs=None, seed=0, **arguments))
-        sum(1 for _ in islice(batches, steps // 4))
+        sum(1 for _ in islice(batches, steps))  # Its buffers get their pages.
         start = time.perf_counter()
         print(sum(1 for _ in islice(batches, steps)) / (time.perf_counter() - start))
 
@@ -60,7 +60,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("other", "frames", "masks", "imagenet"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--keep", type=Path, help="a folder that keeps the datasets between runs")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -69,7 +69,8 @@ def main() -> None:
             if not (folder / name).exists():
                 liquid_tf.convert(getattr(given, name), folder / name, masks=masks, verbose=False)
         checkouts = (Path(__file__).parents[1], given.other)
-        rounds = [[_turn(each, folder) for each in checkouts] for _ in range(given.rounds)]
+        orders = islice(cycle([1, -1]), given.rounds)  # Each side goes first in half of the rounds.
+        rounds = [[_turn(each, folder) for each in checkouts[::way]][::way] for way in orders]
     for number, name in enumerate(WORKLOADS):
         own, other = ([each[side][number] for each in rounds] for side in (0, 1))
         print(f"  {name:<12}{Ratio.of(own, other)} the other checkout's speed")

@@ -9,6 +9,7 @@ FRAMES is a folder of 2048x1024 PNGs, and each one's right view is the next. DEP
 import argparse
 import io
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from itertools import cycle, islice
@@ -23,7 +24,7 @@ from figures import Ratio, at_least
 from loader import WORKLOADS
 from PIL import Image
 from scipy import ndimage
-from timing import machine, race, report
+from timing import machine, report
 
 import liquid_tf
 from liquid_tf.storage.manifest import MANIFEST
@@ -42,14 +43,16 @@ def _dense_depth(path: Path, size: tuple[int, int]) -> np.ndarray:
     return np.asarray(metres.resize(size, Image.Resampling.BILINEAR))
 
 
-def _pulling(batches: Iterable[Any], steps: int, size: int = BATCH_SIZE) -> Callable[[], float]:
+def _rate(batches: Iterable[Any], size: int = BATCH_SIZE, seconds: float = 1) -> float:
+    """Examples a second. The iterator ends with its turn, so it cannot work during a rival's."""
     iterator = iter(batches)
-
-    def work() -> float:
-        return sum(size for _ in islice(iterator, steps))
-
-    work()
-    return work
+    next(iterator)
+    for duration in (seconds / 2, seconds):  # The first lets it settle.
+        start, count = time.perf_counter(), 0
+        while (spent := time.perf_counter() - start) < duration:
+            next(iterator)
+            count += size
+    return count / spent
 
 
 def _decoded(left: tf.Tensor, right: tf.Tensor, depth: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -102,19 +105,19 @@ class Benchmark:
 
     def _race(self, title: str, rivals: dict[str, Callable[[], float]]) -> dict[str, list[float]]:
         print(title)
-        rates = race(rivals, self._rounds)
+        rounds = [[measure() for measure in rivals.values()] for _ in range(self._rounds)]
+        rates = dict(zip(rivals, map(list, zip(*rounds, strict=True)), strict=True))
         report(rates, "examples/s")
         return rates
 
     def stereo(self) -> Iterator[str]:
         pngs = encoded_files(self._files)
         from_pngs = batched(pngs, lambda *own: random_crop(*_decoded(*own)), BATCH_SIZE)
-        rivals = {
-            "tf.data": _pulling(from_pngs, 80 // BATCH_SIZE),
-            "tf.data, cached pixels": _pulling(
-                batched(pngs.map(_decoded), random_crop, BATCH_SIZE), 2000 // BATCH_SIZE
-            ),
-            "liquid_tf": _pulling(self._stereo(), 2000 // BATCH_SIZE),
+        cached = batched(pngs.map(_decoded), random_crop, BATCH_SIZE)
+        rivals: dict[str, Callable[[], float]] = {
+            "tf.data": partial(_rate, from_pngs, seconds=2),
+            "tf.data, cached pixels": partial(_rate, cached),
+            "liquid_tf": partial(_rate, self._stereo()),
         }
         rates = self._race("Random crops of a stereo pair with 16-bit depth", rivals)
         given = sum(path.stat().st_size for column in self._files for path in column)
@@ -126,16 +129,15 @@ class Benchmark:
         yield f"{'':<10}against cached pixels: {Ratio.of(ours, rates['tf.data, cached pixels'])}"
 
     def apart(self) -> Iterator[str]:
-        """The datasets take turns, as `zip` pulls them."""
+        """Each side draws its own crops, which are as large."""
         stored = [
             self._written(name, ((path, {}) for path in paths))
             for name, paths in zip(STEREO, self._files, strict=True)
         ]
         each = [liquid_tf.dataset(data, **WORKLOADS["crops"], **ENDLESS) for data in stored]
-        steps = 2000 // BATCH_SIZE
-        rivals = {
-            "three datasets": _pulling(tf.data.Dataset.zip(*each), steps),
-            "three parts": _pulling(self._stereo(), steps),
+        rivals: dict[str, Callable[[], float]] = {
+            "three datasets": partial(_rate, tf.data.Dataset.zip(*each)),
+            "three parts": partial(_rate, self._stereo()),
         }
         theirs, ours = self._race("The same crops, from a dataset for each part", rivals).values()
         yield at_least(1, "Three parts, against three datasets", Ratio.of(ours, theirs))
@@ -150,8 +152,8 @@ class Benchmark:
         loader = liquid_tf.Loader(data, features="depth", batch_size=1, options=options, **ENDLESS)
 
         def read(tiffs: list[bytes]) -> float:
-            each = islice(cycle(tiffs), 12)
-            return sum(tifffile.imread(io.BytesIO(own), maxworkers=1).size > 0 for own in each)
+            maps = (tifffile.imread(io.BytesIO(own), maxworkers=1) for own in cycle(tiffs))
+            return _rate(maps, size=1, seconds=0.3)
 
         rivals, sizes = {}, {"liquid_tf": liquid_tf.info(data).bytes}
         for name, predictor in {"deflate": False, "deflate, predictor": True}.items():
@@ -160,7 +162,7 @@ class Benchmark:
                 tifffile.imwrite(file, own, compression="zlib", predictor=predictor)
             rivals[name] = partial(read, [file.getvalue() for file in tiffs])
             sizes[name] = sum(file.getbuffer().nbytes for file in tiffs)
-        rates = self._race("float32 depth", {**rivals, "liquid_tf": _pulling(loader, 200, 1)})
+        rates = self._race("float32 depth", {**rivals, "liquid_tf": partial(_rate, loader, 1, 0.3)})
         for name, size in sizes.items():
             print(
                 f"  {name:<24}{size / len(metres) / 1e6:>10.2f} MB of {metres[0].nbytes / 1e6:.2f}"
