@@ -74,6 +74,7 @@ Output::Output(const Fields& fields)
       item_bytes(fields.Integer("item_bytes")),
       shape(fields.Array<int64_t>("shape")),
       ragged(fields.Integer("ragged")),
+      from_original(fields.Integer("from_original")),
       on_host(fields.Integer("on_host")) {}
 
 size_t Output::row_items() const {
@@ -101,8 +102,9 @@ Request::Request(const Fields& fields)
   }
   for (const Output& output : outputs) {
     const bool from_index = output.kind >= Output::kLabels && output.kind <= Output::kWeights;
-    Require(from_index || std::max(output.part, output.boxes) < parts.size(),
-            "An output has no part.");
+    Require(
+        (from_index && !output.from_original) || std::max(output.part, output.boxes) < parts.size(),
+        "An output has no part.");
     Require(from_index || output.view < parts[output.part].views, "An output has no view.");
   }
 }

@@ -79,7 +79,8 @@ struct Output {
   size_t item_bytes;           // 0 for strings.
   std::vector<int64_t> shape;  // Of an example or, if it is ragged, of a row. Not for pixels.
   bool ragged;
-  bool on_host;  // Even if the batch goes to a GPU.
+  bool from_original;  // For kTransforms: `part` lists the size that each image was shrunk from.
+  bool on_host;        // Even if the batch goes to a GPU.
 };
 
 struct BoxFormat {

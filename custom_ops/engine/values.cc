@@ -110,9 +110,10 @@ class Maker {
 
   Tensor Sizes() const {
     Tensor tensor = Dense();
-    int32_t* out = Fill<int32_t>(tensor, 0);
-    for (const Example& example : examples_)
+    int64_t* out = Fill<int64_t>(tensor, 0);
+    for (const Example& example : examples_) {
       *out++ = example.size.height, *out++ = example.size.width;
+    }
     return tensor;
   }
 
@@ -120,7 +121,14 @@ class Maker {
     Tensor tensor = Dense();
     float* out = Fill<float>(tensor, 0);
     for (const Example& example : examples_) {
-      const auto [xx, xy, x, yx, yy, y] = MovesOf(example, 0).Whole();
+      augment::Affine shrunk{1, 0, 0, 0, 1, 0};
+      if (output_.from_original) {
+        const std::vector<int64_t> size = ListOf(example).integers;
+        Check(size.size() == 2 && size[0] > 0 && size[1] > 0, example, "It has no original size");
+        shrunk.yy = double(example.size.height) / size[0];
+        shrunk.xx = double(example.size.width) / size[1];
+      }
+      const auto [xx, xy, x, yx, yy, y] = MovesOf(example, 0).Whole() * shrunk;
       for (const double value : {xx, xy, x, yx, yy, y, 0.0, 0.0, 1.0}) *out++ = value;
     }
     return tensor;

@@ -37,7 +37,7 @@ def _moved_boxes(boxes: np.ndarray, maps: np.ndarray, box_format: str) -> np.nda
 
 
 def to_original(predictions: Any, transform: Any, *, box_format: str = "xyxy") -> np.ndarray:
-    """Maps boxes or points from a batch's pixels back to those of the stored images.
+    """Maps boxes or points from a batch's pixels back to those of the original images.
 
     Padding stays as it is: boxes of -1, and points of three zeros. Points keep their order, so
     after a flip, swap the left and the right ones yourself.

@@ -13,7 +13,7 @@ from liquid_tf.loading.moving import check_geometry, needs_floats, output_type
 from liquid_tf.loading.options import Targets, id_table
 from liquid_tf.storage.manifest import Manifest, Split
 from liquid_tf.storage.parts import IMAGE, Part
-from liquid_tf.storage.schema import Schema
+from liquid_tf.storage.schema import Feature, Schema
 
 # A name, or tuples, lists and dicts of names, to any depth.
 FeaturesLike = Sequence[Any] | Mapping[Any, Any] | str | None
@@ -187,6 +187,13 @@ class Recipe:
             is_typed or feature == "iscrowd" or (feature == "transform" and self.is_made(feature))
         )
 
+    @property
+    def original_size_column(self) -> str | None:
+        """Where "transform" finds the size that it starts from, if `max_size` has stored one."""
+        stored = Feature("original_size", "int64", (2,))
+        is_loaded = "transform" in self.features and self.is_made("transform")
+        return stored.part if is_loaded and stored in self.schema.extra_features else None
+
     @cached_property
     def typed_parts(self) -> tuple[Part, ...]:
         """Those that must be fetched. The boxes decide which rows are left of what each box has."""
@@ -201,7 +208,9 @@ class Recipe:
         listed = {each.name: each.part for each in self.schema.listed_features}
         wanted = {listed.get(name, name) for name in self.features}
         wanted |= {part.column for part in self.typed_parts}
-        return tuple(column for column in self.schema.parts if column in wanted)
+        return tuple(
+            column for column in self.schema.parts if column in {*wanted, self.original_size_column}
+        )
 
     @property
     def has_pixels(self) -> bool:

@@ -63,7 +63,7 @@ def _view_outputs(recipe: Recipe, name: str, geometry: Geometry) -> Iterator[Out
     if name == "iscrowd":
         yield Output(name, Kind.BOX_FLAGS, "int32", (boxes,), name)
     elif part is None:
-        yield Output(name, Kind.TRANSFORMS, "float32", (3, 3))
+        yield Output(name, Kind.TRANSFORMS, "float32", (3, 3), recipe.original_size_column)
     elif part.is_pixels:
         shape = (*(side and side * part.scale for side in recipe.size_of(geometry)), part.channels)
         yield Output(name, Kind.PIXELS, output_type(part, geometry), shape, part.column)
@@ -95,7 +95,7 @@ def _feature_outputs(recipe: Recipe, name: str) -> Iterator[Output]:
     elif name == "index" and recipe.is_made(name):
         yield Output(name, Kind.INDICES, "int64", ())
     elif name == "original_size" and recipe.is_made(name):
-        yield Output(name, Kind.SIZES, "int32", (2,))
+        yield Output(name, Kind.SIZES, "int64", (2,))
     else:
         extra = next(each for each in schema.extra_features if each.name == name)
         yield Output(name, Kind.LIST, extra.dtype, extra.shape, extra.part, extra.is_ragged)
@@ -193,6 +193,7 @@ def _output_fields(recipe: Recipe, output: Output, int32_on_host: bool) -> Field
         "item_bytes": output.item_bytes,
         "shape": np.array([n for n in shape if n is not None], np.int64),
         "ragged": output.ragged,
+        "from_original": output.kind is Kind.TRANSFORMS and output.part is not None,
         "on_host": output.on_host if int32_on_host else output.always_on_host,
     }
 

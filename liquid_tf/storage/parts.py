@@ -189,7 +189,7 @@ def points_array(points: Points, what: str) -> np.ndarray:
     try:
         array = np.array(untensored(points.data), np.float32)
     except (TypeError, ValueError):
-        array = np.zeros(())
+        array = np.zeros((), np.float32)
     if array.shape == (0,):
         return array
     if array.ndim not in (2, 3) or array.shape[-1] not in (2, 3) or 0 in array.shape[1:]:

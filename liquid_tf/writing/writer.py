@@ -158,6 +158,7 @@ class Writer:
             name, image, split, number, mask, corners, float(weight), iscrowd, extras, target=target
         )
 
+        old = self._schema
         own = Schema(
             header.channels,
             header.dtype,
@@ -165,8 +166,8 @@ class Writer:
             labels=number is not None,
             boxes=boxes is not None,
             iscrowd=iscrowd is not None,
-            extra_features=join_features(self._schema and self._schema.extra_features, example),
-            extra_parts=join_parts(self._schema and self._schema.extra_parts, example),
+            extra_features=join_features(old.extra_features if old else None, example),
+            extra_parts=join_parts(old.extra_parts if old else None, example),
             target=target_of(example),
         )
         known = self._schema or replace(own, channels=self._channels or own.channels)

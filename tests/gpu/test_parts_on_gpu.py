@@ -41,5 +41,5 @@ def test_parts_move_as_on_the_cpu(data, case):
 def test_dataset_delivers_them_to_the_gpu(data):
     arguments = {"features": (*PARTS, "original_size"), "seed": 1, **CASES["crop"]}
     batches = list(liquid_tf.dataset(data, device="gpu", **arguments))
-    assert all("GPU" in tensor.device for tensor in batches[0][:-1])
+    assert all("GPU" in tensor.device for tensor in batches[0])
     assert_same(batches, Loader(data, device="cpu", **arguments))

@@ -40,7 +40,7 @@ def test_images_and_maps_follow_the_first_image_and_the_mask(data, geometry):
 @everywhere
 def test_the_transform_says_where_each_pixel_came_from(data, geometry):
     batch = load(data, "where", "transform", "original_size", **geometry)
-    equal(batch["original_size"], np.array(SIZES * 2, np.int32), strict=True)
+    equal(batch["original_size"], np.array(SIZES * 2, np.int64), strict=True)
     middles = np.broadcast_to(places(*batch["where"].shape[1:3]), batch["where"].shape)
     error = np.abs(liquid_tf.to_original(middles, batch["transform"]) - batch["where"])
     assert np.nanmax(error) <= 0.501 * (3 if "augment" in geometry else 1)

@@ -1,9 +1,12 @@
 """Predictions map back to the stored images."""
 
+import json
+
 import numpy as np
 import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+from support import save
 from typed_parts import GEOMETRIES, NAMES, SIZES, example, load, write
 
 import liquid_tf
@@ -68,6 +71,25 @@ def test_flipped_boxes_come_back_in_their_format_with_their_padding(data, format
     np.testing.assert_allclose(found, [each["boxes"] for each in stored], atol=1e-4)
     one = to_original(batch["boxes"]["boxes"][2], batch["transform"][2], box_format=format)
     np.testing.assert_array_equal(one, found[2])
+
+
+def test_predictions_reach_the_files_that_max_size_has_shrunk(tmp_path):
+    given, shapes = list(map(example, range(4))), []
+    for number, each in enumerate(given):
+        save(tmp_path / f"in/{number}.png", each["image"])
+        shapes += [
+            {"id": len(shapes) + n, "image_id": number, "category_id": 1, "bbox": [*box[:2], 6, 6]}
+            for n, box in enumerate(each["boxes"]["boxes"].tolist())
+        ]
+    images = [{"id": number, "file_name": f"{number}.png"} for number in range(4)]
+    coco = {"images": images, "annotations": shapes, "categories": [{"id": 1, "name": "a"}]}
+    (tmp_path / "in/annotations.json").write_text(json.dumps(coco))
+    liquid_tf.convert(tmp_path / "in", tmp_path / "out", max_size=50, verbose=False)
+    batch = load(tmp_path / "out", "boxes", "transform", "original_size", **GEOMETRIES["letterbox"])
+    np.testing.assert_array_equal(batch["original_size"], np.array(SIZES[:4]), strict=True)
+    found = to_original(batch["boxes"]["boxes"], batch["transform"])
+    for own, each in zip(found, given, strict=True):
+        np.testing.assert_allclose(own[own[:, 0] >= 0], each["boxes"]["boxes"], atol=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(2, 5, 6), (3, 5, 4), (2,)])
