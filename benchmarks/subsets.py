@@ -1,6 +1,6 @@
 """Times loading a folder with no conversion, and views of a dataset, against their targets.
 
-    python benchmarks/subsets.py IMAGENET_FOLDER [--only=first,later] [--keep=FOLDER]
+    python benchmarks/subsets.py IMAGENET_FOLDER [--frames=FOLDER] [--only=first,later]
 
 The folder has a folder of JPEGs for each class.
 """
@@ -29,6 +29,7 @@ from timing import machine, race, report
 import liquid_tf
 from liquid_tf.storage import index
 from liquid_tf.storage.manifest import MANIFEST, read_manifest
+from liquid_tf.storage.schema import Example
 
 TRAINING = {**WORKLOADS["imagenet"], "device": "cpu", "seed": 0}
 COPIES = 5  # Of each file, so that an epoch is long beside the work that is done ahead.
@@ -57,8 +58,8 @@ def _reported(title: str, rates: dict[str, list[float]]) -> dict[str, Ratio]:
 
 
 class Benchmark:
-    def __init__(self, images: Path, scratch: Path, rounds: int) -> None:
-        self._scratch, self._rounds = scratch, rounds
+    def __init__(self, images: Path, frames: Path | None, scratch: Path, rounds: int) -> None:
+        self._frames, self._scratch, self._rounds = frames, scratch, rounds
         self._files = sorted(images.absolute().glob("*/*"))
         self._folder = self._linked(COPIES * len(self._files))
 
@@ -85,22 +86,30 @@ class Benchmark:
     def _race(self, title: str, rivals: dict[str, Callable[[], float]]) -> dict[str, Ratio]:
         return _reported(title, race(rivals, self._rounds))
 
-    def first(self) -> Iterator[str]:
+    def _first(self, workload: str, folder: Path, examples: list[Example]) -> str:
         """tf.data is warm, and has the files' bytes in memory. We list and read them each time."""
-        examples, size = examples_in(self._folder, None), TRAINING["batch_size"]
-        plain = plain_tf_data(examples, "imagenet", size)
+        settings = {**WORKLOADS[workload], "device": "cpu", "seed": 0}
+        plain = plain_tf_data(examples, workload, settings["batch_size"])
+        steps = max(len(examples) // settings["batch_size"], 12)
 
         def first_epoch() -> float:
-            return sum(len(images) for images, _ in liquid_tf.dataset(self._folder, **TRAINING))
+            return sum(len(images) for images, _ in liquid_tf.dataset(folder, **settings))
 
         first_epoch()
         rates: dict[str, list[float]] = {"tf.data": [], "folder": []}
         for _ in range(self._rounds):
             # Its iterator lasts one turn, or it would fill its prefetch buffer during ours.
-            rates["tf.data"] += race({"": _pulling(plain, len(examples) // size)}, 1)[""]
+            rates["tf.data"] += race({"": _pulling(plain, steps)}, 1)[""]
             rates["folder"] += race({"": first_epoch}, 1)[""]
-        ratios = _reported("The first epoch", rates)
-        yield at_least(0.7, "A folder's first epoch, against tf.data", ratios["folder"])
+        ratio = _reported(f"The first epoch of {workload}", rates)["folder"]
+        return at_least(0.7, f"A folder's first epoch of {workload}, against tf.data", ratio)
+
+    def first(self) -> Iterator[str]:
+        yield self._first("imagenet", self._folder, examples_in(self._folder, None))
+
+    def frames(self) -> Iterator[str]:
+        if folder := self._frames:
+            yield self._first("frames", folder, examples_in(folder / "images", folder / "masks"))
 
     def later(self) -> Iterator[str]:
         steps = 2 * COPIES * len(self._files) // TRAINING["batch_size"]
@@ -200,13 +209,14 @@ class Benchmark:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path)
-    parser.add_argument("--only", default="first,later,start,views,select,index")
+    parser.add_argument("--frames", type=Path, help="a folder with images/ and masks/ of PNGs")
+    parser.add_argument("--only", default="first,frames,later,start,views,select,index")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--keep", type=Path, help="a folder that keeps the inputs between runs")
     given = parser.parse_args()
     print(machine())
     with tempfile.TemporaryDirectory() as scratch:
-        benchmark = Benchmark(given.images, given.keep or Path(scratch), given.rounds)
+        benchmark = Benchmark(given.images, given.frames, given.keep or Path(scratch), given.rounds)
         verdicts = [line for name in given.only.split(",") for line in getattr(benchmark, name)()]
     print(*verdicts, sep="\n")
 

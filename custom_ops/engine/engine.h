@@ -177,6 +177,9 @@ LIQUID_EXPORT int liquid_decode(const uint8_t* encoded, size_t size, const Liqui
 // A whole JPEG or PNG of that height and width, with all the checks that its decoder has.
 LIQUID_EXPORT int liquid_decode_source(const uint8_t* file, size_t size, const LiquidShape* shape,
                                        uint8_t* pixels);
+// UnfilterPng of source/png_rows.h.
+LIQUID_EXPORT int liquid_unfilter_png(const uint8_t* rows, const LiquidShape* shape,
+                                      uint8_t* pixels);
 // JpegCoefficients of source/transcode.h, which the loan's `data` then stands for. `warning` has
 // room for that many bytes.
 LIQUID_EXPORT int liquid_read_jpeg(const uint8_t* file, size_t size, const LiquidShape* shape,

@@ -4,6 +4,7 @@
 #include "custom_ops/augment/slots.h"
 #include "custom_ops/engine/interface.h"
 #include "custom_ops/engine/pixels.h"
+#include "custom_ops/source/png_rows.h"
 #include "custom_ops/source/source.h"
 #include "custom_ops/source/transcode.h"
 
@@ -84,6 +85,13 @@ int liquid_decode_source(const uint8_t* file, size_t size, const LiquidShape* gi
     for (size_t y = 0; y < shape.height; ++y) {
       std::memcpy(pixels + y * shape.row_bytes(), rows.data + y * rows.stride, shape.row_bytes());
     }
+  });
+}
+
+int liquid_unfilter_png(const uint8_t* rows, const LiquidShape* shape, uint8_t* pixels) {
+  return Guarded([&] {
+    Require(shape->channels <= 4 && shape->depth == 1, "A PNG's pixel has 1 to 4 bytes here.");
+    UnfilterPng(rows, CheckedShape(*shape), pixels);
   });
 }
 

@@ -1,5 +1,6 @@
 #include "custom_ops/engine/unconverted.h"
 
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "custom_ops/base/trace.h"
@@ -11,14 +12,16 @@
 namespace liquid {
 namespace {
 
-// Larger files are left to the host, whose own time is nothing beside decoding them.
-constexpr off_t kMostPlainBytes = 64 << 20;
+// Larger files are left to the host, whose own time is nothing beside decoding them. It also has a
+// faster way to inflate a PNG.
+constexpr off_t kMostPlainBytes = 64 << 20, kMostPlainPngBytes = 256 << 10;
 
-// Empty if it cannot be read.
+// Empty if it cannot be read, or is too large.
 std::string_view ReadWhole(const std::string& path, Workspace* room) {
   struct stat status{};
+  const bool is_png = path.size() > 4 && strcasecmp(&path[path.size() - 4], ".png") == 0;
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
-      status.st_size > kMostPlainBytes) {
+      status.st_size > (is_png ? kMostPlainPngBytes : kMostPlainBytes)) {
     return {};
   }
   uint8_t* const bytes = room->AtLeast(status.st_size);

@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include <cstring>
+#include <vector>
 
 #include "custom_ops/base/error.h"
 
@@ -124,6 +125,17 @@ Pixels<const uint8_t> DecodePngRows(const SourceFile& file, size_t first_chunk,
     prior = row;
   }
   return {pixels + window.left * step, stride};
+}
+
+void UnfilterPng(const uint8_t* rows, const Shape& shape, uint8_t* pixels) {
+  const size_t stride = shape.row_bytes(), padded = 1 + stride + kPadding;
+  std::vector<uint8_t> room(3 * padded);  // A filtered row, and two rows that take turns.
+  for (size_t y = 0; y < shape.height; ++y) {
+    uint8_t *const row = &room[(1 + y % 2) * padded], *const prior = &room[(2 - y % 2) * padded];
+    std::memcpy(room.data(), rows + y * (1 + stride), 1 + stride);
+    Unfilter(room.data(), prior, stride, shape.channels, row);
+    std::memcpy(pixels + y * stride, row, stride);
+  }
 }
 
 }  // namespace liquid

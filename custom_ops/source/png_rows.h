@@ -11,4 +11,7 @@ namespace liquid {
 Pixels<const uint8_t> DecodePngRows(const SourceFile& file, size_t first_chunk,
                                     const Window& window, Workspace* room);
 
+// Undoes the filters of a whole image of 8 bits a sample. Each of `rows` starts with its filter.
+void UnfilterPng(const uint8_t* rows, const Shape& shape, uint8_t* pixels);
+
 }  // namespace liquid

@@ -1,6 +1,5 @@
 """A folder of images as an origin: its files are listed at once, and converted when needed."""
 
-import io
 import logging
 import os
 import secrets
@@ -16,10 +15,9 @@ import numpy as np
 
 from liquid_tf.base.errors import InputError, data_loss, printable
 from liquid_tf.base.native import Fields
-from liquid_tf.images import fast_decode
-from liquid_tf.images.coefficients import Coefficients
+from liquid_tf.images import quick
 from liquid_tf.images.files import is_drawn_in_alpha, probe
-from liquid_tf.images.formats import DCT, PACKED
+from liquid_tf.images.formats import PACKED
 from liquid_tf.images.pixels import MODES, ImageHeader
 from liquid_tf.loading.gpus import say_once
 from liquid_tf.loading.origins import Blocks, Origin, TemporaryFolder, block_size
@@ -117,26 +115,16 @@ def _lies_in(folder: str, example: Example) -> bool:
 
 def _encode(example: Example, data: Any, header: ImageHeader, schema: Schema) -> Encoded:
     """Encodes it in a format that decodes fast: a JPEG as `dct`, and anything else as `packed`."""
-    payload = _transcoded(data, header, schema.channels) if schema.dtype == "uint8" else b""
-    if not payload:
+    format, payload = quick.encode_file(data, header, schema.channels)
+    if not payload or header.dtype != schema.dtype:
         image = decode_image(example, data, schema, exif=True)
         return encode_example(example, image, 0, PACKED, schema, exif=True)
     height, width = header.size(exif=True)
     targets = encode_targets(example, (height, width), schema, exif=True)
     parts = {"name": stored_name(example), "image": payload, **targets.parts}
     label = -1 if example.label is None else example.label
-    record = Record(0, height, width, label, example.weight, DCT, 1, parts)
-    return Encoded(record, {DCT.name: len(data), **targets.input_bytes}, targets.mask_kind)
-
-
-def _transcoded(data: bytes, header: ImageHeader, channels: int) -> bytes:
-    """A JPEG as `dct`, without making its pixels. It is empty if they might not be Pillow's."""
-    if not data.startswith(fast_decode.JPEG) or channels not in (header.channels, 3):
-        return b""
-    if fast_decode.jpeg_header(io.BytesIO(data)) is None:
-        return b""
-    jpeg = Coefficients.read(data, (header.height, header.width, header.channels))
-    return b"" if jpeg is None or jpeg.warning else jpeg.to_dct(header.orientation, channels)
+    record = Record(0, height, width, label, example.weight, format, 1, parts)
+    return Encoded(record, {format.name: len(data), **targets.input_bytes}, targets.mask_kind)
 
 
 def _listed(messages: Sequence[str]) -> str:
@@ -325,7 +313,7 @@ class UnconvertedSplit(Origin):
             return f"{name} has samples of {header.dtype}, {sampled} {self.schema.dtype}"
         if channels == 3 and own in (2, 4):  # `convert` also drops alpha beside RGB.
             if is_drawn_in_alpha(data, name):
-                return f"{name} is drawn in its alpha channel, {sampled} none"
+                raise InputError(f"{name} is drawn in its alpha channel, {sampled} none.")
             say_once(
                 f"liquid_tf drops the alpha channel of the few images in {self} that have one."
             )

@@ -88,7 +88,9 @@ class Monitor:
     def _fills_cache(self, total: Figures) -> bool:
         """Whether this is a cache's first pass, whose waits may never come again."""
         opened = self._opened
-        return has_cache(opened.arguments.options) and total.examples < opened.order.length
+        converts = bool(opened.selection and opened.selection.unconverted)
+        caches = converts or has_cache(opened.arguments.options)
+        return caches and total.examples < opened.order.length
 
     def _judge(self, least_seconds: float) -> None:
         if self._unjudged is None or self._unjudged.seconds < least_seconds:

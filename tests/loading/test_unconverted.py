@@ -8,6 +8,7 @@ import shutil
 import tarfile
 import tempfile
 
+import imagecodecs
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -16,6 +17,8 @@ from support import assert_same, photo, pillow_pixels, run, save
 
 import liquid_tf
 from liquid_tf import DamageError, Examples, Loader, Options
+from liquid_tf.images import quick
+from liquid_tf.images.files import probe
 from liquid_tf.loading import converter, origins, unconverted
 from liquid_tf.writing import shards
 
@@ -136,7 +139,6 @@ def test_a_full_cache_says_once_that_converting_would_help(photos, mixed, capfd)
         (photo(8, 8, 1), photo(8, 8), "has 3 channels"),
         (photo(8, 8, 1), photo(8, 8, 2), "has 2 channels"),
         (photo(8, 8, 1), photo(8, 8, 1, np.uint16), "has samples of uint16"),
-        (photo(8, 8), photo(8, 8, 4) * np.uint8([0, 0, 0, 1]), "is drawn in its alpha"),
         (photo(8, 8), photo(8, 9), r"has a height and width of \(8, 9\)"),
     ],
 )
@@ -145,6 +147,27 @@ def test_a_file_unlike_the_sample_is_named(tmp_path, few_headers, first, later, 
     save(tmp_path / "b.png", later)
     with pytest.raises(ValueError, match=f"b.png {message}"):
         list(Loader(tmp_path, options=SKIP))
+
+
+def test_alpha_beside_rgb_is_dropped_unless_it_is_the_drawing(tmp_path, few_headers):
+    save(tmp_path / "a.png", photo(8, 8))
+    save(tmp_path / "b.png", photo(8, 8, 4))
+    np.testing.assert_array_equal(Examples(tmp_path)[1]["image"], photo(8, 8, 4)[..., :3])
+    save(tmp_path / "b.png", photo(8, 8, 4) * np.uint8([0, 0, 0, 1]))
+    with pytest.raises(DamageError, match=r"b\.png is drawn in its alpha"):
+        list(Loader(tmp_path))
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize("filter", ["NONE", "SUB", "UP", "AVG", "PAETH"])
+def test_a_png_keeps_its_pixels_and_its_checksums(tmp_path, channels, filter):
+    pixels = photo(9, 13, channels)
+    data = bytearray(imagecodecs.png_encode(pixels, filter=imagecodecs.PNG.FILTER[filter]))
+    assert quick.encode_file(bytes(data), probe(bytes(data), ""), channels)[1]
+    (tmp_path / "a.png").write_bytes(data)
+    assert_same([Examples(tmp_path)[0]["image"], *Loader(tmp_path, batch_size=None)], [pixels] * 2)
+    data[-13] ^= 1
+    assert not quick.encode_file(bytes(data), probe(bytes(data), ""), channels)[1]
 
 
 def test_single_examples_do_not_rely_on_the_sampled_size(photos, few_headers):
