@@ -6,6 +6,7 @@ pixels of a second decoder.
 
 import io
 import struct
+import zlib
 
 import imagecodecs
 import numpy as np
@@ -33,7 +34,7 @@ def _png_stream(data: bytes) -> bytes:
     while at < len(data):
         size, kind = struct.unpack_from(">I4s", data, at)
         end = at + 8 + size
-        if imagecodecs.deflate_crc32(view[at + 4 : end]).to_bytes(4, "big") != data[end : end + 4]:
+        if zlib.crc32(view[at + 4 : end]).to_bytes(4, "big") != data[end : end + 4]:
             return b""
         if kind == b"IDAT":
             pieces.append(view[at + 8 : end])
@@ -49,7 +50,7 @@ def _png_as_packed(data: bytes, header: ImageHeader, channels: int) -> bytes:
         return b""
     rows = np.empty(header.height * (1 + header.width * channels), np.uint8)
     try:
-        if len(imagecodecs.deflate_decode(_png_stream(data), out=rows)) != len(rows):
+        if len(imagecodecs.deflate_decode(_png_stream(data), out=rows.data)) != len(rows):
             return b""
     except (RuntimeError, ValueError):
         return b""

@@ -225,6 +225,8 @@ class Examples(HasSelection):
             class_names: The view's classes. By default they stay, or follow from `labels` if there
                 are none yet.
         """
+        if hasattr(labels, "to_dict") and all(isinstance(key, str) for key in labels.keys()):  # noqa: SIM118
+            labels = labels.to_dict()  # A Series of pandas that is indexed by names.
         is_partial = isinstance(labels, Mapping)
         given = _as_vector(
             list(labels.values()) if is_partial else labels,

@@ -62,6 +62,16 @@ def test_dct_images_arrive_as_on_the_cpu(crop):
     assert totals(dataset).images_on_gpu > 10
 
 
+def test_a_mix_of_a_folder_and_a_view_arrives_with_its_indices(photos, mixed):
+    mix = {photos: 2, liquid_tf.Examples(mixed)[:7]: 1}
+    arguments = {**PLAIN, "features": ("index", "image", "label"), "epochs": 2}
+    dataset = liquid_tf.dataset(mix, **arguments)
+    found = list(dataset)
+    assert digest(found) == digest(liquid_tf.dataset(mix, device="cpu", **arguments))
+    assert {places(batch) for batch in found} == {"GPU:0"}
+    assert totals(dataset).images_on_gpu > 0
+
+
 def test_a_batch_takes_two_pinned_copies_and_no_wait_for_training(annotated, driver):
     dataset = liquid_tf.dataset(annotated, epochs=None, remainder="pad", **EVERYTHING)
     iterator, counts = iter(dataset), []
