@@ -241,6 +241,8 @@ class Examples(HasSelection):
                 f"with_labels gives each example one class, but {self.selection} has several "
                 "labels or real values."
             )
+        if hasattr(labels, "to_dict") and all(isinstance(key, str) for key in labels.keys()):  # noqa: SIM118
+            labels = labels.to_dict()  # A Series of pandas that is indexed by names.
         is_partial = isinstance(labels, Mapping)
         given = _as_vector(
             list(labels.values()) if is_partial else labels,
