@@ -67,8 +67,11 @@ def check_index_size(folder: Location, schema: Schema, split: Split) -> None:
 
 def _possible(rows: np.ndarray, schema: Schema, split: Split) -> np.ndarray:
     """Whether each row is one that we could have written. A checksum can be forged."""
-    shards = np.array([*((shard.records, shard.size) for shard in split.shards), (0, 0)])
-    own = rows["shard"].clip(max=len(split.shards))
+    # Only the shards that these rows span, so that checking one row does not take longer with many.
+    first = int(rows["shard"].min(initial=len(split.shards)))
+    spanned = split.shards[first : int(rows["shard"].max(initial=0)) + 1]
+    shards = np.array([*((shard.records, shard.size) for shard in spanned), (0, 0)])
+    own = (rows["shard"] - first).clip(max=len(spanned))
     possible = (rows["record"] < shards[own, 0]) & (rows["offset"] < 2**48)
     possible &= np.isin(rows["format"], list(FORMAT_BY_NUMBER))
     ranges = {
