@@ -134,7 +134,7 @@ def test_billions_of_records_that_are_not_there_cost_nothing(whole):
     ("field", "value"),
     [
         *(("shard", 3), ("record", 9), ("offset", 2**64 - 1), ("height", 0), ("label", -2)),
-        *(("weight", np.nan), ("format", 4), ("orientation", 9), ("mask", (0, 1, 0))),
+        *(("weight", np.nan), ("format", 5), ("orientation", 9), ("mask", (0, 1, 0))),
     ],
 )
 def test_a_row_that_we_could_not_have_written_is_damage(whole, field, value):
