@@ -94,6 +94,10 @@ class Points:
 PartValue = Image | Map | Points
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
 @dataclass(frozen=True)
 class Part:
     """What one typed part is like in every example of a dataset."""
@@ -131,10 +135,10 @@ class Part:
         """Such as "target image, 3 channels of uint8, 4 times as large"."""
         if not self.is_pixels:
             count = "any number of" if self.count is None else self.count
-            sides = "unknown sides" if self.pairs is None else f"{len(self.pairs)} pairs"
+            sides = "unknown sides" if self.pairs is None else _counted(len(self.pairs), "pair")
             return f"{count} points{' for each box' * self.per_box}, {sides}"
         kind = "disparity" if self.disparity else f"{'target ' * self.target}{self.kind}"
-        words = [kind, f"{self.channels} channel{'s' * (self.channels > 1)} of {self.dtype}"]
+        words = [kind, f"{_counted(self.channels, 'channel')} of {self.dtype}"]
         if self.scale > 1:
             words.append(f"{self.scale} times as large")
         if self.kind == MAP:

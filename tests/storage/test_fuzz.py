@@ -83,7 +83,7 @@ def edit_row(folder, field, value):
         (["class_names"], "abc"),
         (["category_ids"], [1]),
         (["schema", "channels"], 17),
-        (["schema", "dtype"], "float32"),
+        (["schema", "dtype"], "float64"),
         (["schema", "further", 0, "name"], "weight"),
         (["schema", "further", 0, "shape"], [2, None]),
         (["splits"], {}),

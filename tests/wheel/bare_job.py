@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+import PIL.Image
 
 import liquid_tf
 from liquid_tf import *  # noqa: F403
@@ -22,7 +22,7 @@ files = [Path(f"photos/{'ab'[n // 6]}/{n:02}.{('jpg', 'png')[n % 2]}") for n in 
 for number, file in enumerate(files):
     file.parent.mkdir(parents=True, exist_ok=True)
     pixels = random.randint(0, 3, (70, 60, 3)).cumsum(1) + np.array([100 * (number // 6), 0, 0])
-    Image.fromarray(pixels.astype(np.uint8)).save(file)
+    PIL.Image.fromarray(pixels.astype(np.uint8)).save(file)
 
 liquid_tf.convert("photos", "data", mix="source:0.5,packed:0.5", verbose=False)
 command("profile data --seconds=0.1 --save=profile.json")
@@ -32,7 +32,7 @@ command("verify mixed")
 assert liquid_tf.info("mixed").class_names == ["a", "b"]
 examples = liquid_tf.Loader("mixed", batch_size=None, shuffle=False)
 for (image, label), file in zip(examples, files, strict=True):
-    np.testing.assert_array_equal(image, Image.open(file))
+    np.testing.assert_array_equal(image, PIL.Image.open(file))
     assert "ab"[label] == file.parent.name
 
 with liquid_tf.Writer("written") as writer:
