@@ -88,6 +88,7 @@ def test_a_batch_takes_two_pinned_copies_and_no_wait_for_training(annotated, dri
 
 
 def test_the_host_runs_three_batches_ahead_of_a_training_stream_that_is_busy(mixed, driver):
+    gc.collect()  # Freeing an earlier test's pinned memory would wait for the whole GPU.
     in_order = liquid_tf.Options(threads=1)
     iterator = iter(liquid_tf.dataset(mixed, options=in_order, **PLAIN))
     found = [next(iterator)]
