@@ -18,13 +18,15 @@ OLDEST_TENSORFLOW = 2.16.1
 BAZEL ?= bazel
 PYTEST = $(PYTHON) -m pytest --numprocesses=$(shell nproc) --maxprocesses=8 --dist=worksteal
 
-.PHONY: demo test test-gpu test-native test-sanitized test-release test-io test-wheel test-bazel sdist wheel lint
+.PHONY: demo test test-cpu test-gpu test-native test-sanitized test-release test-io test-wheel test-bazel sdist wheel lint
 
 # Converts IMAGES (class folders), or else images that it draws, and trains a small model on them.
 demo: $(INSTALLED)
 	$(PYTHON) examples/classify.py $(if $(IMAGES),--images="$(IMAGES)")
 
-test: $(INSTALLED) $(TOOLS) test-gpu
+test: test-gpu test-cpu
+
+test-cpu: $(INSTALLED) $(TOOLS)
 	$(PYTEST)
 
 # On a stand-in for the driver.
