@@ -12,7 +12,7 @@ build/stand-in/%.o: %.cc
 	$(CXX) $(STAND_IN_FLAGS) -O2 -c $< -o $@
 
 build/stand-in/libcuda.so.1: $(STAND_IN:%.cc=build/stand-in/%.o) tests/stand_in_gpu/stubs.py $(DEPENDENCIES)
-	$(PYTHON) tests/stand_in_gpu/stubs.py 'cu(?:da)?' 0 >$(@D)/stubs.c
+	$(PYTHON) tests/stand_in_gpu/stubs.py 'cu(?:da|blas)?' 0 >$(@D)/stubs.c
 	$(CC) -fPIC -c $(@D)/stubs.c -o $(@D)/stubs.o
 	$(CXX) -shared -Wl,-Bsymbolic $(filter %.o,$^) $(@D)/stubs.o -o $@
 	for library in cublas.so.12 cublasLt.so.12 cudart.so.12 cudnn.so.9 cufft.so.11 curand.so.10 \

@@ -426,4 +426,7 @@ int cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, unsi
   return kOk;
 }
 
+// TensorFlow checks this handle before each product of matrices.
+int cublasCreate_v2(void** handle) { return *handle = handle, kOk; }
+
 }  // extern "C"

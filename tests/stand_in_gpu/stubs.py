@@ -15,7 +15,7 @@ with (package / "libtensorflow_framework.so.2").open("rb") as file:
     library = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
     names = set(re.findall(rb"\0(%s[A-Z]\w+)(?=\0)" % prefix.encode(), library))
 for name in sorted(map(bytes.decode, names)):
-    if name.endswith(("ErrorString", "ErrorName")):
+    if name.endswith(("ErrorString", "ErrorName", "StatusString", "StatusName")):
         print(f'__attribute__((weak)) const char* {name}() {{ return "a stand-in"; }}')
     else:
         works = name.startswith(("nvmlInit", "nvmlShutdown"))
