@@ -15,8 +15,8 @@ build/stand-in/libcuda.so.1: $(STAND_IN:%.cc=build/stand-in/%.o) tests/stand_in_
 	$(PYTHON) tests/stand_in_gpu/stubs.py 'cu(?:da|blas)?' 0 >$(@D)/stubs.c
 	$(CC) -fPIC -c $(@D)/stubs.c -o $(@D)/stubs.o
 	$(CXX) -shared -Wl,-Bsymbolic $(filter %.o,$^) $(@D)/stubs.o -o $@
-	for library in cublas.so.12 cublasLt.so.12 cudart.so.12 cudnn.so.9 cufft.so.11 curand.so.10 \
-		cusolver.so.11 cusparse.so.12; do ln -sf $(@F) $(@D)/lib$$library; done
+	for library in cublas.so.12 cublasLt.so.12 cudart.so.12 cudnn.so.8 cudnn.so.9 cufft.so.11 \
+		curand.so.10 cusolver.so.11 cusparse.so.12; do ln -sf $(@F) $(@D)/lib$$library; done
 
 # It supports nothing.
 build/stand-in/libnvidia-ml.so.1: tests/stand_in_gpu/stubs.py $(DEPENDENCIES)
