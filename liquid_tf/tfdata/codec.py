@@ -104,6 +104,7 @@ def _augment(image: tf.Tensor, geometry: Geometry) -> tf.Tensor:
     return _ops.liquid_augment(image, pipeline=fields, Out=augmentation.dtype or image.dtype)
 
 
+@tf.autograph.experimental.do_not_convert  # It would warn about code that it need not convert.
 def preprocess(
     image: Any,
     image_size: SizeLike,

@@ -2,7 +2,8 @@
 
 FUZZ_SECONDS ?= 600
 FUZZ_CXX ?= clang++
-FUZZ_FLAGS = -O2 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+# The stand-in driver has types of its own behind CUDA's opaque handles.
+FUZZ_FLAGS = -O2 -g1 -fsanitize=address,undefined -fno-sanitize=function -fno-sanitize-recover=all
 FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -print_final_stats=1 -artifact_prefix=build/fuzz/
 
 # The harnesses on seeded inputs, from the objects of the native tests.

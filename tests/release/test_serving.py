@@ -7,7 +7,7 @@ from liquid_tf import CenterCrop
 from liquid_tf import augment as A
 
 
-def test_a_portable_model_is_served_by_a_process_that_never_imports_us(tmp_path):
+def test_a_portable_model_is_served_by_a_process_that_never_imports_us(tmp_path, caplog):
     recipe = {
         "image_size": 32,
         "crop": CenterCrop(resize=40),
@@ -20,6 +20,7 @@ def test_a_portable_model_is_served_by_a_process_that_never_imports_us(tmp_path)
         input_signature=[tf.TensorSpec([None, None, 3], tf.uint8)],
     )
     tf.saved_model.save(model, str(tmp_path / "model"))
+    assert "AutoGraph" not in caplog.text
     np.save(tmp_path / "photo.npy", photo(90, 131))
     server = """
 import sys
@@ -29,6 +30,7 @@ model = tf.saved_model.load(sys.argv[1] + "/model")
 np.save(sys.argv[1] + "/served.npy", model.serve(np.load(sys.argv[1] + "/photo.npy")))
 assert "liquid_tf" not in sys.modules
 """
-    run("-c", server, tmp_path)
-    expected = liquid_tf.preprocess(photo(90, 131), **recipe).numpy()
+    run("-c", server, tmp_path, CUDA_VISIBLE_DEVICES="")
+    with tf.device("/CPU:0"):
+        expected = liquid_tf.preprocess(photo(90, 131), **recipe).numpy()
     np.testing.assert_allclose(np.load(tmp_path / "served.npy"), expected, atol=1e-6)
