@@ -4,9 +4,6 @@ import json
 import sys
 from pathlib import Path
 
-# Lightning imports torchvision if it finds it, which fails beside a CPU build of PyTorch.
-sys.modules["torchvision"] = None
-
 import pytorch_lightning as lightning
 import torch
 
