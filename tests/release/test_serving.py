@@ -26,11 +26,12 @@ def test_a_portable_model_is_served_by_a_process_that_never_imports_us(tmp_path,
 import sys
 import numpy as np
 import tensorflow as tf
+tf.config.set_visible_devices([], "GPU")  # Its ops would do nothing on the stand-in driver.
 model = tf.saved_model.load(sys.argv[1] + "/model")
 np.save(sys.argv[1] + "/served.npy", model.serve(np.load(sys.argv[1] + "/photo.npy")))
 assert "liquid_tf" not in sys.modules
 """
-    run("-c", server, tmp_path, CUDA_VISIBLE_DEVICES="")
+    run("-c", server, tmp_path)
     with tf.device("/CPU:0"):
         expected = liquid_tf.preprocess(photo(90, 131), **recipe).numpy()
     np.testing.assert_allclose(np.load(tmp_path / "served.npy"), expected, atol=1e-6)
