@@ -27,7 +27,7 @@ demo: $(INSTALLED)
 test: test-gpu test-cpu
 
 test-cpu: $(INSTALLED) $(TOOLS)
-	$(PYTEST)
+	$(PYTEST) -m "not slow"
 
 # On a stand-in for the driver.
 test-gpu: $(INSTALLED) $(TOOLS) stand-in-gpu
@@ -42,6 +42,7 @@ test-sanitized: $(DEPENDENCIES)
 test-release: test-wheel test-bazel test-io test-neon test-sanitized test-threads \
 		check-cuda build/gpu/driver $(INSTALLED) $(TOOLS) stand-in-gpu
 	tests/with-stand-in-gpu $(PYTHON) -m pytest tests/release
+	$(PYTEST) -m slow
 
 # Against the libraries that .venv's TensorFlow built.
 test-io: $(INSTALLED) $(IO_ENV)/.installed

@@ -18,6 +18,7 @@ def test_all_but_tf_data_works_without_tensorflow(tmp_path, monkeypatch):
     assert "liquid_tf.dataset needs tensorflow" in output and "It trained" in output
 
 
+@pytest.mark.slow
 def test_tensorflow_gets_the_ops_if_it_is_imported_later(numbered):
     program = f"""if True:
         import importlib.util, sys, liquid_tf

@@ -26,6 +26,7 @@ def interrupt(first_line, wait_for_the_end):
 
 
 @pytest.mark.parametrize("job", ["fit", "convert", "verify", "convert remote", "verify remote"])
+@pytest.mark.slow
 def test_ctrl_c_ends_a_job(photos, numbered, tmp_path, job):
     folder = photos if job == "convert remote" else numbered
     with Script(SCRIPT, job, folder, tmp_path / "out") as script:
@@ -34,6 +35,7 @@ def test_ctrl_c_ends_a_job(photos, numbered, tmp_path, job):
 
 
 @pytest.mark.parametrize("job", ["iterate", "iterate remote"])
+@pytest.mark.slow
 def test_ctrl_c_ends_a_wait_for_a_batch_and_python_exits(numbered, job):
     """A forked process would skip what Python does at exit."""
     process = start(SCRIPT, job, numbered, "", PYTHONPATH=str(Path(liquid_tf.__file__).parents[1]))

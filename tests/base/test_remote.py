@@ -205,6 +205,7 @@ def test_a_short_or_missing_shard_is_named(numbered, upload, shuffle):
         liquid_tf.dataset(url)
 
 
+@pytest.mark.slow
 def test_a_cache_folder_survives_a_kill_and_notices_a_new_dataset(
     numbered, annotated, upload, tmp_path
 ):
@@ -230,6 +231,7 @@ os.kill(os.getpid(), 9)
     assert len(list(tmp_path.glob("*/*"))) == 1
 
 
+@pytest.mark.slow
 def test_a_process_exits_with_reads_under_way_and_cannot_serve_another(numbered, upload, tmp_path):
     script = f"""
 import liquid_tf

@@ -110,6 +110,7 @@ def test_every_filter_of_a_plain_png_gives_libpngs_pixels_in_any_window(tmp_path
         assert_same(*(batches(tmp_path / mix, **arguments) for mix in ("source", "raw")))
 
 
+@pytest.mark.slow
 def test_a_jpeg_of_196_megapixels_loads(tmp_path):
     save(tmp_path / "in/large.jpg", Image.new("L", (14000, 14000), 120))
     liquid_tf.convert(tmp_path / "in", tmp_path / "out", mix="source", channels=3, verbose=False)

@@ -34,6 +34,7 @@ def test_keras_refuses_weights_that_it_would_ignore(numbered):
         model.fit(liquid_tf.Loader(numbered), class_weight={0: 2.0})
 
 
+@pytest.mark.slow
 def test_other_back_ends_do_so_without_tensorflow(numbered, tmp_path, expected, framework):
     program = (ROOT / "tests/helpers/loader_fit.py", numbered, tmp_path)
     output = run(*program, KERAS_BACKEND=framework, **without_tensorflow(tmp_path))

@@ -34,6 +34,7 @@ main.run()
 """
 
 
+@pytest.mark.slow
 def test_5000_shards_are_read_and_verified_with_a_quarter_of_1024_open_files(tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "SHARD_PIXEL_BYTES", 1)
     monkeypatch.setattr(os, "fsync", lambda _: None)

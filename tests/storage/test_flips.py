@@ -56,6 +56,7 @@ def outside_the_pixels(folder, manifest, shard):
     return np.flatnonzero(others).tolist()
 
 
+@pytest.mark.slow
 def test_a_flip_in_a_shard_or_the_index_is_an_error_or_harmless_and_verify_sees_it(folder):
     manifest, chance, outcomes = read_manifest(folder), random.Random(0), Counter()
     split = manifest.splits["train"]

@@ -233,6 +233,7 @@ def test_the_data_service_gives_each_pass_the_next_epoch(load, epochs, dispatche
     assert sorted(labels(fixed)) == sorted(labels(fixed)) == sorted(epochs[5])
 
 
+@pytest.mark.slow
 def test_a_named_job_and_a_registered_dataset_get_new_epochs_too(load, epochs, dispatcher):
     policy, dataset = service.ShardingPolicy.DYNAMIC, load()
     named = load().apply(service.distribute(policy, dispatcher, job_name="shared"))

@@ -98,6 +98,7 @@ def test_two_workers_that_distribute_a_plain_dataset_get_each_example_once(numbe
 
 
 @pytest.mark.parametrize("back_end", ["jax", "torch"])
+@pytest.mark.slow
 def test_other_back_ends_see_the_same_epochs_and_resume(numbered, tmp_path, back_end):
     if importlib.util.find_spec(back_end) is None:
         pytest.skip(f"needs {back_end}")

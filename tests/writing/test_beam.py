@@ -23,6 +23,7 @@ needs_beam = pytest.mark.skipif(not importlib.util.find_spec("apache_beam"), rea
 
 
 @needs_beam
+@pytest.mark.slow
 def test_several_processes_and_repeated_bundles_give_the_local_dataset(tmp_path, monkeypatch):
     folder = pets(tmp_path / "in", 30)
     cut_off(folder / "cat/02.jpg")
