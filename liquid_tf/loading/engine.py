@@ -53,12 +53,17 @@ class Engine:
 
     def __init__(self, fields: Fields) -> None:
         self.id = secrets.randbits(62)  # Not from `random`, whose seed users set.
-        self.request = pack({"id": self.id, **fields})
+        self._request = pack({"id": self.id, **fields})
         self.handle = ctypes.c_void_p()
-        size = ctypes.c_size_t(len(self.request))
-        native.check(functions.liquid_open(self.request, size, True, ctypes.byref(self.handle)))
+        size = ctypes.c_size_t(len(self._request))
+        native.check(functions.liquid_open(self._request, size, True, ctypes.byref(self.handle)))
         self.close = weakref.finalize(self, functions.liquid_close, self.handle)
         self.close.atexit = False
+
+    def release_request(self) -> bytes:
+        """Returns the request, and keeps it no longer, since it may have an entry per example."""
+        request, self._request = self._request, b""
+        return request
 
     def totals(self) -> Totals:
         totals = np.zeros(len(Totals._fields), np.int64)

@@ -82,6 +82,7 @@ class _Share:
             arguments = replace(arguments, seed=0)
         self.rank, self.opened = rank, open_split(arguments, rank.total, int32_on_host=False)
         self.outputs, self.steps = outputs_of(self.opened.recipe), self.opened.order.steps_per_epoch
+        self.opened.engine.release_request()  # Only a TensorFlow graph needs it again.
         self.epochs = arguments.epochs and int(arguments.epochs)
         self.position = self.opened.engine.next_pass(rank.number)
         self.first_seed, self.moves, self.begun = self.position.seed, 0, False

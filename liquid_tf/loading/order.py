@@ -93,4 +93,5 @@ def cumulative_weights(sampling: str, selection: Selection, recipe: Recipe) -> n
     sums = np.cumsum(weights, dtype=np.float64)
     if sums[-1] == 0:
         raise InputError(f"Every example of {selection} has the weight 0, so none can be drawn.")
-    return sums / sums[-1]
+    sums /= sums[-1]
+    return sums

@@ -43,7 +43,7 @@ class Cursor(tf.train.experimental.PythonState):
 def hold_request(opened: Opened) -> tf.Tensor:
     """The request, as a tensor that keeps the engine open for as long as any graph has it."""
     with tf.device("/CPU:0"):
-        return _ops.liquid_hold(np.frombuffer(opened.engine.request, np.uint8))
+        return _ops.liquid_hold(np.frombuffer(opened.engine.release_request(), np.uint8))
 
 
 def takes_seed(function: Callable[..., Any] | None) -> bool:
