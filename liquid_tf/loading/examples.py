@@ -27,7 +27,7 @@ def _as_vector(values: Any, what: str) -> np.ndarray:
     """Gives booleans, integers or text, in one dimension."""
     if isinstance(values, Iterator):
         values = list(values)
-    is_text = isinstance(values, list | tuple) and any(isinstance(v, str) for v in values[:1])
+    is_text = isinstance(values, list | tuple) and any(isinstance(v, str | bytes) for v in values)
     try:  # NumPy's own text would take the room of the longest for each item.
         array = np.asarray(values, object if is_text else None)
     except ValueError:  # Rows of unequal length.
@@ -224,6 +224,18 @@ class Examples(HasSelection):
         """
         return self._of(self.selection.take(self._checked_indices(which)))
 
+    def _corrections(self, keys: list[Any], labels: np.ndarray) -> dict[int, int]:
+        """The new label by index. A name means every place that its example was selected to."""
+        by_index, by_name = {}, {}
+        for key, label in zip(keys, labels.tolist(), strict=True):
+            index = self._checked_index(key)
+            if isinstance(key, str | bytes):
+                by_name[self.names[index]] = label
+            else:
+                by_index[index] = label
+        names = enumerate(self.names.tolist() if by_name else ())
+        return {index: by_name[name] for index, name in names if name in by_name} | by_index
+
     def with_labels(self, labels: Any, class_names: Sequence[str] | None = None) -> "Examples":
         """Returns a view of the same examples with other labels. Nothing on disk changes.
 
@@ -253,7 +265,8 @@ class Examples(HasSelection):
         names = _class_names(class_names, self.class_names, given)
         numbers = _numbered(given, names)
         if is_partial:
-            indices = [self._checked_index(key) for key in labels]
+            corrected = self._corrections(list(labels), numbers)
+            indices, numbers = list(corrected), np.array(list(corrected.values()), np.int64)
             kept = np.ones(len(self), bool)
             kept[indices] = False
             whole = self.labels.copy()

@@ -197,6 +197,20 @@ def _order(arguments: Arguments, choice: Choice, recipe: Recipe, workers: int) -
     return order
 
 
+def _check_original_sizes(selection: Selection, recipe: Recipe) -> None:
+    """Joining drops "original_size" unless all have it, and a shrunken size must not replace it."""
+    wanted = [name for name in ("original_size", "transform") if name in recipe.features]
+    if not any(map(recipe.is_made, wanted)) or not recipe.is_made("original_size"):
+        return
+    for origin in selection.origins:
+        if "original_size" in origin.schema.features:
+            raise InputError(
+                f'"{wanted[0]}" needs the original size of every image, but {origin} stores one '
+                "and is joined with a dataset that does not. Load them apart, or convert all with "
+                "max_size."
+            )
+
+
 def _storage_fields(selection: Selection, options: Options) -> Fields:
     shards = [
         {"path": str(origin.location / shard.name), "size": shard.size, "remote": origin.is_remote}
@@ -217,6 +231,7 @@ def open_split(
         # A folder's size comes from a sample, so it is relied on only where batches need one.
         splits = tuple(replace(split, image_size=None) for split in splits)
     recipe = _recipe(arguments, selection.manifest, splits)
+    _check_original_sizes(selection, recipe)
     order = _order(arguments, choice, recipe, workers)
     for origin in selection.origins:
         origin.check_complete(options.on_error)

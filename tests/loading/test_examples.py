@@ -133,6 +133,7 @@ def test_select_keeps_the_order_given(pets, which, ids):
         (lambda e: e.select([1.0]), ValueError, "indices, booleans or names"),
         (lambda e: e.select("p1"), ValueError, "one dimension"),
         (lambda e: e.select(["p1", 2]), ValueError, "all of one kind"),
+        (lambda e: e.with_labels({0: 1, 1: "cat"}), ValueError, "all of one kind"),
         (lambda e: e.column("image"), ValueError, "must be one of"),
         (lambda e: e.with_labels([0]), ValueError, "1 labels for 60"),
         (lambda e: e.with_labels({0: 3}), ValueError, "not from 0 to 2"),
@@ -196,6 +197,21 @@ def test_labels_can_move_to_other_classes(numbered):
     renamed = parity.with_labels({1: "none"}, class_names=["even", "none", "odd"])
     assert renamed.labels.tolist() == [0, 1, 0, 2]
     assert examples.labels.tolist() == [0, 1, 2, 3]
+
+
+def test_a_name_corrects_every_copy_of_its_example_and_an_index_only_one(pets):
+    repeated = pets.select([0, 1, 0, 1])
+    assert repeated.with_labels({"p0": "emu", 1: "cat"}).labels.tolist() == [2, 0, 2, 1]
+
+
+@pytest.mark.parametrize("feature", ["original_size", "transform"])
+def test_a_join_never_passes_a_shrunken_size_off_as_the_original(tmp_path, feature):
+    for name, max_size in (("shrunken", 6), ("also", 100), ("whole", None)):
+        liquid_tf.convert([photo(8, 12)], tmp_path / name, max_size=max_size, verbose=False)
+    shrunken, also, whole = (Examples(tmp_path / name) for name in ("shrunken", "also", "whole"))
+    assert loaded(shrunken + also, "original_size", image_size=4) == [[8, 12], [8, 12]]
+    with pytest.raises(ValueError, match="shrunken stores one"):
+        Loader(whole + shrunken, features=feature, image_size=4)
 
 
 def test_the_index_is_a_place_in_the_arrays(pets, folders):
