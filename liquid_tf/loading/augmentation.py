@@ -273,6 +273,11 @@ class Augmentation:
         if normalize := self.normalize:
             check_count(normalize, "mean", normalize.mean)
             check_count(normalize, "std", normalize.std)
+            if not is_float(dtype) and np.abs(normalize.mean).max() > 1:
+                raise InputError(
+                    f"Normalize's mean is for samples from 0 to 1, so divide it and std by {most}, "
+                    f"but is {normalize.mean!r}."
+                )
             scale, bias = self.scale_and_bias(dtype)
             reach = max(np.abs(bias).max(), np.abs(most * scale + bias).max())
             if self.dtype == "float16" and reach > _MOST_FLOAT16:

@@ -419,6 +419,8 @@ class CutMix(Mixer):
 class Normalize(Transform):
     """Scales the samples to 0..1, subtracts `mean`, and divides by `std`.
 
+    Images of floats are not scaled, so their `mean` and `std` are in their own units.
+
     Example:
         Normalize(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 
@@ -435,8 +437,7 @@ class Normalize(Transform):
     dtype: str = "float32"
 
     def __post_init__(self) -> None:
-        if any(abs(each) > 1 for each in self._for_channels("mean", -65535, 65535)):
-            raise self._refusal("mean", "is for samples from 0 to 1, so divide it and std by 255")
+        self._for_channels("mean", -1e9, 1e9)
         self._for_channels("std", 1e-9, 1e9)
         if not isinstance(self.inplace, bool):
             raise self._refusal("inplace", "must be a bool. Pass a type as dtype=")

@@ -343,6 +343,7 @@ def test_torchvisions_other_steps_say_what_takes_their_place():
         ({"augment": [A.MixUp(num_classes=1000)]}, "the dataset has 3"),
         ({"augment": [A.RandomRot90()], "image_size": (8, 9)}, "square"),
         ({"augment": [A.Normalize((0.5, 0.5), 1)]}, "2 numbers, but the images have 3"),
+        ({"augment": [A.Normalize(123.7, 58.4)]}, "divide it and std by 255"),
         ({"augment": [A.Normalize(0, 1e-6, dtype="float16")]}, "too large for float16"),
         ({"augment": [A.RandomErasing(value=0.5)]}, "integer from 0 to 255"),
         ({"augment": [A.RandomRotation(5, fill=256)]}, "integer from 0 to 255"),
@@ -377,7 +378,6 @@ def test_colour_transforms_refuse_other_samples(tmp_path, channels, dtype, reaso
         (lambda: A.RandomSolarize(0.5), "such as 128"),
         (lambda: A.RandAugment(magnitude=31), "magnitude"),
         (lambda: A.RandomChoice([A.MixUp()], p=[1, 2]), "1 number"),
-        (lambda: A.Normalize(123.7, 58.4), "divide it and std by 255"),
         (lambda: A.RandomErasing(value=None), "takes only numbers"),
         (lambda: A.Normalize(0, 0), "std must be from"),
     ],
@@ -385,3 +385,9 @@ def test_colour_transforms_refuse_other_samples(tmp_path, channels, dtype, reaso
 def test_a_transform_refuses_numbers_that_make_no_sense(make, reason):
     with pytest.raises(InputError, match=reason):
         make()
+
+
+def test_floats_are_normalized_in_their_own_units(tmp_path):
+    write(tmp_path, [np.full((4, 4, 1), 1200, np.float32)])
+    (images,) = Loader(tmp_path, features="image", augment=[A.Normalize(1000, 100)])
+    np.testing.assert_allclose(images, 2, rtol=1e-6)
