@@ -23,7 +23,7 @@ from liquid_tf.images.formats import (
     versions_of,
 )
 from liquid_tf.sources.listing import Listing
-from liquid_tf.sources.names import as_read
+from liquid_tf.sources.names import respelled_class
 from liquid_tf.storage.index import stored_rows
 from liquid_tf.storage.manifest import Manifest
 from liquid_tf.storage.parts import IMAGE, MAP
@@ -40,12 +40,10 @@ _MOST_DECODED = 1000
 
 def _with_classes(old: Manifest, listing: Listing) -> Manifest:
     """Old classes keep their numbers, and new ones follow."""
-    known, given = set(old.class_names), set(listing.class_names)
-    spellings = {as_read(name): name for name in known - given}
+    if pair := respelled_class(old.class_names, listing.class_names):
+        raise InputError(f"The class {pair[0]!r} is {pair[1]!r} in the dataset. Spell them alike.")
+    known = set(old.class_names)
     new = [name for name in listing.class_names if name not in known]
-    for name in new:
-        if other := spellings.get(as_read(name)):
-            raise InputError(f"The class {name!r} is {other!r} in the dataset. Spell them alike.")
     ids = old.category_ids
     if ids is not None and new:
         own = dict(zip(listing.class_names, listing.category_ids or (), strict=False))
@@ -106,7 +104,7 @@ def join(old: Manifest, own: Schema, listing: Listing, exif: bool) -> Manifest:
     numbers = {name: label for label, name in enumerate(base.class_names)}
     labels = np.array([numbers[name] for name in listing.class_names], int)
     if np.any(labels != np.arange(len(labels))):
-        if not (own.labels or own.boxes or own.has_several_labels):
+        if listing.masks_use_classes or not (own.labels or own.boxes or own.has_several_labels):
             raise InputError(
                 f"The masks number their classes as {listing.class_names}, "
                 f"but the dataset's masks as {old.class_names}. Give them in the same order."

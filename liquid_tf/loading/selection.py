@@ -15,7 +15,7 @@ from liquid_tf.loading.origins import Blocks, Origin
 from liquid_tf.loading.recipe import Recipe
 from liquid_tf.loading.unconverted import UnconvertedSplit
 from liquid_tf.loading.values import listed
-from liquid_tf.sources.names import as_read
+from liquid_tf.sources.names import respelled_class
 from liquid_tf.storage.manifest import Manifest, Split
 from liquid_tf.storage.parts import Part
 from liquid_tf.storage.records import BOX_COLUMNS, Record, list_example
@@ -313,16 +313,13 @@ def _joined_manifest(old: Manifest, added: Selection, before: str) -> Manifest:
             f"{before} has {_describe(old)}, but {added} has {_describe(own)}, so they cannot be "
             "joined. Convert them with the same channels=, dtype= and annotations."
         )
+    if pair := respelled_class(old.class_names, own.class_names):
+        raise InputError(
+            f"The class {pair[0]!r} of {added} is {pair[1]!r} in {before}. Spell them alike, such "
+            "as with with_labels(labels, class_names=)."
+        )
     known = set(old.class_names)
-    spellings = {as_read(name): name for name in known - set(own.class_names)}
     new = [name for name in own.class_names if name not in known]
-    for name in new:
-        # Single letters in both cases are the classes of handwriting.
-        if len(name) > 1 and (other := spellings.get(as_read(name))):
-            raise InputError(
-                f"The class {name!r} of {added} is {other!r} in {before}. Spell them alike, such "
-                "as with with_labels(labels, class_names=)."
-            )
     names = [*old.class_names, *new]
     if _class_ids(own.class_names, names) is not None:
         if own.schema.mask_dtype and (own.schema.boxes or not own.schema.labels):

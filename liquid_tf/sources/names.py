@@ -35,6 +35,16 @@ def as_read(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+def respelled_class(known: Collection[str], given: Collection[str]) -> tuple[str, str] | None:
+    """A new class among `given`, and the known one that it looks like, if there is such a pair."""
+    spellings = {as_read(name): name for name in set(known) - set(given)}
+    for name in sorted(set(given) - set(known)):
+        # Single letters in both cases are the classes of handwriting.
+        if len(name) > 1 and (other := spellings.get(as_read(name))):
+            return name, other
+    return None
+
+
 def tidy(text: str) -> str:
     """A class's name as it looks, whatever spaces and form of accents it was typed with."""
     return " ".join(unicodedata.normalize("NFC", text).rstrip("\0").split())

@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 from converting import contents, convert, cut_off, draw, note_encoded, pets, sound_manifest
 from converting import five_to_a_shard as five_to_a_shard
+from inputs import encoded, write
 from support import by_name, photo, pillow_pixels, save
 
 import liquid_tf
@@ -113,3 +114,27 @@ def test_boxes_keep_their_classes_and_coco_s_ids(tmp_path):
     boxes = by_name(out, "boxes")["b.jpg"]
     assert [info.category_ids[label] for label in boxes["labels"]] == [2, 9]
     assert boxes["boxes"][:, 0].tolist() == [2, 9]
+
+
+def test_masks_beside_boxes_keep_one_numbering(tmp_path):
+    corners = "<xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax>"
+    cat = f"<annotation><object><name>cat</name><bndbox>{corners}</bndbox></object></annotation>"
+    colours = {"cat": (128, 0, 0), "dog": (0, 128, 0)}
+    mask = encoded(np.full((20, 40, 3), colours["cat"], np.uint8))
+
+    def append(level, color_map):
+        files = {"JPEGImages/a.png": level, "Annotations/a.xml": cat, "ids/a.png": mask}
+        folder = write(tmp_path / str(level), files)
+        options = {"layout": "voc", "masks": folder / "ids", "color_map": color_map}
+        return convert(folder, tmp_path / "out", append=True, **options)
+
+    append(1, colours)
+    with pytest.raises(ValueError, match="in the same order"):
+        append(2, dict(reversed(colours.items())))
+    assert liquid_tf.info(append(3, colours)).length == 2
+
+
+def test_letters_in_both_cases_are_two_classes(tmp_path):
+    convert([(photo(4, 4), "a")], tmp_path)
+    convert([(photo(4, 5), "A")], tmp_path, append=True)
+    assert liquid_tf.info(tmp_path).class_names == ["a", "A"]
