@@ -21,6 +21,7 @@ from liquid_tf.images.pixels import (
     check_limits,
     narrowed,
 )
+from liquid_tf.sources.targets import one_hot_refusal
 from liquid_tf.storage.parts import Map, PartValue, Points, points_array
 from liquid_tf.storage.schema import ImageLike, Schema
 
@@ -121,9 +122,12 @@ def as_part(value: PartValue, key: str, name: str) -> PartValue:
 
 
 def as_target(
-    value: Any, known: Schema | None, class_names: list[str] | None, name: str
+    value: Any, known: Schema | None, class_names: list[str] | None, highest: int, name: str
 ) -> np.ndarray | None:
-    """Several labels as int64, or real values as float32. It is None for one class."""
+    """Several labels as int64, or real values as float32. It is None for one class.
+
+    `highest` is the highest label of the earlier examples.
+    """
     value, target = plain(value), known and known.target
     is_list = isinstance(value, list | tuple | Set | np.ndarray)
     items = np.array(sorted(value) if isinstance(value, Set) else value, object)
@@ -143,6 +147,8 @@ def as_target(
             f"The labels of {_called(name)} name a class twice: {value!r:.80}. List the classes "
             "that it has, or give a boolean for every class."
         )
+    if list(map(plain, items.flat)) == [1, 0] and max(highest + 1, len(class_names or ())) <= 2:
+        raise one_hot_refusal(_called(name))
     return np.array(sorted(labels), np.int64)
 
 

@@ -257,14 +257,18 @@ def _split_of_input(path: Location) -> str | None:
     return split if split and is_held_out(split) and split != "dev" else None
 
 
-def _with_splits(input: Input, entries: Iterable[Entry], default: str | None) -> Iterator[Entry]:
+def _with_splits(
+    input: Input, layout: Layout, entries: Iterable[Entry], default: str | None
+) -> Iterator[Entry]:
     """Gives each entry a split. Where train and val are both named, no image may lack one."""
     first: dict[str | None, str] = {}
     seen: set[File] = set()
     for entry in entries:
         first.setdefault(entry.split, entry.name)
         entry.split = entry.split or default
-        if input.options.split:  # An image that two splits share is then stored once.
+        # An image that two splits share is then stored once. Rows of a table may share one too,
+        # such as with other captions, and all of those stay.
+        if input.options.split and not layout.has_columns:
             if entry.image in seen:
                 continue
             seen.add(entry.image)
@@ -319,7 +323,8 @@ def _entries(input: Input, path: Location) -> Iterator[Entry]:
         entries = pairing.with_part(list(entries), name, value, tree, listing, options.exif)
     tables = [] if layout.has_columns else csv.unused_tables(input)
     used, assigned = set(), {}
-    entries = _with_splits(input, entries, _split_of_input(path) or _split_of_parts(path, parts))
+    default_split = _split_of_input(path) or _split_of_parts(path, parts)
+    entries = _with_splits(input, layout, entries, default_split)
     if layout.has_columns or layout.sharded:
         entries = with_one_kind_of_label(entries, listing)
     for entry in entries:

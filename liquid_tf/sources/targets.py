@@ -73,11 +73,26 @@ def _like(model: Target, entry: Entry, listing: Listing) -> Target | None:
     return own if not is_real and isinstance(own, tuple) else None
 
 
+def one_hot_refusal(where: object) -> InputError:
+    """For [1, 0] among two classes. Any longer row of flags names a class twice."""
+    return InputError(
+        f"The labels [1, 0] of {where} could be two classes, or a flag for each class. Give "
+        "one class as its number, flags as booleans, or several classes in ascending order."
+    )
+
+
+def _check_not_one_hot(entries: list[Entry]) -> None:
+    examples = {each.target: each for each in reversed(entries) if isinstance(each.target, tuple)}
+    if (1, 0) in examples and examples.keys() <= {(0, 1), (1, 0)}:
+        raise one_hot_refusal(examples[1, 0].image)
+
+
 def with_one_kind_of_label(entries: Iterable[Entry], listing: Listing) -> Iterator[Entry]:
     """If one example has several labels or real values, the labels of all are read that way."""
     every = list(entries)
     if listing.target_columns:
         every = list(_with_targets_of_columns(every, listing.target_columns, listing))
+    _check_not_one_hot(every)
     sure = [each for each in every if each.label is None and each.target is not None]
     model = next(
         (each for each in sure if isinstance(each.target, np.ndarray)), next(iter(sure), None)

@@ -150,7 +150,9 @@ class Writer:
             corners, iscrowd = arguments.as_boxes(boxes, self._class_names, name)
         target = number = None
         if label is not None:
-            target = arguments.as_target(label, self._schema, self._class_names, name)
+            target = arguments.as_target(
+                label, self._schema, self._class_names, self._highest_label, name
+            )
             if target is None:
                 number = arguments.as_label(label, self._class_names, name)
         extras = None if features is None else _copied(features, name)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from inputs import coco, complaints, faults, listed, write
 
+import liquid_tf
 from liquid_tf.sources.listing import schema_of
 
 BOX = [4, 2, 20, 10]
@@ -182,6 +183,7 @@ def test_a_test_split_may_lack_its_targets(tmp_path):
     ("labels", "expected"),
     [
         ([[1], [2, 0], []], [[1], [0, 2], []]),
+        ([[1, 0], [1]], [[0, 1], [1]]),
         (["b", {"a", "b"}], [[1], [0, 1]]),
         ([np.array([True, False, True])], [[0, 2]]),
         ([2, -1.0, 0.5], [2, -1, 0.5]),
@@ -196,3 +198,17 @@ def test_iterables_give_several_labels_or_real_targets(labels, expected):
 def test_one_whole_number_in_any_form_is_still_a_class():
     listing = listed([(np.zeros((4, 4), np.uint8), label) for label in ([1], 2.0, 0)])
     assert [(e.label, e.target) for e in listing.examples] == [(1, None), (2, None), (0, None)]
+
+
+def test_one_hot_rows_of_two_classes_are_not_read_as_both_classes(tmp_path):
+    image, rows = np.zeros((4, 4), np.uint8), np.eye(2, dtype=int)
+    with pytest.raises(ValueError, match="a flag for each class"):
+        listed([(image, row) for row in rows])
+    table = 'file,labels\na.png,"[0, 1]"\nb.png,"[1, 0]"'
+    folder = write(tmp_path / "in", {"a.png": 1, "b.png": 2, "labels.csv": table})
+    assert "a flag for each class" in complaints(folder)
+    with liquid_tf.Writer(tmp_path / "out") as writer:
+        with pytest.raises(ValueError, match="a flag for each class"):
+            writer.write(image, label=rows[0])
+        writer.write(image, label=[2])
+        writer.write(image, label=[1, 0])  # With a third class, two flags would be too few.

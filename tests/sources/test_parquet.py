@@ -322,3 +322,9 @@ def test_an_image_folders_table_joins_its_folders(read):
     listing = read({"val/metadata.parquet": rows, "val/cat/1.png": 1, "val/dog/2.png": 2})
     assert classes(listing) == {1: "cat", 2: "dog"} and splits(listing) == {1: "val", 2: "val"}
     assert [example.features for example in listing.examples] == [{"age": 3}, {"age": 4}]
+
+
+def test_rows_that_share_an_image_all_stay_under_the_option_split(read):
+    rows = table(file_name=["1.png", "1.png"], question=["what", "where"])
+    listing = read({"metadata.parquet": rows, "1.png": 1}, split="val")
+    assert [example.features["question"] for example in listing.examples] == ["what", "where"]
