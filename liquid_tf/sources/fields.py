@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -26,8 +26,9 @@ from liquid_tf.sources.listing import Boxes, Entry, Listing
 from liquid_tf.sources.part_files import value_of
 from liquid_tf.sources.targets import as_label, as_text
 from liquid_tf.sources.text import MOST_DEPTH
-from liquid_tf.storage.parts import Part, PartValue, Points
-from liquid_tf.storage.schema import join_features
+from liquid_tf.storage.manifest import Manifest
+from liquid_tf.storage.parts import PartValue, Points
+from liquid_tf.storage.schema import Schema, join_features
 
 # Our own keys, then those of TFDS, of the ImageNet and detection scripts, and of WebDataset.
 IMAGE_KEYS = ("image", "image/encoded", "img", "image_raw")
@@ -196,8 +197,8 @@ def _fields(element: Any, where: str) -> dict[str, Any]:
     return {key: arguments.plain(value) for key, value in record.items() if value is not None}
 
 
-def _entry(element: Any, number: int, spool: Spool, parts: Sequence[Part]) -> Entry:
-    """`parts` are those that the input holds as plain arrays."""
+def _entry(element: Any, number: int, spool: Spool, taken: Mapping[str, Any]) -> Entry:
+    """`taken` has features that the caller has taken out of the element."""
     where = f"Element {number} of the input"
     record = _fields(element, where)
     split, weight = record.pop("split", None), record.pop("weight", 1.0)
@@ -207,12 +208,26 @@ def _entry(element: Any, number: int, spool: Spool, parts: Sequence[Part]) -> En
     name = redact(_as_path(record.get("image")) or str(number))
     entry = entry_of(record, where, name, partial(_keep, spool, where))
     entry.split, entry.weight = split, weight
-    features = entry.features or {}
-    features |= {p.name: value_of(p, features[p.name]) for p in parts if p.name in features}
+    features = {**(entry.features or {}), **taken}
+    entry.features = features or None
     for key, value in features.items():  # A generator may fill the same array again.
         is_part = isinstance(value, PartValue)
         features[key] = _keep_part(spool, where, key, value) if is_part else copy.deepcopy(value)
     return entry
+
+
+def _take_features(example: dict[str, Any], schema: Schema) -> dict[str, Any]:
+    """Takes the extra features and parts out of an item of `Examples`, as they are stored.
+
+    A feature that is called "split" or "class" would otherwise be read for what its name says.
+    """
+    taken = {part.name: value_of(part, example.pop(part.name)) for part in schema.extra_parts}
+    as_bytes = np.frompyfunc(partial(str.encode, errors="surrogateescape"), 1, 1)
+    for feature in schema.extra_features:
+        value = example.pop(feature.name)
+        is_text = feature.dtype == "string"
+        taken[feature.name] = as_bytes(np.array(value, object)) if is_text else value
+    return taken
 
 
 def _check_not_inputs(input: Any) -> None:
@@ -229,13 +244,22 @@ def _check_not_inputs(input: Any) -> None:
         )
 
 
+def _selection_of(input: Any) -> Any:
+    """What `Examples` wraps, whose package imports this one. It is None for any other input."""
+    selection = getattr(input, "selection", None)
+    return selection if isinstance(getattr(selection, "manifest", None), Manifest) else None
+
+
 def _take_classes(input: Any, listing: Listing) -> str | None:
     """Keeps the class names that the input carries. Returns its split, if it is our own dataset."""
     if (opened := getattr(input, "opened", None)) is None or not hasattr(opened, "recipe"):
         # As Keras and torchvision attach them.
         class_names = getattr(input, "class_names", None) or getattr(input, "classes", None) or ()
         listing.class_names = list(map(str, class_names))
-        return getattr(getattr(input, "selection", None), "split_name", None)  # As `Examples` has.
+        if (selection := _selection_of(input)) is None:
+            return None
+        listing.category_ids = selection.manifest.category_ids
+        return selection.split_name
     manifest, recipe = opened.recipe.manifest, opened.recipe
     if not recipe.targets.class_map:
         listing.class_names, listing.category_ids = (
@@ -273,10 +297,16 @@ def read_iterable(input: Any, spool: Spool, listing: Listing) -> Iterator[Entry]
         raise InputError(f"input must be a path or an iterable of examples, not {input!r:.80}.")
     _check_not_inputs(input)
     split = _take_classes(input, listing)
-    schema = getattr(getattr(getattr(input, "selection", None), "manifest", None), "schema", None)
+    schema, weights = None, []
+    if selection := _selection_of(input):
+        schema, weights = selection.manifest.schema, selection.column("weight")
     for number, element in enumerate(input):
         try:
-            entry = _entry(element, number, spool, schema.extra_parts if schema else ())
+            entry = _entry(
+                element, number, spool, _take_features(element, schema) if schema else {}
+            )
+            if schema:
+                entry.weight = float(weights[number])
             if schema and schema.target:  # One label in a list is still a list.
                 entry.label = None
         except (InputError, FileNotFoundError) as error:

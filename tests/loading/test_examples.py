@@ -294,3 +294,14 @@ def test_replicas_share_a_mix(pets, farm):
     found = liquid_tf.distribute(strategy, mix, batch_size=9, **arguments)
     ids = [own.numpy() for batch in found for own in strategy.experimental_local_results(batch)]
     assert np.concatenate(ids).tolist() == loaded(mix, batch_size=18, seed=2)
+
+
+def test_converting_a_view_keeps_its_weights_and_its_features(tmp_path):
+    features = {"split": "fold_1", "class": 7, "key": b"\xff\0", "tags": [b"\xfe", b"a"]}
+    with liquid_tf.Writer(tmp_path / "old") as writer:
+        writer.write(photo(4, 4), weight=0.25, features=features)
+    liquid_tf.convert(Examples(tmp_path / "old"), tmp_path / "new", verbose=False)
+    new = Examples(tmp_path / "new", split="train")
+    assert new.column("weight").tolist() == [0.25] and "label" not in new.features
+    (found,) = Loader(new, features={name: name for name in features}, batch_size=None)
+    assert {name: np.array(value, object).tolist() for name, value in found.items()} == features
