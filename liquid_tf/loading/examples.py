@@ -27,7 +27,8 @@ def _as_vector(values: Any, what: str) -> np.ndarray:
     """Gives booleans, integers or text, in one dimension."""
     if isinstance(values, Iterator):
         values = list(values)
-    is_text = isinstance(values, list | tuple) and any(isinstance(v, str | bytes) for v in values)
+    types = set(map(type, values)) if isinstance(values, list | tuple) else ()
+    is_text = any(issubclass(each, str | bytes) for each in types)
     try:  # NumPy's own text would take the room of the longest for each item.
         array = np.asarray(values, object if is_text else None)
     except ValueError:  # Rows of unequal length.

@@ -297,7 +297,7 @@ def test_replicas_share_a_mix(pets, farm):
 
 
 def test_converting_a_view_keeps_its_weights_and_its_features(tmp_path):
-    features = {"split": "fold_1", "class": 7, "key": b"\xff\0", "tags": [b"\xfe", b"a"]}
+    features = {"split": b"fold_1", "class": 7, "key": b"\xff\0", "tags": [b"\xfe", b"a"]}
     with liquid_tf.Writer(tmp_path / "old") as writer:
         writer.write(photo(4, 4), weight=0.25, features=features)
     liquid_tf.convert(Examples(tmp_path / "old"), tmp_path / "new", verbose=False)
