@@ -14,11 +14,10 @@ service = tf.data.experimental.service
 
 
 def client(dispatcher: str, data: str, epochs: int) -> None:
-    # Workers get a copy of the pipeline, so all the epochs are asked for in one pass.
     batches = liquid_tf.dataset(
         data, features=("image", "name"), image_size=(64, 64), seed=0, epochs=epochs, device="cpu"
     )
-    # The dispatcher deals out the steps, so each batch is decoded by just one worker.
+    # The dispatcher assigns the steps, so each batch is decoded by just one worker.
     served = batches.apply(service.distribute(service.ShardingPolicy.DYNAMIC, dispatcher))
     seen = Counter(name for _, names in served.as_numpy_iterator() for name in names)
     print(f"{len(seen)} examples, each seen {sorted(set(seen.values()))} times")

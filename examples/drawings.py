@@ -9,7 +9,7 @@ SHAPES = ("circle", "square", "triangle")
 
 
 def _drawing(shape: int, draws: random.Random) -> tuple[Image.Image, Image.Image]:
-    """A bright shape on a dark ground, and its mask: 0 for the ground, and from 1 for shapes."""
+    """A bright shape on a dark background, and its mask, in which 0 is the background."""
     size = (draws.randint(72, 96), draws.randint(72, 96))
     mask = Image.new("L", size)
     circle = (size[0] // 2 + draws.randint(-8, 8), size[1] // 2 + draws.randint(-8, 8), 26)
@@ -32,9 +32,9 @@ def draw_class_folders(folder: Path, count: int = 480) -> Path:
 def draw_images_and_masks(folder: Path, count: int = 240) -> tuple[Path, Path]:
     draws, images, masks = random.Random(0), folder / "images", folder / "masks"
     for number in range(count):
-        for picture, into in zip(_drawing(number % 3, draws), (images, masks), strict=True):
+        for image, into in zip(_drawing(number % 3, draws), (images, masks), strict=True):
             into.mkdir(parents=True, exist_ok=True)
-            picture.save(into / f"{number}.png")
+            image.save(into / f"{number}.png")
     return images, masks
 
 

@@ -40,8 +40,7 @@ def make_parser(first_word: str | None = None) -> argparse.ArgumentParser:
     parser = argparse_flags.ArgumentParser(
         prog="liquid-tf",
         description="Stores images as a dataset in a mix of formats, which liquid_tf loads fast.",
-        epilog="Start with `liquid-tf convert --input=photos --output=data`. Each command has a "
-        "--help of its own.",
+        epilog="Start with `liquid-tf convert photos data`. Each command has a --help of its own.",
     )
     parser.add_argument("--version", action="version", version=f"liquid-tf {_version()}")
     # An abbreviation that works today would break when a flag is added.

@@ -41,7 +41,7 @@ def add_reading_flags(command: Any) -> None:
 def add_mix_flags(command: Any) -> None:
     flag = command.add_argument_group("choosing formats").add_argument
     flag("--mix", default="auto", help="auto, a format, or shares such as source:0.6,packed:0.4")
-    flag("--profile", help="a saved profile to plan for (default: this machine)")
+    flag("--profile", help="a saved profile to plan for (default: stay near the files' size)")
     flag("--disk_budget", help="the most that the dataset may take, such as 50GB")
 
 
