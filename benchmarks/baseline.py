@@ -37,6 +37,14 @@ def random_crop(*pictures: tf.Tensor) -> Any:
     return tuple(picture[top : top + CROP, left : left + CROP] for picture in pictures)
 
 
+def random_flip(*pictures: tf.Tensor) -> Any:
+    return tf.cond(
+        tf.random.uniform([]) < 0.5,
+        lambda: tuple(tf.reverse(picture, [1]) for picture in pictures),
+        lambda: pictures,
+    )
+
+
 def _window(shape: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.image.sample_distorted_bounding_box(
         shape,
@@ -100,7 +108,7 @@ def load(job: Job, folder: Path, raw: bool) -> Loading:
     if raw:
         examples = examples.map(_frames).cache()
         size = sum(int(tf.size(picture)) for example in examples for picture in example)
-    step = (_FROM_PIXELS if raw else _FROM_FILES)[job.workload]
-    return Loading(
-        iter(batched(examples, step, job.batch_size)), size, f"TensorFlow {tf.__version__}"
-    )
+    plain = (_FROM_PIXELS if raw else _FROM_FILES)[job.workload]
+    step = (lambda *parts: random_flip(*plain(*parts))) if job.flips else plain
+    batches = batched(examples, step, job.batch_size)
+    return Loading(iter(batches), size, f"TensorFlow {tf.__version__}")

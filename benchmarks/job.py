@@ -9,6 +9,7 @@ import numpy as np
 
 CROP, RESIZED = 512, 224
 BATCH_SIZES = {"frames": 4, "crops": 4, "imagenet": 64}
+_MOST_CHECKED = 8  # Batches, among which there must be both a flipped crop and a plain one.
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Job:
     files: list[list[Path]]  # The images and then, in step with them, any masks.
     arrays: list[list[Path]]  # The same as .npy files, [height, width, channels].
     own_batch_size: int | None = field(default=None, kw_only=True)  # In place of the workload's.
+    flips: bool = field(default=False, kw_only=True)  # Crops are mirrored at random.
 
     def __len__(self) -> int:
         return len(self.files[0])
@@ -62,19 +64,39 @@ def _is_from(job: Job, got: list[np.ndarray], whole: Sequence[np.ndarray], error
     return all(map(np.array_equal, got, whole))
 
 
-def check(job: Job, loading: Loading) -> None:
-    """Finds each example of one batch among the files. A resized crop shows only its shape."""
+def _checked_batch(job: Job, loading: Loading) -> list[np.ndarray]:
     batch = [np.array(part) for part in next(loading.batches)[: len(job.files)]]
     side = {"crops": CROP, "imagenet": RESIZED}.get(job.workload)
     size = (side, side) if side else job[0][0].shape[:2]
     expected = [(job.batch_size, *size, channels) for channels in (3, 1)[: len(job.files)]]
     np.testing.assert_equal([part.shape for part in batch], expected)
     assert len({image.tobytes() for image in batch[0]}) > job.batch_size // 4, "Images repeat."
-    if job.workload == "imagenet":
-        return
-    unfound = [list(example) for example in zip(*batch, strict=True)]
-    for whole in (job[number] for number in range(len(job))):
-        unfound = [got for got in unfound if not _is_from(job, got, whole, loading.tolerance)]
-        if not unfound:
+    return batch
+
+
+def _unfound(job: Job, examples: list[list[np.ndarray]], error: float) -> list[list[np.ndarray]]:
+    for number in range(len(job)):
+        if examples:
+            whole = job[number]
+            examples = [got for got in examples if not _is_from(job, got, whole, error)]
+    return examples
+
+
+def check(job: Job, loading: Loading) -> None:
+    """Finds each example of a batch among the files. A resized crop shows only its shape."""
+    has_plain = has_flipped = False
+    for _ in range(_MOST_CHECKED):
+        batch = _checked_batch(job, loading)
+        if job.workload == "imagenet":
             return
-    raise AssertionError(f"{len(unfound)} examples of a batch match none of the files.")
+        rest = _unfound(job, list(map(list, zip(*batch, strict=True))), loading.tolerance)
+        if job.flips:
+            has_plain, has_flipped = (
+                has_plain or len(rest) < job.batch_size,
+                has_flipped or bool(rest),
+            )
+            rest = _unfound(job, [[part[:, ::-1] for part in got] for got in rest], 0)
+        assert not rest, f"{len(rest)} examples of a batch match none of the files."
+        if not job.flips or (has_plain and has_flipped):
+            return
+    raise AssertionError("Either all crops are flipped, or none is.")

@@ -9,9 +9,7 @@ files in memory, so no cap or storage could make it faster.
 """
 
 import argparse
-import os
 import statistics
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -25,7 +23,7 @@ from figures import Ratio, at_least, verdict
 from job import Job, size_of
 from PIL import Image, ImageOps
 from timing import machine, report
-from worker import Rival, Worker
+from worker import Rival, Schedule, Worker, load_all, rates_in_turns
 
 from liquid_tf.base.threads import cores
 from liquid_tf.images.shrinking import Shrink
@@ -46,24 +44,17 @@ class Turns(ExitStack):
         super().__init__()
         self.scratch = Path(self.enter_context(TemporaryDirectory()))
         self.workers: dict[str, Worker] = {}
-        self._rounds, self._seconds = rounds, seconds
+        self._schedule = Schedule(rounds, seconds)
 
     def load(self, rivals: dict[str, tuple[Rival, Job]]) -> dict[str, int]:
         """Starts them side by side, and returns the bytes of each one's dataset."""
         for name, (rival, _) in rivals.items():
-            worker = Worker(Path(sys.executable), rival, self.scratch / name)
+            worker = Worker(rival, self.scratch / name)
             self.workers[name] = self.enter_context(closing(worker))
-        with ThreadPoolExecutor(len(rivals)) as pool:
-            sizes = pool.map(lambda name: self.workers[name].load(rivals[name][1])[0], rivals)
-            return dict(zip(rivals, sizes, strict=True))
+        return load_all(self.workers, lambda name: self.workers[name].load(rivals[name][1]))[0]
 
     def rates(self) -> dict[str, list[float]]:
-        os.sync()
-        rates: dict[str, list[float]] = {name: [] for name in self.workers}
-        for number in range(self._rounds):
-            for name, worker in self.workers.items():
-                rates[name].append(worker.rate(self._seconds / 4 if number else 1, self._seconds))
-        return rates
+        return rates_in_turns(self.workers, self._schedule)
 
 
 def capped(turns: Turns, images: Path) -> None:
@@ -71,10 +62,10 @@ def capped(turns: Turns, images: Path) -> None:
     ours = Rival("loader", ("dct",))
     sizes = turns.load({"tf.data": (_TF_DATA, job), "liquid_tf, dct": (ours, job)})
     file_bytes = sizes["tf.data"] / len(job)
-    consumed = statistics.median(turns.workers["tf.data"].rate(0.5, 0.5) for _ in range(3))
+    consumed = statistics.median(turns.workers["tf.data"].turn(0.5, 0.5).rate for _ in range(3))
     cap = _HEADROOM * consumed * file_bytes
     worker = turns.workers["liquid_tf, dct"]
-    worker.rival = replace(ours, arguments=("dct", False, cap))
+    worker.rival = replace(ours, options={"max_read_rate": cap})
     worker.load(job)
     rates = turns.rates()
     print(f"{len(job)} images, and storage of {cap / 1e6:.0f} MB/s")
@@ -103,7 +94,10 @@ def large(turns: Turns, images: Path) -> None:
     rivals = {
         # A turn lasts at least 8 batches, which would take it half a minute with 64 in each.
         "tf.data": (_TF_DATA, replace(job, own_batch_size=8)),
-        "liquid_tf": (Rival("loader", ("auto", False, None, limit, shrunken)), job),
+        "liquid_tf": (
+            Rival("loader", ("auto",), options={"limit": limit, "shrunken": shrunken}),
+            job,
+        ),
         "tf.data, shrunken JPEGs": (_TF_DATA, _job(shrunken)),
     }
     sizes = turns.load(rivals)

@@ -5,16 +5,13 @@ normalize: that crop and flip alone. views: 2 crops of 224 and 6 of 96 from each
 jitter, grey and blur. segmentation: a scaled crop of 512 from frames with masks, a flip, a rotation
 of up to 10 degrees, and colour jitter.
 
-`make recipe-peers` sets up the environment that the peers run in.
+`make peers` sets up the environment that the peers run in.
 """
 
 import argparse
-import os
 import re
 import statistics
-import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,14 +23,10 @@ from figures import Ratio, at_least
 from job import Loading
 from recipe_loaders import RecipeJob, check, check_samples
 from timing import machine
-from worker import Rival, Worker
-
-from liquid_tf.base.threads import cores
+from worker import Rival, Schedule, Worker, load_all, rates_in_turns
 
 _OURS = "liquid_tf"
 _BATCH_SIZES = {"recipe": 64, "normalize": 64, "views": 16, "segmentation": 4}
-_IN_OUR_ENVIRONMENT = ("with_liquid_tf", "with_keras")
-_WARMING = 1  # Seconds before a rival's first turn, for autotuners and the page cache.
 
 
 @dataclass(frozen=True)
@@ -93,11 +86,7 @@ def _job(workload: str, given: argparse.Namespace) -> RecipeJob:
 
 
 def _start(entrant: Entrant, peers: Path, folder: Path) -> Worker:
-    apart = entrant.module not in _IN_OUR_ENVIRONMENT
-    python = peers / "bin/python" if apart else Path(sys.executable)
-    if not python.exists():
-        raise SystemExit(f"{python} is missing. Run `make recipe-peers`, or give --peers.")
-    return Worker(python, Rival(f"recipe_loaders.{entrant.module}", entrant.arguments), folder)
+    return Worker(Rival(f"recipe_loaders.{entrant.module}", entrant.arguments), folder, peers)
 
 
 def _contest(job: RecipeJob, given: argparse.Namespace) -> Iterator[str]:
@@ -117,21 +106,14 @@ def _contest(job: RecipeJob, given: argparse.Namespace) -> Iterator[str]:
             name: stack.enter_context(closing(_start(each, given.peers, Path(scratch, str(n)))))
             for n, (name, each) in enumerate(entrants.items())
         }
-        with ThreadPoolExecutor(cores() + 1) as pool:
-            sizes, versions = zip(*pool.map(load, workers), strict=True)
-        os.sync()
-        rates: dict[str, list[float]] = {name: [] for name in workers}
-        for round in range(given.rounds):
-            for name, worker in workers.items():
-                settling = given.seconds / 4 if round else _WARMING
-                rates[name].append(worker.rate(settling, given.seconds))
+        sizes, tools = load_all(workers, load)
+        rates = rates_in_turns(workers, Schedule(given.rounds, given.seconds))
 
-    tools = ", ".join(sorted(set(versions) - {_OURS}))
     print(f"\n{job.workload}: {len(job.images)} images, batch {job.batch_size}; {tools}")
     print(f"  {'':<36}{'a second':>9}{'MB':>7}  liquid_tf against it")
-    for (name, own), size in zip(rates.items(), sizes, strict=True):
+    for name, own in rates.items():
         ratio = Ratio.of(rates[_OURS], own)
-        figures = f"{statistics.median(own):>9.1f}{size / 1e6:>7.1f}"
+        figures = f"{statistics.median(own):>9.1f}{sizes[name] / 1e6:>7.1f}"
         print(f"  {name:<36}{figures}  {'' if name == _OURS else ratio}".rstrip(), flush=True)
         if target := entrants[name].target:
             yield at_least(target, f"{job.workload}, against {name}", ratio)
@@ -148,7 +130,7 @@ def _parse() -> argparse.Namespace:
     add("--mix", default="dct", help="how we store the JPEGs")
     add("--only", choices=_BATCH_SIZES, nargs="+", help="by default, all that the folders allow")
     add("--rivals", default="", help="a regular expression for the loaders beside ours")
-    add("--peers", type=Path, default=Path("build/recipe-peers"), help="the peers' environment")
+    add("--peers", type=Path, default=Path("build/peers"), help="the peers' environment")
     add("--rounds", type=int, default=5)
     add("--seconds", type=float, default=0.8, help="of a loader's turn")
     given = parser.parse_args()

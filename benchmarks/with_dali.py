@@ -38,10 +38,11 @@ def _from_files(job: Job, columns: list[list[str]]) -> list[Any]:
 
 
 def _from_npy(job: Job, columns: list[list[str]]) -> list[Any]:
-    reading: dict[str, Any] = {**_READING, "cache_header_information": True}
-    if job.workload == "crops":
-        reading |= {"roi_start": _corner(job), "roi_shape": (CROP, CROP), "roi_axes": (0, 1)}
+    reading = {**_READING, "cache_header_information": True}
     arrays = [fn.readers.numpy(files=column, **reading) for column in columns]
+    if job.workload == "crops":  # The reader maps whole files, which is faster than its own crop.
+        window = {"start": _corner(job), "shape": (CROP, CROP), "axes": (0, 1)}
+        return [fn.slice(array, **window) for array in arrays]
     if job.workload != "imagenet":
         return arrays
     image = fn.reinterpret(arrays[0], layout="HWC")
@@ -57,6 +58,13 @@ def load(job: Job, folder: Path, raw: bool) -> Loading:
     # The static executor reuses its buffers, and is faster on the CPU than the default one.
     pipeline = dali.Pipeline(job.batch_size, threads, device_id=None, seed=0, exec_dynamic=False)
     with pipeline:
-        pipeline.set_outputs(*(_from_npy if raw else _from_files)(job, names))
+        outputs = (_from_npy if raw else _from_files)(job, names)
+        if job.flips:
+            is_flipped = fn.random.coin_flip()
+            outputs = [
+                fn.flip(fn.reinterpret(each, layout="HWC"), horizontal=is_flipped)
+                for each in outputs
+            ]
+        pipeline.set_outputs(*outputs)
     batches = ([output.as_tensor() for output in pipeline.run()] for _ in count())
     return Loading(batches, size_of(*columns), f"DALI {dali.__version__}")

@@ -1,7 +1,7 @@
 """FFCV on the workloads of peers.py, as its tuning guide advises for a dataset that fits in memory.
 
 Masks are raw arrays. FFCV has no crop without a resize, so crops get a custom decoder, which copies
-only the window from raw pixels.
+only the window from raw pixels, and mirrors it in the same pass.
 """
 
 import os
@@ -34,6 +34,10 @@ _JPEG_ERROR = 4
 class _CropDecoder(NDArrayDecoder):
     """The batch's shuffled indices seed the windows, so that an image and its mask agree."""
 
+    def __init__(self, flips: bool) -> None:
+        super().__init__()
+        self._flips = flips
+
     def declare_state_and_memory(self, previous_state: Any) -> tuple[Any, Any]:
         shape, dtype = (CROP, CROP, int(self.field.shape[2])), self.field.dtype
         state = replace(previous_state, jit_mode=True, shape=shape, dtype=dtype)
@@ -42,6 +46,7 @@ class _CropDecoder(NDArrayDecoder):
     def generate_code(self) -> Callable[..., Any]:
         height, width, channels = map(int, self.field.shape)
         read, copy, each = self.memory_read, Compiler.compile(memcpy), Compiler.get_iterator()
+        flips, row_bytes = self._flips, CROP * channels
 
         def decode(indices: Any, out: Any, metadata: Any, storage: Any) -> Any:
             seed = np.int64(0)
@@ -51,9 +56,18 @@ class _CropDecoder(NDArrayDecoder):
                 own = (seed + np.int64(slot)) * 2_654_435_761
                 top, left = own % (height - CROP + 1), own // height % (width - CROP + 1)
                 pixels = read(metadata[indices[slot]], storage)
+                is_flipped = flips and own // (height * width) % 2 == 1
                 for row in range(CROP):
                     start = ((top + row) * width + left) * channels
-                    copy(pixels[start : start + CROP * channels], out[slot, row])
+                    source = pixels[start : start + row_bytes]
+                    if not is_flipped:
+                        copy(source, out[slot, row])
+                        continue
+                    target = out[slot, row].reshape(row_bytes)
+                    for column in range(CROP):
+                        for channel in range(channels):
+                            mirrored = (CROP - 1 - column) * channels + channel
+                            target[column * channels + channel] = source[mirrored]
             return out
 
         decode.is_parallel = True  # type: ignore[attr-defined]
@@ -77,7 +91,7 @@ def _fields(job: Job, write_mode: str) -> dict[str, tuple[Any, list[Any]]]:
         steps = [RandomResizedCropRGBImageDecoder((RESIZED, RESIZED)), RandomHorizontalFlip()]
         fields = [(image, steps)]
     elif job.workload == "crops":
-        fields = [(array, [_CropDecoder()]) for array in arrays]
+        fields = [(array, [_CropDecoder(job.flips)]) for array in arrays]
     else:
         masks = [(array, [_ParallelArrayDecoder()]) for array in arrays[1:]]
         fields = [(image, [SimpleRGBImageDecoder()]), *masks]

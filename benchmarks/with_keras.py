@@ -10,7 +10,7 @@ from pathlib import Path
 
 import keras
 import tensorflow as tf
-from baseline import random_crop
+from baseline import random_crop, random_flip
 from job import RESIZED, Job, Loading, size_of
 
 _BATCHES_AN_EPOCH = 200  # It is too slow to reach the end of many.
@@ -37,6 +37,8 @@ def load(job: Job, folder: Path) -> Loading:
     dataset = tf.data.Dataset.zip(tuple(_dataset(job, c, folder / mode, mode) for c, mode in modes))
     if job.workload == "crops":
         dataset = dataset.map(random_crop, tf.data.AUTOTUNE)
+    if job.flips:
+        dataset = dataset.map(random_flip, tf.data.AUTOTUNE)
     if job.workload == "imagenet":
         dataset = dataset.map(lambda x: (tf.image.random_flip_left_right(x),), tf.data.AUTOTUNE)
     dataset = dataset.repeat().batch(job.batch_size).prefetch(tf.data.AUTOTUNE)
