@@ -4,7 +4,7 @@ import ctypes
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import google_crc32c
 import numpy as np
@@ -224,6 +224,7 @@ class Encodings:
         self._original, self.decoded = original, decoded
         self.pixel_bytes = decoded.stored.nbytes
         self.payloads: dict[str, bytes] = {}
+        self._loads_as_is: bool | None = None
 
     @property
     def original(self) -> bytes | np.ndarray:
@@ -249,9 +250,15 @@ class Encodings:
         """Why libjpeg-turbo calls the file corrupt, or "" if it does not."""
         return self.jpeg.warning if self.jpeg else ""
 
-    @cached_property
+    @property
     def loads_as_is(self) -> bool:
         """Whether the loader, given the original file, would see exactly these pixels."""
+        # Before Python 3.12, cached_property takes one lock for all images.
+        if self._loads_as_is is None:
+            self._loads_as_is = self._compare_with_loader()
+        return self._loads_as_is
+
+    def _compare_with_loader(self) -> bool:
         data, pixels = self.original, self.decoded.stored
         if not isinstance(data, bytes):
             return False

@@ -30,7 +30,7 @@ from liquid_tf.storage.info import summary
 from liquid_tf.storage.manifest import MANIFEST, Manifest, read_manifest
 from liquid_tf.storage.parts import Image, Map
 from liquid_tf.storage.splits import SPLIT_WORDS
-from liquid_tf.writing import beam, held_out
+from liquid_tf.writing import beam, held_out, processes
 from liquid_tf.writing.engine import Mapper, progress_bar, publish, write_shards
 from liquid_tf.writing.files import read_or_empty
 from liquid_tf.writing.mix import MixLike, parse_mix
@@ -145,6 +145,9 @@ class Conversion:
         threads = 1 if listing.sizes[:, :2].prod(axis=1).mean() < _FEW_PIXELS else None
         if any(isinstance(path, RemotePath) for path in _folders(input, options)):
             threads = max(CONNECTIONS, cores())
+        # Another process would lack the user's own classes, and the state of remote file systems.
+        paths = [output, *_folders(input, options), *self._containers]
+        self._is_portable = bool(_locations(input)) and all(isinstance(p, Path) for p in paths)
         self._threads, self._run = threads, Mapper(threads, verbose)
         limit.apply(listing, options.exif, self._run)
         self._base = Manifest(
@@ -291,7 +294,11 @@ class Conversion:
         tasks = self._placement.tasks(plan.choose, self._options.exif, self._first_numbers)
         if pipeline is not None:
             return beam.write_shards(pipeline, staging, tasks, base, threads)
+        pixels = self._listing.sizes[:, :2].prod(axis=1).sum()
+        count = processes.process_count(pixels * base.schema.example_pixel_bytes, threads)
         with progress_bar("converting", len(self._listing.examples), self._verbose) as bar:
+            if count > 1 and self._is_portable:
+                return processes.write_shards(staging, tasks, base, count, threads, bar)
             return write_shards(staging, tasks, base, threads=threads, bar=bar, collect_errors=True)
 
     def _report(self, manifest: Manifest, added: int, skipped: int) -> None:

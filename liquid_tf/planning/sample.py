@@ -125,8 +125,9 @@ def read_some(read: Callable[[int], T], numbers: Iterable[int], deadline: float)
                 return
             yield int(number)
 
+    # With no deadline to look at between images, one large image need not hold up the others.
     with ThreadPoolExecutor(cores()) as pool:
-        list(in_order(pool, attempt, in_time(), cores()))
+        list(in_order(pool, attempt, in_time(), cores() if deadline < np.inf else MOST_SAMPLED))
     if not found:
         raise InputError(errors[0])
     return dict(sorted(found.items()))
@@ -198,7 +199,10 @@ def take_sample(
     # How well its file compresses says the most about an image's best format.
     order = np.argsort(images.sizes[:, 2] / images.pixels, kind="stable")
     draws = _draws(images, order, size)
-    found = read_some(measure, spread(order[draws[order] > 0]), deadline)
+    drawn = order[draws[order] > 0]
+    # If all are read, the largest go first, so that the threads finish together.
+    drawn = spread(drawn) if deadline < np.inf else drawn[np.argsort(-images.pixels[drawn])]
+    found = read_some(measure, drawn, deadline)
     table, weights = np.array(list(found.values())), draws[list(found)]
     pixels, masks, others, was_jpeg, decoders = table.T[:5]
     sample = Sample(

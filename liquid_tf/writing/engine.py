@@ -25,7 +25,7 @@ from liquid_tf.storage.records import decode_mask, read_part
 from liquid_tf.storage.schema import Schema
 from liquid_tf.writing.encoding import BINARY_MASK, CLASS_MASK, Encoded, mask_kind
 from liquid_tf.writing.files import write_file
-from liquid_tf.writing.shards import Encode, ShardResult, ShardWriter, Task
+from liquid_tf.writing.shards import Encode, ShardResult, ShardWriter, Task, encode_and_frame
 from liquid_tf.writing.staging import SHARD_NAME, Staging, StagingPaths
 
 # This many shards may be synced or uploaded while the next one is encoded.
@@ -94,7 +94,9 @@ class Engine:
         self._bar = tqdm(disable=True) if bar is None else bar
         self._encoders = ThreadPoolExecutor(threads)
         self._closers = ThreadPoolExecutor(_CLOSING_SHARDS)
-        self._pending: deque[tuple[ShardWriter, Sequence[Any], Future[list[Any]]]] = deque()
+        # The steps that the calling thread has yet to take, in order. The end of a shard is one of
+        # them, so the encoders go on to the next shard while its last items are written.
+        self._pending: deque[Callable[[], None]] = deque()
         self._open: set[ShardWriter] = set()
         self._results: list[Future[ShardResult]] = []
 
@@ -105,20 +107,17 @@ class Engine:
 
     def add(self, shard: ShardWriter, items: Sequence[Any], encode: Encode) -> None:
         """Starts to encode the items. It may raise the error of an item that was added earlier."""
-        self._pending.append((shard, items, self._encoders.submit(_attempt_each, encode, items)))
-        self._write_encoded(leave=self._ahead)
+        work = self._encoders.submit(_attempt_each, partial(encode_and_frame, encode), items)
+        self._queue(partial(self._write_encoded, shard, items, work))
 
     def end_shard(self, shard: ShardWriter) -> None:
-        self._write_encoded(leave=0)
-        if len(self._results) >= _CLOSING_SHARDS:
-            self._results[-_CLOSING_SHARDS].result()
-        self._results.append(self._closers.submit(self._close_shard, shard))
+        self._queue(partial(self._start_closing, partial(self._close_shard, shard)))
 
     def write_shard(self, task: Task, name: str, schema: Schema) -> None:
         """Any number of attempts, in sequence or at once, leave the same shard and result."""
         if earlier := self._earlier_result(task, name):
             self._bar.update(len(task.items))
-            self._results.append(self._closers.submit(lambda: earlier))
+            self._queue(partial(self._start_closing, lambda: earlier))
             return
         shard = self.begin_shard(name, task.split, schema)
         for items in _chunks_of(task.items):
@@ -127,6 +126,8 @@ class Engine:
 
     def results(self) -> list[ShardResult]:
         """Waits for the shards that were ended, and returns their results in that order."""
+        while self._pending:
+            self._pending.popleft()()
         return [result.result() for result in self._results]
 
     def close(self) -> None:
@@ -136,18 +137,26 @@ class Engine:
         for shard in self._open:
             shard.draft.discard()
 
-    def _write_encoded(self, leave: int) -> None:
-        while len(self._pending) > leave:
-            shard, items, work = self._pending.popleft()
-            for item, encoded in zip(items, work.result(), strict=True):
-                if not isinstance(encoded, InputError):
-                    shard.add(encoded)
-                elif self._collect_errors:
-                    shard.leave_out(str(item), str(encoded))
-                    self._bar.set_postfix_str(f"bad files, such as {str(item)!r}", refresh=False)
-                else:
-                    raise encoded
-            self._bar.update(len(items))
+    def _queue(self, step: Callable[[], None]) -> None:
+        self._pending.append(step)
+        if len(self._pending) > self._ahead:
+            self._pending.popleft()()
+
+    def _write_encoded(self, shard: ShardWriter, items: Sequence[Any], work: Future[Any]) -> None:
+        for item, framed in zip(items, work.result(), strict=True):
+            if not isinstance(framed, InputError):
+                shard.add(framed)
+            elif self._collect_errors:
+                shard.leave_out(str(item), str(framed))
+                show_bad_file(self._bar, str(item))
+            else:
+                raise framed
+        self._bar.update(len(items))
+
+    def _start_closing(self, close: Callable[[], ShardResult]) -> None:
+        if len(self._results) >= _CLOSING_SHARDS:
+            self._results[-_CLOSING_SHARDS].result()
+        self._results.append(self._closers.submit(close))
 
     def _close_shard(self, shard: ShardWriter) -> ShardResult:
         shard.draft.commit()
@@ -196,6 +205,10 @@ def write_shards(
 
 def progress_bar(action: str, total: int, verbose: bool, delay: float = 0) -> tqdm:
     return tqdm(desc=action, total=total, unit=" images", disable=not verbose, delay=delay)
+
+
+def show_bad_file(bar: tqdm, name: str) -> None:
+    bar.set_postfix_str(f"bad files, such as {name!r}", refresh=False)
 
 
 def _write_index(staging: Staging, base: Manifest, name: str, results: list[ShardResult]) -> Split:

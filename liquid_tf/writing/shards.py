@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -62,16 +62,30 @@ class ShardResult:
         return msgspec.convert(json.loads(text), cls)
 
 
+class Framed(NamedTuple):
+    """An example with its TFRecord, as `serialize` returns it."""
+
+    encoded: Encoded
+    pieces: list[bytes]
+    spans: list[tuple[int, int, int]]
+
+
+def encode_and_frame(encode: Encode, item: Any) -> Framed:
+    """The thread that encoded a record takes its checksums, while it is in that core's cache."""
+    encoded = encode(item)
+    return Framed(encoded, *serialize(encoded.record))
+
+
 class ShardWriter:
-    """Frames its own records, because TFRecordWriter would copy each payload twice more."""
+    """Writes records in pieces, because TFRecordWriter would copy each payload twice more."""
 
     def __init__(self, target: Location, split: str, schema: Schema) -> None:
         self.draft, self.result = Draft(target), ShardResult(split, target.name)
         self._row_type = row_type(schema)
 
-    def add(self, encoded: Encoded) -> None:
+    def add(self, framed: Framed) -> None:
+        encoded, pieces, spans = framed
         record, result = encoded.record, self.result
-        pieces, spans = serialize(record)
         self.draft.write(pieces)
         location = (0, len(result.numbers), result.size)
         values = (record.height, record.width, record.label, record.weight)

@@ -295,11 +295,15 @@ class Staging:
         self.paths = StagingPaths(self.output, job["tag"])
         _check_no_link(self.paths.folder)
         self.paths.folder.mkdir(parents=True, exist_ok=True)
+        self.remove_drafts()
+        self._write_job({**job, "run": self._run})
+        return str(job["plan"])
+
+    def remove_drafts(self) -> None:
+        """Removes the unfinished files of processes that were killed."""
         if isinstance(self.paths.folder, Path):
             for draft in self.paths.folder.glob("*.draft"):
                 draft.unlink()
-        self._write_job({**job, "run": self._run})
-        return str(job["plan"])
 
     def check_ownership(self) -> None:
         """Without locks, the conversion that began last continues, and the others stop."""

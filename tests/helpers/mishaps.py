@@ -18,7 +18,7 @@ import liquid_tf
 from liquid_tf.writing import shards
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["tensorflow", "keras", "liquid_tf"])
+CONTEXT.set_forkserver_preload(["tensorflow", "keras", "liquid_tf.jobs.convert"])
 
 
 def killed_before_change(step):
