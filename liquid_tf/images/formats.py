@@ -39,12 +39,15 @@ class Format:
     Attributes:
         number: What the index and custom_ops/codec/format.h call it.
         on_gpu: Whether a GPU can decode it.
-        tiled: Whether a crop reads only the tiles, or in `raw` the bands, under its window.
+        tiled: Whether a crop reads only the part of an image that is under its window.
+        whole_bands: Whether that part is whole bands, and not single tiles.
         capabilities: What a reader needs for it, by the names that a manifest lists.
         keeps_file: Whether it holds the user's file itself, whose EXIF rotation is still to come.
         needs_file: Whether it is made of a file's bytes, and never of pixels alone.
         most_saved: For a slow encoder, the largest share of `packed`'s bytes that it can save.
             `auto` skips the encoding if even that would not change its choice.
+        fallback_decoder: One of `source`'s. An image that this format does not hold stays a file
+            if `source` would decode it that way, and otherwise gets `FALLBACK_FORMAT`.
     """
 
     name: str
@@ -52,17 +55,20 @@ class Format:
     decoders: tuple[Decoder, ...]
     on_gpu: bool = True
     tiled: bool = True
+    whole_bands: bool = False
     capabilities: tuple[str, ...] = ("tile_checksums",)
     keeps_file: bool = False
     needs_file: bool = False
     most_saved: float | None = None
+    fallback_decoder: Decoder | None = None
 
     def holds(self, image: "Encodings") -> bool:
         return True
 
     def fallback(self, image: "Encodings") -> "Format":
         """The format for an image that this one does not hold."""
-        return FALLBACK_FORMAT
+        stays_file = SOURCE.holds(image) and SOURCE.decoder_of(image) is self.fallback_decoder
+        return SOURCE if stays_file else FALLBACK_FORMAT
 
     def encode(self, image: "Encodings") -> bytes:
         return self.encode_pixels(image.decoded.upright())
@@ -136,9 +142,6 @@ class _Dct(Format):
     def holds(self, image: "Encodings") -> bool:
         return len(image.payload(self)) > 0
 
-    def fallback(self, image: "Encodings") -> Format:
-        return SOURCE if image.is_jpeg and SOURCE.holds(image) else FALLBACK_FORMAT
-
     def encode(self, image: "Encodings") -> bytes:
         """Returns no bytes for an image that it does not hold."""
         decoded = image.decoded
@@ -175,10 +178,11 @@ DCT = _Dct(
     (Decoder("dct", 25_000, 0.4, 1.7),),
     capabilities=("dct", "tile_checksums"),
     needs_file=True,
+    fallback_decoder=_JPEG,
 )
 DENSE = Format("dense", 1, (Decoder("dense", 25_000, 0.35, 1.15),), most_saved=0.3)
 PACKED = Format("packed", 2, (Decoder("packed", 25_000, 0.25, 0.5),))
-RAW = _Raw("raw", 3, (Decoder("raw", 25_000, 0.0, 0.55),))
+RAW = _Raw("raw", 3, (Decoder("raw", 25_000, 0.0, 0.55),), whole_bands=True)
 
 FORMATS = {format.name: format for format in (SOURCE, DCT, DENSE, PACKED, RAW)}
 FORMAT_BY_NUMBER = {format.number: format for format in FORMATS.values()}

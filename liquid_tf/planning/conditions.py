@@ -13,16 +13,22 @@ import numpy as np
 from liquid_tf.base.errors import InputError, check_choice, check_integer
 from liquid_tf.base.paths import PathLike, locate
 from liquid_tf.base.units import as_bytes, as_number
-from liquid_tf.images.formats import FORMATS, RAW, SOURCE, Encodings, Format
+from liquid_tf.images.formats import FORMATS, SOURCE, Encodings, Format
 
 # The columns of every table of sizes and costs: each format's decoders.
 _COLUMNS = [(format, decoder) for format in FORMATS.values() for decoder in format.decoders]
 DECODERS = tuple(decoder.name for _, decoder in _COLUMNS)
 FORMAT_OF = {decoder.name: format for format, decoder in _COLUMNS}
 IS_TILED = np.array([format.tiled for format, _ in _COLUMNS])
-IN_BANDS = np.array([format is RAW for format, _ in _COLUMNS])
+IN_BANDS = np.array([format.whole_bands for format, _ in _COLUMNS])
 ON_GPU = np.array([format.on_gpu for format, _ in _COLUMNS])
 NEEDS_FILE = np.array([format.needs_file for format, _ in _COLUMNS])
+# For a column whose format leaves some images as files: the column that those get.
+FALLBACK_COLUMNS = {
+    column: DECODERS.index(format.fallback_decoder.name)
+    for column, (format, _) in enumerate(_COLUMNS)
+    if format.fallback_decoder
+}
 JPEG_COLUMN, PNG_COLUMN = (DECODERS.index(decoder.name) for decoder in SOURCE.decoders)
 
 
@@ -60,7 +66,7 @@ class Timings:
     movable: dict[str, float] = field(default_factory=dict)
     gpu: dict[str, float] = field(default_factory=dict)
     read_share: float = 1.0  # How much a crop reads of an image in one of our formats.
-    band_share: float | None = None  # The same for `raw`, which is read in whole bands.
+    band_share: float | None = None  # The same for a format that is read in whole bands.
     requests: float = 1  # How many storage requests an example makes.
     finished_bytes: float = 0.0  # The size of a decoded image in the batch.
 

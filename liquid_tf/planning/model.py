@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from liquid_tf.base.remote import CONNECTIONS
-from liquid_tf.images.formats import DCT, FALLBACK_FORMAT, FORMATS
+from liquid_tf.images.formats import FALLBACK_FORMAT, FORMATS
 from liquid_tf.planning.conditions import (
     DECODERS,
+    FALLBACK_COLUMNS,
     FORMAT_OF,
     IN_BANDS,
     IS_TILED,
-    JPEG_COLUMN,
     NEEDS_FILE,
     ON_GPU,
     Conditions,
@@ -78,8 +78,8 @@ class Model:
         parts = np.where(exists[:, NEEDS_FILE].any(axis=1, keepdims=True), own, other) * exists
         # What a format cannot hold goes to its fallback.
         parts = parts.astype(float)
-        stays_jpeg = exists[:, JPEG_COLUMN] & ~exists[:, DECODERS.index(DCT.decoders[0].name)]
-        parts[stays_jpeg, JPEG_COLUMN] += shares.get(DCT.name, 0)
+        for column, fallback in FALLBACK_COLUMNS.items():
+            parts[exists[:, fallback] & ~exists[:, column], fallback] += own[column]
         parts[:, DECODERS.index(FALLBACK_FORMAT.decoders[0].name)] += 1 - parts.sum(axis=1)
         return (self.uses * parts[..., None])[exists].sum(axis=0)
 
