@@ -23,6 +23,7 @@ from liquid_tf.images.formats import (
     versions_of,
 )
 from liquid_tf.sources.listing import Listing
+from liquid_tf.sources.mask_colours import contradiction
 from liquid_tf.sources.names import respelled_class
 from liquid_tf.storage.index import stored_rows
 from liquid_tf.storage.manifest import Manifest
@@ -53,6 +54,16 @@ def _with_classes(old: Manifest, listing: Listing) -> Manifest:
             )
         ids = [*ids, *(own[name] for name in new)]
     return replace(old, class_names=[*old.class_names, *new], category_ids=ids)
+
+
+def _with_mask_colours(old: Manifest, listing: Listing) -> Manifest:
+    """A colour map says what its colours mean, so only palettes must agree with the dataset's."""
+    found = contradiction(old.mask_colours, listing.mask_colours, "the dataset", "the input")
+    if found and listing.colour_map_classes is None:
+        raise InputError(
+            f"{found} Pass a color_map that lists the classes in the order of the dataset's ids."
+        )
+    return replace(old, mask_colours=listing.mask_colours | old.mask_colours)
 
 
 def _relabelled(example: Example, labels: np.ndarray) -> Example:
@@ -101,10 +112,12 @@ def join(old: Manifest, own: Schema, listing: Listing, exif: bool) -> Manifest:
         _labels_as_targets(listing, old.schema)
     own = with_annotations(own, listing.examples, stored=old.schema, exif=exif)
     base = replace(_with_classes(old, listing), schema=fit_schema(old.schema, own, "The input"))
+    base = _with_mask_colours(base, listing)
     numbers = {name: label for label, name in enumerate(base.class_names)}
     labels = np.array([numbers[name] for name in listing.class_names], int)
     if np.any(labels != np.arange(len(labels))):
-        if listing.masks_use_classes or not (own.labels or own.boxes or own.has_several_labels):
+        masks_use_classes = listing.colour_map_classes == listing.class_names
+        if masks_use_classes or not (own.labels or own.boxes or own.has_several_labels):
             raise InputError(
                 f"The masks number their classes as {listing.class_names}, "
                 f"but the dataset's masks as {old.class_names}. Give them in the same order."

@@ -155,6 +155,7 @@ class Conversion:
             listing.class_names,
             {},
             listing.category_ids,
+            mask_colours=listing.mask_colours,
             **vars(limit),
         )
         # For an append: each split's next number, the input's names before any were passed over,

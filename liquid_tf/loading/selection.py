@@ -15,6 +15,7 @@ from liquid_tf.loading.origins import Blocks, Origin
 from liquid_tf.loading.recipe import Recipe
 from liquid_tf.loading.unconverted import UnconvertedSplit
 from liquid_tf.loading.values import listed
+from liquid_tf.sources.mask_colours import contradiction
 from liquid_tf.sources.names import respelled_class
 from liquid_tf.storage.manifest import Manifest, Split
 from liquid_tf.storage.parts import Part
@@ -305,6 +306,21 @@ def _joined_schema(first: Schema, second: Schema) -> Schema:
     )
 
 
+def _joined_colours(old: Manifest, added: Selection, before: str) -> dict[str, int]:
+    """Where the classes are those of the masks, their names are compared and colours may differ."""
+    own = added.manifest
+    has_other_classes = bool({"label", "boxes"} & {*own.schema.features})
+    are_named = old.class_names and own.class_names and not has_other_classes
+    if not are_named and (
+        found := contradiction(old.mask_colours, own.mask_colours, before, added)
+    ):
+        raise InputError(
+            f"{found} Convert one into the other with append=True, and a color_map that lists the "
+            "classes in the order of the other's ids."
+        )
+    return own.mask_colours | old.mask_colours
+
+
 def _joined_manifest(old: Manifest, added: Selection, before: str) -> Manifest:
     """Classes keep their labels, and new ones follow. `before` names what `old` describes."""
     own = added.manifest
@@ -335,7 +351,11 @@ def _joined_manifest(old: Manifest, added: Selection, before: str) -> Manifest:
     ids = own.category_ids if names == own.class_names else None
     schema = _joined_schema(old.schema, own.schema)
     return replace(
-        old, schema=schema, class_names=names, category_ids=ids if new else old.category_ids
+        old,
+        schema=schema,
+        class_names=names,
+        category_ids=ids if new else old.category_ids,
+        mask_colours=_joined_colours(old, added, before),
     )
 
 

@@ -165,6 +165,7 @@ class UnconvertedSplit(Origin):
             listing.class_names,
             dict.fromkeys(sorted(set(splits)), no_shards),
             listing.category_ids,
+            mask_colours=listing.mask_colours,
         )
         name = manifest.choose_split(split)
         members = np.flatnonzero(splits == name)

@@ -14,13 +14,13 @@ import numpy as np
 from tqdm import tqdm
 
 from liquid_tf.base.errors import InputError
-from liquid_tf.images.files import is_drawn_in_alpha, mask_colours, probe, probe_mask
+from liquid_tf.images.files import is_drawn_in_alpha, probe, probe_mask
 from liquid_tf.images.pixels import ImageHeader, is_float
 from liquid_tf.sources import names
 from liquid_tf.sources.files import MOST_FILE_BYTES, File
 from liquid_tf.sources.listing import HIDDEN_LABEL, Entry, InputOptions, Listing, Target
+from liquid_tf.sources.mask_colours import shared_palette, used_colours
 from liquid_tf.sources.part_files import PartTally, measure_parts
-from liquid_tf.sources.tree import mapped
 from liquid_tf.storage.parts import Part, PartValue, Points, points_array
 from liquid_tf.storage.schema import Example
 
@@ -287,32 +287,6 @@ def _drop_drawings(listing: Listing, with_alpha: list[Entry], remote: bool) -> N
         _keep(listing, [example.image not in rejected for example in listing.examples])
 
 
-def _check_mask_colours(listing: Listing, remote: bool) -> None:
-    """Where masks have different palettes, each colour must still have one id in all of them."""
-
-    def read(mask: Any) -> tuple[str, bytes, dict[int, tuple[int, ...]]]:
-        try:
-            data, name = mask.read_bytes(), str(mask)
-            return name, probe_mask(data, name).palette, mask_colours(data, name)
-        except InputError:  # It is reported with the other invalid files, when it is stored.
-            return "", b"", {}
-
-    first: dict[object, tuple[str, bytes, int, tuple[int, ...]]] = {}  # By colour, and by id.
-    for name, palette, colours in mapped(
-        read, (e.mask for e in listing.examples if e.mask), remote
-    ):
-        for id, colour in colours.items():
-            # A grey level is an id, whichever colour a palette shows that id in.
-            for key in (colour, id) if len(palette) > 4 else (colour,):
-                other, other_palette, *known = first.setdefault(key, (name, palette, id, colour))
-                if known != [id, colour] and other_palette != palette:
-                    raise InputError(
-                        f"{name} has the id {id} in the colour {colour}, but {other} has the id "
-                        f"{known[0]} in {known[1]}. Say which colour is which class with the "
-                        "option color_map."
-                    )
-
-
 def _check_floats(first: dict[int | str, str], dtypes: list[str], wanted: str | None) -> None:
     """Floats have no white, so nothing says how they would become integers, or the reverse."""
     one = min(dtypes, default="float32")
@@ -443,6 +417,9 @@ def add_examples(
     _choose_pixel_type(listing, options, tally.channels, tally.first)
     if not options.channels and len(tally.channels) > 1:
         _drop_drawings(listing, tally.with_alpha, remote)
-    if len(tally.palettes) > 1 and not options.color_map:
-        _check_mask_colours(listing, remote)
+    masks = [example.mask for example in listing.examples if example.mask is not None]
+    if masks and not options.color_map:
+        differ = len(tally.palettes) > 1
+        found = used_colours(masks, remote) if differ else shared_palette(masks[0])
+        listing.mask_colours = found or listing.mask_colours
     listing.notes += tally.notes()

@@ -259,6 +259,7 @@ def _take_classes(input: Any, listing: Listing) -> str | None:
         if (selection := _selection_of(input)) is None:
             return None
         listing.category_ids = selection.manifest.category_ids
+        listing.mask_colours = selection.manifest.mask_colours
         return selection.split_name
     manifest, recipe = opened.recipe.manifest, opened.recipe
     if not recipe.targets.class_map:

@@ -72,7 +72,8 @@ class Listing:
     stated_channels: int | None = None  # What the input says that its images are converted to.
     any_label_may_be_hidden: bool = False  # Otherwise only all those of a test split may be.
     target_columns: TargetColumns | None = None
-    masks_use_classes: bool = False  # A colour map has numbered the masks by `class_names`.
+    colour_map_classes: list[str] | None = None  # The name of each id, if a colour map gave them.
+    mask_colours: dict[str, int] = field(default_factory=dict)  # As a manifest has them.
     # The rest comes from the files' headers.
     channels: int = 3
     dtype: str = "uint8"

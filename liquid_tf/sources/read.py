@@ -416,7 +416,9 @@ def read_input(input: Any, options: InputOptions, scratch: Path, verbose: bool =
         raise InputError(f"{tree or 'The input'} has no examples.")
     if colour_map:
         listing.class_names = listing.class_names or colour_map.class_names
-        listing.masks_use_classes = listing.class_names == colour_map.class_names
+        listing.colour_map_classes = colour_map.class_names
+        colours = (f"{colour:06x}" for colour in colour_map.colours.tolist())
+        listing.mask_colours = dict(zip(colours, colour_map.ids.tolist(), strict=True))
         listing.mask_dtype = colour_map.ids.dtype.name
     if datasets or (listing.layout and LAYOUTS[listing.layout].has_uneven_features):
         drop_uneven_features(listing)

@@ -26,6 +26,7 @@ _FORMAT_CAPABILITIES = {name for format in FORMATS.values() for name in format.c
 CAPABILITIES = frozenset({*_FORMAT_CAPABILITIES, "parts"})
 MANIFEST = "manifest.json"
 _MOST_BYTES = 256 << 20  # Enough for ten million class names.
+_Colour = Annotated[str, Meta(pattern=r"\A[0-9a-f]{6}\Z")]
 _Counts = dict[str, Annotated[int, Meta(gt=0, le=2**63 - 1)]]
 
 
@@ -77,6 +78,8 @@ class Manifest:
     quality: Annotated[int, Meta(gt=0)] | None = None
     # After a remix, whose input is not the user's files: their bytes for an average example.
     remixed_file_bytes: Annotated[int, Meta(gt=0)] | None = None
+    # The id of each colour in the masks' palettes or colour map, which later masks must agree with.
+    mask_colours: dict[_Colour, int] = field(default_factory=dict)
 
     @property
     def mean_file_bytes(self) -> int:
@@ -106,6 +109,7 @@ class Manifest:
             "max_size",
             "quality",
             "remixed_file_bytes",
+            "mask_colours",
         ):
             if not content[optional]:
                 del content[optional]

@@ -1,4 +1,5 @@
 import json
+import zlib
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from inputs import encoded, write
 from support import by_name, photo, pillow_pixels, save
 
 import liquid_tf
+from liquid_tf.jobs.remix import remix
 
 
 @pytest.mark.parametrize("scheme", ["file", "memory"])
@@ -138,3 +140,41 @@ def test_letters_in_both_cases_are_two_classes(tmp_path):
     convert([(photo(4, 4), "a")], tmp_path)
     convert([(photo(4, 5), "A")], tmp_path, append=True)
     assert liquid_tf.info(tmp_path).class_names == ["a", "A"]
+
+
+BLACK, RED, GREEN = (0, 0, 0), (128, 0, 0), (0, 128, 0)
+
+
+def with_palettes(folder, *palettes):
+    """Each mask has the ids 0 and 1."""
+    for number, palette in enumerate(palettes):
+        mask = encoded(np.eye(20, 24, dtype=np.uint8), palette=palette)
+        draw(folder, [f"images/{number}.png"], seed=zlib.crc32(folder.name.encode()) + number)
+        write(folder, {f"masks/{number}.png": mask})
+    return folder
+
+
+@pytest.mark.parametrize("palettes", [[(BLACK, RED)], [(BLACK, RED), (BLACK, RED, GREEN)]])
+def test_an_id_keeps_its_colour_across_appends_and_joins(tmp_path, palettes):
+    first = convert(with_palettes(tmp_path / "a", *palettes), tmp_path / "first")
+    remix(first, tmp_path / "remixed", mix="raw")
+    liquid_tf.Examples(tmp_path / "remixed").save(out := tmp_path / "out")
+    convert(with_palettes(tmp_path / "padded", (BLACK, RED, BLACK, BLACK)), out, append=True)
+    for name, palette in (("swapped", (RED, BLACK)), ("other", (BLACK, GREEN))):
+        folder = with_palettes(tmp_path / name, palette)
+        with pytest.raises(ValueError, match="masks of the input have the id"):
+            convert(folder, out, append=True)
+        with pytest.raises(ValueError, match=f"masks of .*{name} have the id"):
+            liquid_tf.Examples(out) + liquid_tf.Examples(folder)
+    convert(tmp_path / "swapped", out, append=True, color_map={"ground": BLACK, "road": RED})
+    assert liquid_tf.Examples(out)[-1]["mask"][0, :2, 0].tolist() == [
+        0,
+        1,
+    ]  # The diagonal is black.
+
+
+def test_a_palette_must_agree_with_the_colour_map_of_the_dataset(tmp_path):
+    out, color_map = tmp_path / "out", {"road": RED, "ground": BLACK}
+    convert(with_palettes(tmp_path / "a", (BLACK, RED)), out, color_map=color_map)
+    with pytest.raises(ValueError, match=r"id 0 in the colour \(0, 0, 0\), .* have the id 1"):
+        convert(with_palettes(tmp_path / "b", (BLACK, RED)), out, append=True)
