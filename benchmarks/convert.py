@@ -50,8 +50,8 @@ class Run(NamedTuple):
     peak_bytes: int
 
 
-def _timed(work: Callable[[], object], count: int, folder: Path) -> Run:
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:count])
+def _timed(work: Callable[[], object], own: slice, folder: Path) -> Run:
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[own])
     liquid_tf.encode(np.zeros((1, 1), np.uint8))  # Starts TensorFlow's runtime.
     writing, write_shards = [], Conversion._write_shards
 
@@ -78,7 +78,15 @@ def apart(work: Callable[[], object], count: int, folder: Path) -> Run:
     """Runs `work` in a new process on `count` cores."""
     os.sync()
     with ProcessPoolExecutor(1, CONTEXT) as pool:
-        return pool.submit(_timed, work, count, folder).result()
+        return pool.submit(_timed, work, slice(count), folder).result()
+
+
+def twice_at_once(work: Callable[[], object], folder: Path) -> Run:
+    """The mean of two processes that share nothing, and run `work` on a core each."""
+    os.sync()
+    with ProcessPoolExecutor(2, CONTEXT) as pool:
+        runs = [pool.submit(_timed, work, slice(n, n + 1), folder) for n in (0, 1)]
+        return Run(*np.mean([run.result() for run in runs], axis=0))
 
 
 def with_pillow(files: list[str]) -> None:
@@ -134,7 +142,10 @@ def print_costs(one: Run, two: Run, count: int) -> None:
         return f"{1e3 * seconds / count:.3f} ms"
 
     for name, run in (("one core ", one), ("two cores", two)):
-        print(f"  on {name} {run.wall:6.2f} s, {run.cpu:6.2f} s of CPU, {count / run.wall:6.0f}/s")
+        print(
+            f"  on {name} {count / run.wall:6.0f} a second, {run.wall:5.2f} s, "
+            f"{run.cpu:5.2f} s of CPU, {run.cpu / run.wall:.2f} cores busy"
+        )
     print(
         f"  an example on one core: {each(one.cpu)} of CPU, {each(one.with_gil)} with the GIL, "
         f"{each(one.writing)} on the writing thread, {each(one.serial)} serial\n"
@@ -151,9 +162,12 @@ def speed(
     count = len(files)
     files += linked(masks, folder / "masks", copies) if masks else []
     mixes = mix or ["auto", "source", "packed", "dct"]
+    control = partial(with_pillow, files[: count // 2])
     rivals = {
         ("Pillow", 2): partial(apart, partial(with_pillow, files), 2, folder),
-        **{("tf.data", n): partial(apart, partial(with_tf_data, files), n, folder) for n in (1, 2)},
+        ("tf.data", 2): partial(apart, partial(with_tf_data, files), 2, folder),
+        ("control", 1): partial(apart, control, 1, folder),
+        ("control", 2): partial(twice_at_once, control, folder),
         **{(m, n): partial(convert, folder, m, n, count) for m in mixes for n in (1, 2)},
     }
     runs: dict[tuple[str, int], list[Run]] = {key: [] for key in rivals}
@@ -165,11 +179,12 @@ def speed(
     print(f"{count} images. Time on two cores against merely decoding with the faster decoder")
     print("The target is at most 1.5x, or 2.5x for dct.")
     report({name: seconds[name, 2] for name in (*decoders, *mixes)}, "s")
-    scaling = {name: Ratio.of(seconds[name, 1], seconds[name, 2]) for name in ("tf.data", *mixes)}
-    print(f"Merely decoding in tf.data, two cores against one: {scaling['tf.data']}")
+    # Hyperthreads of one core, or a busy host, give far less than 2.
+    machine_gain = Ratio.of([2 * wall for wall in seconds["control", 1]], seconds["control", 2])
+    print(f"Two independent processes that decode, against one: {machine_gain}")
     for each in mixes:
         print(each)
-        print(at_least(1.8, "two cores against one", scaling[each]))
+        print(at_least(1.8, "two cores against one", Ratio.of(seconds[each, 1], seconds[each, 2])))
         one, two = (Run(*np.median(runs[each, n], axis=0)) for n in (1, 2))
         print_costs(one, two, count)
 

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,13 +28,16 @@ def locate(path: PathLike | Location) -> Location:
     return RemotePath(url._replace(path=url.path.rstrip("/")).whole)
 
 
-def _refuse_special(path: PathLike) -> None:
-    try:
-        mode = os.stat(path).st_mode  # noqa: PTH116 (making a Path takes longer than the call)
-    except OSError:  # Opening it gives the error.
-        return
-    if not stat.S_ISREG(mode) and not stat.S_ISDIR(mode):
+def _checked_size(path: PathLike) -> int:
+    status = os.stat(path)  # noqa: PTH116 (making a Path takes longer than the call)
+    if not stat.S_ISREG(status.st_mode) and not stat.S_ISDIR(status.st_mode):
         raise InputError(f"{path} is a pipe, a socket or a device. Copy its data to a file.")
+    return status.st_size
+
+
+def _refuse_special(path: PathLike) -> None:
+    with suppress(OSError):  # Opening it gives the error.
+        _checked_size(path)
 
 
 def locate_input(path: PathLike | Location) -> Location:
@@ -52,6 +56,18 @@ def open_local(path: PathLike) -> BinaryIO:
     """Opens a file for reading. It refuses pipes and devices."""
     _refuse_special(path)
     return open(os.fspath(path), "rb", opener=_open_without_waiting)
+
+
+def read_local(path: str) -> bytes:
+    """Reads a whole file in half the system calls of `open`, each of which hands over the GIL."""
+    size, data = _checked_size(path), b""  # Some files under /proc have a size of 0 and no end.
+    descriptor = _open_without_waiting(path, os.O_RDONLY)
+    try:
+        while len(data) < size and (more := os.read(descriptor, size - len(data))):
+            data += more
+    finally:
+        os.close(descriptor)
+    return data
 
 
 def read_range(file: Location, offset: int, size: int) -> bytes:

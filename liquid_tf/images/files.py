@@ -255,7 +255,8 @@ def looks_like_mask(data: bytes) -> bool:
     """Whether nearly all pixels have one of a few colours, as no photograph does."""
     pixels = np.ascontiguousarray(read_image(data, 3, "", dtype="uint8").stored)
     if is_lossy(data):  # Noise blurs the colours, so only black and white can be recognised.
-        extremes = np.mean(pixels.max(axis=2) < 32), np.mean(pixels.min(axis=2) > 223)
+        planes = pixels.transpose(2, 0, 1).copy()  # NumPy is slow along a short last axis.
+        extremes = np.mean(planes.max(axis=0) < 32), np.mean(planes.min(axis=0) > 223)
         return bool(min(extremes) > 0.005 and sum(extremes) > 0.98)
     counts = [count for count, _ in Image.fromarray(pixels).getcolors(_MOST_MASK_COLOURS) or ()]
     return len(counts) > 1 and bool(np.median(counts) > 3)  # Smoothed edges have rare colours.

@@ -17,7 +17,7 @@ from typing import BinaryIO, Protocol
 import google_crc32c
 
 from liquid_tf.base.errors import InputError
-from liquid_tf.base.paths import Location, open_local, read_range
+from liquid_tf.base.paths import Location, open_local, read_local, read_range
 from liquid_tf.base.remote import RangeReader
 from liquid_tf.images.files import naming
 from liquid_tf.sources.unpacking import (
@@ -62,9 +62,7 @@ class LocalFile:
         return open_local(str(self))
 
     def read_bytes(self) -> bytes:
-        with self.open() as file:
-            # Some files under /proc have a size of 0 and no end.
-            return file.read(os.fstat(file.fileno()).st_size)
+        return read_local(str(self))
 
     def stat(self) -> tuple[int, int]:
         status = os.stat(str(self))  # noqa: PTH116 (making a Path takes longer than the call)

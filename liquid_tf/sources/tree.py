@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -23,6 +24,10 @@ _Result = TypeVar("_Result")
 # There may be one of these for each image, and none is worth opening to see if it is an image.
 _ANNOTATIONS = frozenset({".txt", ".xml", ".json", ".cls", *names.ARRAY_SUFFIXES})
 
+# One read in this many is watched, and this many of those in a row must be slow.
+_WATCHED_EVERY, _SLOW_STREAK = 16, 8
+_SLOW_SECONDS = 0.001  # Threads add up to half of this to a read.
+
 MOST_DEPTH = 100
 MOST_NAME_LENGTH = 4096
 # Links may lead to a folder again. Its entries then count against the base, and against this many
@@ -41,14 +46,25 @@ def check_name(name: str, root: object) -> None:
     raise InputError(f"In {root}, the path that starts with {name[:60]!r} {problem}.")
 
 
+def _seconds_waited() -> float:
+    return time.monotonic() - time.thread_time()
+
+
 def mapped(
     function: Callable[[_Item], _Result], items: Iterable[_Item], remote: bool
 ) -> Iterator[_Result]:
-    """`map` for small reads. Threads hide a server's delay, but slow a local disk's answers."""
-    if not remote:
-        yield from map(function, items)
-        return
-    items = iter(items)
+    """`map` for small reads. Threads hide the storage's delay, but slow a fast disk's answers.
+
+    So local files get threads only once they prove slow, as on a network mount or a hard disk.
+    """
+    items, streak = iter(items), 0
+    while not remote and streak < _SLOW_STREAK:
+        if not (first := list(islice(items, 1))):
+            return
+        before, result = _seconds_waited(), function(first[0])
+        streak = streak + 1 if _seconds_waited() - before > _SLOW_SECONDS else 0
+        yield result
+        yield from map(function, islice(items, _WATCHED_EVERY - 1))
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         while chunk := list(islice(items, 16 * CONNECTIONS)):
             yield from pool.map(function, chunk)

@@ -90,13 +90,14 @@ class Engine:
         collect_errors: bool = False,
     ) -> None:
         threads = threads or cores() + 1
-        self._paths, self._collect_errors, self._ahead = paths, collect_errors, 4 * threads
+        self._paths, self._collect_errors, self._threads = paths, collect_errors, threads
         self._bar = tqdm(disable=True) if bar is None else bar
         self._encoders = ThreadPoolExecutor(threads)
         self._closers = ThreadPoolExecutor(_CLOSING_SHARDS)
         # The steps that the calling thread has yet to take, in order. The end of a shard is one of
         # them, so the encoders go on to the next shard while its last items are written.
         self._pending: deque[Callable[[], None]] = deque()
+        self._most_pending = 4 * threads
         self._open: set[ShardWriter] = set()
         self._results: list[Future[ShardResult]] = []
 
@@ -120,7 +121,10 @@ class Engine:
             self._queue(partial(self._start_closing, lambda: earlier))
             return
         shard = self.begin_shard(name, task.split, schema)
-        for items in _chunks_of(task.items):
+        chunks = list(_chunks_of(task.items))
+        # A quarter of a shard more keeps the other threads busy while one has a very large image.
+        self._most_pending = 4 * self._threads + len(chunks) // 4
+        for items in chunks:
             self.add(shard, items, task.encode)
         self.end_shard(shard)
 
@@ -139,7 +143,7 @@ class Engine:
 
     def _queue(self, step: Callable[[], None]) -> None:
         self._pending.append(step)
-        if len(self._pending) > self._ahead:
+        while len(self._pending) > self._most_pending:
             self._pending.popleft()()
 
     def _write_encoded(self, shard: ShardWriter, items: Sequence[Any], work: Future[Any]) -> None:
