@@ -53,6 +53,13 @@ class Window(ctypes.Structure):
     _fields_ = integers("top", "left", "height", "width")
 
 
+# Given no data, it leaves the new object for the caller to fill.
+_new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)(
+    ("PyBytes_FromStringAndSize", ctypes.pythonapi)
+)
+_LONG_COPY = 1 << 16  # From this many bytes on, a copy is worth releasing the GIL for.
+
+
 class Loan(ctypes.Structure):
     """LiquidLoan: the engine's memory, which is ours until `take` has copied it."""
 
@@ -64,7 +71,11 @@ class Loan(ctypes.Structure):
 
     def take(self, size: int) -> bytes:
         try:
-            return ctypes.string_at(self.data, size)
+            if size < _LONG_COPY:
+                return ctypes.string_at(self.data, size)
+            copy: bytes = _new_bytes(None, size)
+            ctypes.memmove(copy, self.data, size)
+            return copy
         finally:
             self.release(self.owner)
 

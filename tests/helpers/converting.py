@@ -1,5 +1,7 @@
 """What the tests of `convert`'s safety share."""
 
+import os
+
 import pytest
 from support import MIX, photo, save
 
@@ -51,6 +53,8 @@ def sound_manifest(folder):
 @pytest.fixture(autouse=True)
 def five_to_a_shard(monkeypatch):
     monkeypatch.setattr(shards, "SHARD_PIXEL_BYTES", 5 * HEIGHT * WIDTH * 3)
+    # Syncing so many shards takes half of the time, and only a power cut could tell.
+    monkeypatch.setattr(os, "fsync", lambda _: None)
 
 
 def note_encoded(monkeypatch):

@@ -52,6 +52,7 @@ def held_after_first_shard(reached, go_on):
 def _convert(errors, shard_bytes, mishap, paths, arguments):
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     shards.SHARD_PIXEL_BYTES = shard_bytes
+    os.fsync = lambda _: None  # What a killed process wrote stays in the page cache.
     if mishap:
         mishap[0](*mishap[1:])
     try:

@@ -1,5 +1,6 @@
 """Conversions that are killed, run out of space, or meet another."""
 
+import os
 import shutil
 from itertools import count
 
@@ -32,6 +33,20 @@ def test_a_kill_at_any_step_loses_nothing_and_shows_no_half(tmp_path, mode):
     assert outcome is None and contents(out) == contents(unbroken) and step >= 10
     assert all(each in (before, after) or (each, mode) == (None, "overwrite") for each in seen)
     assert seen[:7] == [before] * 7
+
+
+def test_every_file_and_its_name_are_synced_before_the_manifest_appears(tmp_path, monkeypatch):
+    out, synced = tmp_path / "out", []
+
+    def note(descriptor):
+        synced.append((os.fstat(descriptor).st_ino, frozenset(out.glob("[!.]*"))))
+
+    monkeypatch.setattr(os, "fsync", note)
+    files = frozenset(convert(pets(tmp_path / "in", 20), out).iterdir())
+    early = {inode for inode, visible in synced if not visible}
+    assert len(files) == 6 and {file.stat().st_ino for file in files} <= early
+    folder = out.stat().st_ino
+    assert synced[-2:] == [(folder, files - {out / "manifest.json"}), (folder, files)]
 
 
 def test_a_killed_run_goes_on_from_its_shards_and_its_plan(tmp_path, monkeypatch):
