@@ -19,7 +19,7 @@ class Ratio(NamedTuple):
     """A median, and an interval that holds the true one with a confidence of at least 90%.
 
     The interval assumes independent rounds, and no distribution. It is the whole range of 5 to 7
-    rounds, and runs from the third to the ninth of 11. Fewer than 5 give only their range.
+    rounds, and drops one round at each end of 8 to 10. Fewer than 5 give only their range.
     """
 
     median: float

@@ -26,6 +26,10 @@ class Job:
         return len(self.files[0])
 
     @property
+    def images(self) -> list[Path]:
+        return self.files[0]
+
+    @property
     def batch_size(self) -> int:
         return self.own_batch_size or BATCH_SIZES[self.workload]
 

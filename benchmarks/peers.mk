@@ -1,5 +1,5 @@
-# `make peers` sets up the environment in which benchmarks/peers.py runs DALI and FFCV. FFCV builds
-# with pkg-config and Debian's libturbojpeg0-dev and libopencv-dev.
+# `make peers` sets up the environment in which the benchmarks run the other loaders. FFCV builds
+# with pkg-config and Debian's libturbojpeg0-dev and libopencv-dev, and SPDL needs its ffmpeg.
 
 PEERS_ENV ?= build/peers
 PEERS_INSTALL = $(PEERS_ENV)/bin/python -m pip install --quiet
@@ -7,22 +7,11 @@ PEERS_INSTALL = $(PEERS_ENV)/bin/python -m pip install --quiet
 .PHONY: peers
 peers: $(INSTALLED) $(PEERS_ENV)/.installed
 
-# Wheels only, since DALI's source package is a stub that downloads from elsewhere. FFCV imports
-# PyTorch, whose CPU build is enough, and Numba and Pillow.
+# Wheels only, since DALI's source package is a stub that downloads from elsewhere. FFCV has no
+# wheel, and imports PyTorch and Numba.
 $(PEERS_ENV)/.installed: benchmarks/peers.mk
 	python3 -m venv $(PEERS_ENV)
-	$(PEERS_INSTALL) --only-binary=:all: torch==2.13.0 nvidia-dali-cuda130==2.4.0 numba pillow
+	$(PEERS_INSTALL) --only-binary=:all: torchvision==0.29.1 nvidia-dali-cuda130==2.4.0 numba \
+		albumentations==2.0.8 turboloader==2.39.0 spdl==0.8.0 grain==0.2.19 litdata==0.2.78
 	$(PEERS_INSTALL) ffcv==1.0.2
-	touch $@
-
-# `make recipe-peers` does the same for benchmarks/recipes.py.
-RECIPE_PEERS_ENV ?= build/recipe-peers
-
-.PHONY: recipe-peers
-recipe-peers: $(INSTALLED) $(RECIPE_PEERS_ENV)/.installed
-
-$(RECIPE_PEERS_ENV)/.installed: benchmarks/peers.mk
-	python3 -m venv $(RECIPE_PEERS_ENV)
-	$(RECIPE_PEERS_ENV)/bin/python -m pip install --quiet --only-binary=:all: torchvision==0.29.1 \
-		albumentations==2.0.8 nvidia-dali-cuda130==2.4.0 turboloader==2.39.0
 	touch $@

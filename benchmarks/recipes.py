@@ -31,7 +31,7 @@ _BATCH_SIZES = {"recipe": 64, "normalize": 64, "views": 16, "segmentation": 4}
 
 @dataclass(frozen=True)
 class Entrant:
-    module: str  # In recipe_loaders.
+    module: str
     arguments: tuple[Any, ...] = ()
     target: float | None = None  # For our rate over this one's.
     batch_size: int | None = None  # A smaller one keeps a slow loader's turn short.
@@ -39,38 +39,41 @@ class Entrant:
 
 
 def _ours(mix: str, entry: str = "Loader", **changes: Any) -> Entrant:
-    return Entrant("with_liquid_tf", (mix, entry, changes))
+    return Entrant("recipe_loaders.with_liquid_tf", (mix, entry, changes))
 
 
 def _entrants(workload: str, mix: str) -> dict[str, Entrant]:
     if workload == "recipe":
         plain = replace(_ours(mix, augment=None), target=0.4, check=check_samples)
         return {
-            "torchvision": Entrant("with_torchvision", target=10),
+            "torchvision": Entrant("recipe_loaders.with_torchvision", target=10),
             _OURS: _ours(mix),
             "liquid_tf, crop and flip to uint8": plain,
             "liquid_tf, in tf.data": _ours(mix, "dataset"),
             "liquid_tf, source": _ours("source"),
-            "DALI": Entrant("with_dali"),
-            "tf.data, Keras's layers": Entrant("with_keras", batch_size=8),
+            "DALI": Entrant("recipe_loaders.with_dali"),
+            "tf.data, Keras's layers": Entrant("recipe_loaders.with_keras", batch_size=8),
         }
     if workload == "normalize":
         return {
-            "TurboLoader, raw": Entrant("with_turboloader", (False,), target=3),
+            "TurboLoader, raw": Entrant("with_turboloader", (True, False), target=3),
             _OURS: _ours(mix),
-            "TurboLoader, raw, channels last": Entrant("with_turboloader", (True,), target=3),
+            "TurboLoader, raw, channels last": Entrant("with_turboloader", (True, True), target=3),
             "liquid_tf, no antialiasing": _ours(mix, antialias=False),
-            "DALI": Entrant("with_dali"),
-            "torchvision": Entrant("with_torchvision"),
+            "DALI": Entrant("recipe_loaders.with_dali"),
+            "torchvision": Entrant("recipe_loaders.with_torchvision"),
         }
     if workload == "views":
         return {
-            "albumentations": Entrant("with_albumentations", target=4),
+            "albumentations": Entrant("recipe_loaders.with_albumentations", target=4),
             _OURS: _ours(mix),
-            "torchvision": Entrant("with_torchvision", target=15),
+            "torchvision": Entrant("recipe_loaders.with_torchvision", target=15),
             "liquid_tf, source": _ours("source"),
         }
-    return {_OURS: _ours("packed"), "albumentations": Entrant("with_albumentations", target=15)}
+    return {
+        _OURS: _ours("packed"),
+        "albumentations": Entrant("recipe_loaders.with_albumentations", target=15),
+    }
 
 
 def _job(workload: str, given: argparse.Namespace) -> RecipeJob:
@@ -83,10 +86,6 @@ def _job(workload: str, given: argparse.Namespace) -> RecipeJob:
     classes = sorted({file.parent for file in images})
     labels = [classes.index(file.parent) for file in images]
     return RecipeJob(workload, _BATCH_SIZES[workload], folder, mask_folder, images, masks, labels)
-
-
-def _start(entrant: Entrant, peers: Path, folder: Path) -> Worker:
-    return Worker(Rival(f"recipe_loaders.{entrant.module}", entrant.arguments), folder, peers)
 
 
 def _contest(job: RecipeJob, given: argparse.Namespace) -> Iterator[str]:
@@ -103,7 +102,11 @@ def _contest(job: RecipeJob, given: argparse.Namespace) -> Iterator[str]:
 
     with TemporaryDirectory() as scratch, ExitStack() as stack:
         workers = {
-            name: stack.enter_context(closing(_start(each, given.peers, Path(scratch, str(n)))))
+            name: stack.enter_context(
+                closing(
+                    Worker(Rival(each.module, each.arguments), Path(scratch, str(n)), given.peers)
+                )
+            )
             for n, (name, each) in enumerate(entrants.items())
         }
         sizes, tools = load_all(workers, load)
@@ -132,7 +135,7 @@ def _parse() -> argparse.Namespace:
     add("--rivals", default="", help="a regular expression for the loaders beside ours")
     add("--peers", type=Path, default=Path("build/peers"), help="the peers' environment")
     add("--rounds", type=int, default=5)
-    add("--seconds", type=float, default=0.8, help="of a loader's turn")
+    add("--seconds", type=float, default=1.2, help="of a loader's turn")
     given = parser.parse_args()
     possible = [
         workload

@@ -68,9 +68,20 @@ ENTRANTS = {
     antialiased(PACKED): _ours("packed", _IMAGENET, antialias=True),
     "tf.data, raw": Entrant(Rival("baseline", (True,)), _ALL, is_raw=True),
     "DALI, raw": Entrant(Rival("with_dali", (True,)), _ALL, is_raw=True),
+    "Grain, raw": Entrant(Rival("with_grain", (True,)), _ALL, is_raw=True),
+    "TurboLoader, raw": Entrant(
+        Rival("with_turboloader", (True, True)),
+        _IMAGENET,
+        is_raw=True,
+        note="shrunk to 256; floats",
+    ),
+    "TurboLoader, source": Entrant(Rival("with_turboloader", (False,)), _IMAGENET, note="floats"),
+    "Grain, source": Entrant(Rival("with_grain", (False,)), _MAIN),
+    "SPDL, source": Entrant(Rival("with_spdl"), _MAIN, antialiases=True),
+    "torchvision, source": Entrant(Rival("with_torchvision"), _MAIN, antialiases=True),
     "liquid_tf, dense": _ours("dense", _MAIN),
     "liquid_tf, source": _ours("source", _MAIN),
-    "Keras, source": Entrant(Rival("with_keras"), _MAIN, note="no random resized crop"),
+    "Keras, source": Entrant(Rival("with_keras"), _MAIN, note="has no random resized crop"),
 }
 
 

@@ -1,23 +1,31 @@
 """Loading from slow storage: a real S3 server behind a proxy that limits the link. Needs `weed`.
 
-The images are stored once, and the dataset repeats their shard under other names.
+The images are stored once, and the dataset repeats their shard under other names. The part
+"litdata" needs JPEGs, and the environment that `make peers` sets up.
 """
 
 import argparse
 import dataclasses
 import multiprocessing
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import loopback
 import numpy as np
+from baseline import examples_in
+from figures import Ratio
+from job import size_of
 from memory import resident_megabytes
 from timing import machine
+from worker import Rival, Worker
 
 import liquid_tf
 from liquid_tf.base.paths import locate
@@ -29,7 +37,7 @@ from liquid_tf.storage.manifest import MANIFEST, read_manifest
 
 RECIPE: dict[str, Any] = {"batch_size": 64, "image_size": 224, "crop": "random_resized", "seed": 0}
 DELAY = 0.02
-PARTS = ("server", "capped", "memory", "classes")
+PARTS = ("server", "litdata", "capped", "memory", "classes")
 
 
 def repeated(data: Path, times: int, folder: Path) -> Path:
@@ -106,7 +114,7 @@ def peak_memory(data: Path, shuffle: bool | str, cache_bytes: float) -> float:
 
 
 def memory(small: Path, large: Path) -> None:
-    for shuffle, cache_bytes in ((True, 500e6), ("blocks", 0), ("blocks", 500e6)):
+    for shuffle, cache_bytes in ((True, 500e6), ("blocks", 0)):
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
             peaks = [fresh.apply(peak_memory, (d, shuffle, cache_bytes)) for d in (small, large)]
         print(
@@ -132,41 +140,83 @@ def classes() -> None:
         print(f"  classes in a batch of {batch}: {means[0]:.1f}, against {means[1]:.1f} if global")
 
 
-def on_a_server(data: Path, scratch: Path, rate: float, alone: float) -> None:
+@contextmanager
+def server_behind_link(scratch: Path, rate: float) -> Iterator[None]:
+    """Points this process's S3 clients at it, and those of the processes that it starts."""
     with loopback.seaweed(scratch) as port:
         command = [sys.executable, loopback.__file__, *map(str, (port, rate, DELAY))]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as proxy:
             try:
                 assert proxy.stdout is not None
                 os.environ.update(loopback.environment(int(proxy.stdout.readline())))
-                url = locate(f"s3://{loopback.BUCKET}/data")
-                assert isinstance(url, RemotePath)
-                for path in data.iterdir():
-                    (url / path.name).upload(path)
-                batch = [next(iter(liquid_tf.dataset(at, **RECIPE)))[0] for at in (str(url), data)]
-                np.testing.assert_array_equal(*batch)
-                time.sleep(2)
-                link_use(str(url), alone)
-                overlap_and_cache(str(url), alone, "blocks", None)
+                yield
             finally:
                 proxy.kill()
 
 
-def main(images: Path, mix: str, size: float, rate: float, only: list[str] | None) -> None:
-    parts = only or list(PARTS)
+def upload(folder: Path) -> str:
+    url = locate(f"s3://{loopback.BUCKET}/{folder.name}")
+    assert isinstance(url, RemotePath)
+    for path in folder.iterdir():
+        (url / path.name).upload(path)
+    return str(url)
+
+
+def on_a_server(data: Path, alone: float) -> None:
+    url = upload(data)
+    batch = [next(iter(liquid_tf.dataset(at, **RECIPE)))[0] for at in (url, data)]
+    np.testing.assert_array_equal(*batch)
+    time.sleep(2)
+    link_use(url, alone)
+    overlap_and_cache(url, alone, "blocks", None)
+
+
+def beside_litdata(given: argparse.Namespace, scratch: Path) -> None:
+    """Both antialias and flip, and may cache the whole dataset. Each round starts cold."""
+    files = [Path(str(example.image)) for example in examples_in(given.images, None)]
+    times = -(-given.examples // len(files))
+    liquid_tf.convert(given.images, scratch / "jpegs", mix="dct", channels=3, verbose=False)
+    ours, theirs = repeated(scratch / "jpegs", times, scratch / "dct"), scratch / "litdata"
+    info, rates = liquid_tf.info(ours), []
+    options = liquid_tf.Options(cache_bytes=2 * info.bytes)
+    os.environ["LITDATA_DISABLE_VERSION_CHECK"] = "1"
+    with closing(Worker(Rival("with_litdata"), scratch / "worker", given.peers)) as worker:
+        version = worker.call("write", files * times, theirs)
+        our_url, their_url = upload(ours), upload(theirs)
+        for _ in range(given.rounds):
+            own = epochs(our_url, 2, shuffle="blocks", flip=True, antialias=True, options=options)
+            other = worker.call("epochs", their_url, info.length, RECIPE["batch_size"], 2)
+            rates.append(info.length / np.array([own, other]))
+    size = size_of(list(theirs.iterdir()))
+    print(f"  {info.length} examples, {info.bytes / 1e6:.0f} MB as dct")
+    print(f"  LitData {version} stores them in {size / 1e6:.0f} MB")
+    for epoch, title in enumerate(("a cold epoch", "the next, from the caches")):
+        own, other = np.array(rates)[..., epoch].T.tolist()
+        print(
+            f"  {title}: {statistics.median(own):.0f} a second, and LitData "
+            f"{statistics.median(other):.0f}: {Ratio.of(own, other)}"
+        )
+
+
+def main(given: argparse.Namespace) -> None:
+    parts, rate = given.only or PARTS, given.rate
     with tempfile.TemporaryDirectory() as folder:
         scratch, once = Path(folder), Path(folder, "once")
-        liquid_tf.convert(images, once, mix=mix, channels=3, verbose=False)
-        times = max(1, round(size / liquid_tf.info(once).bytes))
+        liquid_tf.convert(given.images, once, mix=given.mix, channels=3, verbose=False)
+        times = max(1, round(given.size / liquid_tf.info(once).bytes))
         data = repeated(once, times, scratch / "data")
         info = liquid_tf.info(data)
-        print(f"{machine()}\n{info.length} examples, {info.bytes / 1e6:.0f} MB, as {mix}")
-        if "server" in parts:
+        print(f"{machine()}\n{info.length} examples, {info.bytes / 1e6:.0f} MB, as {given.mix}")
+        if {"server", "litdata"} & set(parts):
             print(f"A link of {rate / 1e6:.0f} MB/s and {DELAY * 1e3:.0f} ms a request, in blocks")
-            on_a_server(data, scratch, rate, info.bytes / rate)
+            with server_behind_link(scratch, rate):
+                if "server" in parts:
+                    on_a_server(data, info.bytes / rate)
+                if "litdata" in parts:
+                    beside_litdata(given, scratch)
         if "capped" in parts:
             print(f"Local files under max_read_rate={rate:.0f}, with a global shuffle")
-            # Timed, since a crop reads only its own bands.
+            # Timed, since a crop reads only its own tiles.
             alone = epochs(data, 2, options=liquid_tf.Options(max_read_rate=rate))[1]
             overlap_and_cache(data, alone, True, rate)
         if "memory" in parts:
@@ -182,4 +232,7 @@ if __name__ == "__main__":
     parser.add_argument("--size", type=float, default=2e9, help="of the dataset, in bytes")
     parser.add_argument("--rate", type=float, default=125e6, help="of the link, in bytes a second")
     parser.add_argument("--only", action="append", choices=PARTS, help="may be given several times")
-    main(**vars(parser.parse_args()))
+    parser.add_argument("--examples", type=int, default=6000, help="at least, beside LitData")
+    parser.add_argument("--rounds", type=int, default=5, help="beside LitData")
+    parser.add_argument("--peers", type=Path, default=Path("build/peers"), help="its environment")
+    main(parser.parse_args())

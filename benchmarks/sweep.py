@@ -1,26 +1,26 @@
-"""Sweeps the mix on three kinds of machine, beside mix="auto" and the planner's predictions.
+"""Sweeps the mix over a range of storage rates, beside mix="auto" and the planner's predictions.
 
-`max_read_rate` makes the machines, and nothing counts as cached. On the balanced one, the smallest
-format (which the CPU binds) and the next smallest (which storage binds) are equally fast. The
-storage-poor one has a third of its bandwidth, and the CPU-poor one eight times as much.
-
-After the sweep, auto meets the best point and the best single format in turns of their own. The
-highest of many noisy figures is partly luck, and new turns leave that out.
+`max_read_rate` sets the rates, and nothing counts as cached. At each rate every mix has one turn.
+Then auto meets the best of them, and the best single formats, in turns of their own. The highest of
+many noisy figures is partly luck, and new turns leave that out.
 """
 
 import argparse
+import itertools
 import os
+import shutil
 import statistics
 import tempfile
 import time
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from figures import Ratio
 from loader import WORKLOADS
 from matplotlib.figure import Figure
 from timing import machine
@@ -32,11 +32,11 @@ from liquid_tf.planning.result import Profile
 from liquid_tf.planning.search import best_plan, rule_at
 from liquid_tf.writing.mix import parse_mix
 
-MACHINES = {"storage-poor": 1 / 3, "balanced": 1, "CPU-poor": 32}
+RATES = [250e6 * 2**power for power in range(7)]
 MIXES = {
     "imagenet": [
         "source",
-        *(f"source:{1 - share:.1f},dct:{share}" for share in (0.3, 0.7)),
+        "source:0.5,dct:0.5",
         "dct",
         "dense",
         *(f"dct:{1 - share:.1f},packed:{share}" for share in (0.3, 0.7)),
@@ -46,7 +46,6 @@ MIXES = {
     # These PNGs are larger and slower than `packed`, so the choice is among our formats.
     "frames": [
         "source",
-        "source:0.2,packed:0.8",
         "dense",
         "dense:0.5,packed:0.5",
         "packed",
@@ -55,35 +54,56 @@ MIXES = {
     ],
 }
 LEAST_BATCHES = 6
+CLOSE = 0.85  # A second format meets auto too, if its turn had this share of the best one's speed.
+PROFILE_SECONDS = 3
 
 
-@dataclass
+@dataclass(frozen=True)
 class Case:
-    mixes: list[str]
-    rate: float
-    profile: Profile
-    measured: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-    predicted: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-    duels: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    """One storage rate. The figures are examples a second, by mix."""
 
-    def predict(self, timed: Profile) -> None:
-        """Adds the predictions that follow from another timing of the decoders."""
-        sample = self.profile._model.sample
-        model = Model(sample, timed._model.conditions.with_figures(storage_rate=self.rate))
-        chosen = rule_at(*best_plan(self.profile._model)).pick(sample.pixels, sample.sizes)
-        self.predicted["auto"].append(model.predict(model.total(chosen)).rate)
-        for mix in self.mixes:
-            self.predicted[mix].append(model.predict(model.under_shares(parse_mix(mix))).rate)
+    rate: float
+    shares: str  # Of the formats in auto.
+    measured: dict[str, float]
+    predicted: dict[str, float]
+    duels: dict[str, list[float]]
 
     def best(self, mixes: Sequence[str]) -> str:
-        return max(mixes, key=lambda mix: statistics.mean(self.measured[mix]))
+        rivals = [mix for mix in mixes if mix in self.duels and mix != "auto"]
+        return max(rivals, key=lambda mix: statistics.median(self.duels[mix]))
+
+    def auto_against(self, mix: str) -> Ratio:
+        return Ratio.of(self.duels["auto"], self.duels[mix])
+
+    def gain(self) -> Ratio:
+        return self.auto_against(self.best(list(FORMATS)))
 
     def error(self, mix: str) -> float:
-        return float(np.mean(self.predicted[mix]) / np.mean(self.measured[mix]) - 1)
+        return self.predicted[mix] / self.measured[mix] - 1
 
 
-def _single(mixes: Sequence[str]) -> list[str]:
-    return [mix for mix in mixes if mix in FORMATS]
+def predictions(plan: Profile, timed: Profile, rate: float, mixes: list[str]) -> dict[str, float]:
+    """Those for the plan and each mix that follow from another timing of the decoders."""
+    sample = plan._model.sample
+    model = Model(sample, timed._model.conditions.with_figures(storage_rate=rate))
+    chosen = rule_at(*best_plan(plan._model)).pick(sample.pixels, sample.sizes)
+    totals = {mix: model.under_shares(parse_mix(mix)) for mix in mixes}
+    totals["auto"] = model.total(chosen)
+    return {mix: model.predict(total).rate for mix, total in totals.items()}
+
+
+def duel(
+    measured: dict[str, float], turn: Callable[[str], float], rounds: int
+) -> dict[str, list[float]]:
+    ranked = sorted(measured.keys() - {"auto"}, key=measured.__getitem__, reverse=True)
+    first, second, *_ = (mix for mix in ranked if mix in FORMATS)
+    duels: dict[str, list[float]] = {mix: [] for mix in (first, "auto", ranked[0])}
+    if measured[second] >= CLOSE * measured[first]:
+        duels[second] = []
+    for number in range(rounds):
+        for mix in list(duels)[:: (-1) ** number]:
+            duels[mix].append(turn(mix))
+    return duels
 
 
 def rate(batches: tf.data.Dataset, batch_size: int, seconds: float) -> float:
@@ -96,130 +116,104 @@ def rate(batches: tf.data.Dataset, batch_size: int, seconds: float) -> float:
             count += 1
         return count * batch_size / (time.perf_counter() - start)
 
-    drain(seconds / 2, 2)  # For threads to start and buffers to be mapped.
+    drain(seconds / 3, 2)  # For threads to start and buffers to be mapped.
     return drain(seconds, LEAST_BATCHES)
 
 
 def sweep(
-    workload: str, images: Path, masks: Path | None, scratch: Path, rounds: int, seconds: float
-) -> dict[str, Case]:
-    loading, mixes = WORKLOADS[workload], MIXES[workload]
+    workload: str, images: Path, masks: Path | None, scratch: Path, given: argparse.Namespace
+) -> Iterator[Case]:
+    loading, mixes, seeds = WORKLOADS[workload], MIXES[workload], itertools.count()
     reading: dict[str, Any] = {"masks": masks, "channels": 3}
     job: dict[str, Any] = {name: loading.get(name) for name in ("image_size", "crop")}
     job |= {**reading, "device": "cpu", "cache_bytes": 0, "storage_rate": 1e15}
-    for mix in mixes:
-        liquid_tf.convert(images, scratch / mix, mix=mix, verbose=False, **reading)
-    os.sync()
 
-    def load(folder: str, limit: float | None, seed: int) -> tf.data.Dataset:
+    def convert(folder: str, **how: Any) -> None:
+        liquid_tf.convert(images, scratch / folder, verbose=False, **how, **reading)
+        os.sync()
         for file in (scratch / folder).iterdir():
             file.read_bytes()  # Into the page cache, so that the real disk is no limit.
+
+    def load(folder: str, limit: float | None, seed: int) -> tf.data.Dataset:
         options = liquid_tf.Options(max_read_rate=limit)
         fixed: dict[str, Any] = {"epochs": None, "remainder": "drop", "device": "cpu"}
         return liquid_tf.dataset(scratch / folder, seed=seed, options=options, **fixed, **loading)
 
-    first = liquid_tf.profile(images, **job)
-    smallest, second, *_ = sorted(_single(mixes), key=lambda format: first.predict(format).bytes)
-    # Measured, so that the machine does not depend on the predictions that it is to test.
-    unbound = [rate(load(smallest, 1e15, n), loading["batch_size"], seconds) for n in range(5)]
-    balanced = statistics.median(unbound) * first.predict(second).storage_bytes
-    cases = {}
-    for name, factor in MACHINES.items():
-        own = liquid_tf.profile(images, profile=first, storage_rate=factor * balanced, **reading)
-        liquid_tf.convert(images, scratch / name, profile=own, verbose=False, **reading)
-        cases[name] = Case(mixes, factor * balanced, own)
-
-    batches = [next(iter(load(folder, None, 0))) for folder in ("source", *MACHINES)]
-    for batch in batches[1:]:
-        tf.nest.map_structure(np.testing.assert_array_equal, batch, batches[0])
-
-    def turn(name: str, mix: str, seed: int) -> float:
+    def turn(limit: float, mix: str) -> float:
         """With a new dataset, so that nothing has been read ahead."""
-        batches = load(name if mix == "auto" else mix, cases[name].rate, seed)
-        return rate(batches, loading["batch_size"], seconds)
+        return rate(load(mix, limit, next(seeds)), loading["batch_size"], given.seconds)
 
-    for number in range(rounds):
+    for mix in mixes:
+        convert(mix, mix=mix)
+    first, expected = liquid_tf.profile(images, **job), next(iter(load("source", None, 0)))
+    for limit in given.rates:
+        plan = liquid_tf.profile(images, profile=first, storage_rate=limit, **reading)
+        convert("auto", profile=plan)
+        batch = next(iter(load("auto", None, 0)))
+        tf.nest.map_structure(np.testing.assert_array_equal, batch, expected)
         # The profile takes its turn too, so that the machine's drift is not the model's error.
-        timed = liquid_tf.profile(images, seconds=6, **job)
-        for name, case in cases.items():
-            case.predict(timed)
-            for mix in np.random.RandomState(number).permutation([*mixes, "auto"]).tolist():
-                case.measured[mix].append(turn(name, mix, number))
-    for name, case in cases.items():
-        rivals = list(dict.fromkeys([case.best(mixes), "auto", case.best(_single(case.mixes))]))
-        for number in range(2 * rounds):
-            for mix in rivals[:: (-1) ** number]:
-                case.duels[mix].append(turn(name, mix, rounds + number))
-    return cases
+        timed = liquid_tf.profile(images, seconds=PROFILE_SECONDS, **job)
+        measured = {mix: turn(limit, mix) for mix in [*mixes, "auto"]}
+        shares = ",".join(f"{name}:{share:.2f}" for name, share in plan.predict().mix.items())
+        duels = duel(measured, partial(turn, limit), given.rounds)
+        yield Case(limit, shares, measured, predictions(plan, timed, limit, mixes), duels)
+        shutil.rmtree(scratch / "auto")
 
 
-def report(title: str, case: Case) -> None:
-    shares = ",".join(f"{name}:{share:.2f}" for name, share in case.profile.predict().mix.items())
-    print(f"\n{title}, {case.rate / 1e6:.0f} MB/s: auto is {shares}")
-    print(f"  {'':<24}{'measured':>9}{'range':>16}{'predicted':>11}{'error':>7}")
-    for mix in [*case.mixes, "auto"]:
-        own = case.measured[mix]
-        print(
-            f"  {mix:<24}{np.mean(own):>9.0f}{f'{min(own):.0f} to {max(own):.0f}':>16}"
-            f"{np.mean(case.predicted[mix]):>11.0f}{case.error(mix):>+7.0%}"
-        )
-    for what, best in (
-        ("point", case.best(case.mixes)),
-        ("single format", case.best(_single(case.mixes))),
-    ):
-        ratios = np.divide(case.duels["auto"], case.duels[best])
-        print(
-            f"  auto against the best {what}, {best}: {np.median(ratios):.2f}x "
-            f"({ratios.min():.2f} to {ratios.max():.2f})"
-        )
-    print(
-        f"  predicted by the profile that made the plan: {case.profile.predict().rate:.0f}",
-        flush=True,
-    )
+def report(workload: str, case: Case) -> None:
+    print(f"\n{workload}, {case.rate / 1e6:.0f} MB/s: auto is {case.shares}")
+    print(f"  {'':<24}{'measured':>9}{'predicted':>11}{'error':>7}")
+    for mix, measured in case.measured.items():
+        print(f"  {mix:<24}{measured:>9.0f}{case.predicted[mix]:>11.0f}{case.error(mix):>+7.0%}")
+    for what, mixes in (("point", case.measured), ("single format", FORMATS)):
+        best = case.best(list(mixes))
+        print(f"  auto against the best {what}, {best}: {case.auto_against(best)}", flush=True)
 
 
-def plot(cases: dict[str, Case], file: Path) -> None:
-    rows = len(cases) // len(MACHINES)
-    figure = Figure(figsize=(12, 4.2 * rows), layout="constrained")
-    panels = figure.subplots(rows, len(MACHINES), squeeze=False).ravel()
-    for panel, (title, case) in zip(panels, cases.items(), strict=True):
-        mixes = [*case.mixes, "auto"]
-        measured = np.array([case.measured[mix] for mix in mixes])
-        middle = measured.mean(axis=1)
-        spread = [middle - measured.min(axis=1), measured.max(axis=1) - middle]
-        colours = ["#9ecae1"] * len(case.mixes) + ["#fc9272"]
-        panel.bar(mixes, middle, color=colours, yerr=spread, ecolor="grey", label="measured")
-        predicted = [np.mean(case.predicted[mix]) for mix in mixes]
-        panel.plot(mixes, predicted, "kD", markersize=4, label="predicted")
-        panel.set(title=f"{title}, {case.rate / 1e6:,.0f} MB/s", ylabel="examples a second")
-        panel.set_xticks(mixes, mixes, rotation=55, ha="right", rotation_mode="anchor", fontsize=8)
-    panels[0].legend()
+def plot(sweeps: dict[str, list[Case]], file: Path) -> None:
+    figure = Figure(figsize=(5.5 * len(sweeps), 7), layout="constrained")
+    panels = figure.subplots(2, len(sweeps), sharex=True, squeeze=False, height_ratios=(3, 2))
+    for (speeds, gains), (workload, cases) in zip(panels.T, sweeps.items(), strict=True):
+        rates = [case.rate / 1e9 for case in cases]
+        for number, mix in enumerate(FORMATS):
+            if mix in MIXES[workload]:
+                speeds.plot(
+                    rates, [case.measured[mix] for case in cases], f"C{number}.-", label=mix
+                )
+        auto = [statistics.median(case.duels["auto"]) for case in cases]
+        speeds.plot(rates, auto, "kD", fillstyle="none", label="auto")
+        speeds.set(title=workload, ylabel="examples a second", xscale="log", yscale="log")
+        speeds.legend()
+        median, low, high = np.array([case.gain() for case in cases]).T
+        gains.axhline(1, color="grey", linewidth=0.8)
+        gains.errorbar(rates, median, (median - low, high - median), fmt="kD-", capsize=3)
+        gains.set(xlabel="storage, GB/s", ylabel="auto ÷ the best single format")
+        gains.set_xticks(rates, [f"{each:g}" for each in rates])
+        gains.set_xticks([], minor=True)
     figure.savefig(file, dpi=90)
 
 
-def main(
-    imagenet: Path | None,
-    frames: Path | None,
-    masks: Path | None,
-    picture: Path,
-    rounds: int,
-    seconds: float,
-) -> None:
+def main(given: argparse.Namespace) -> None:
     print(machine())
-    cases = {}
-    for workload, images, own_masks in (("imagenet", imagenet, None), ("frames", frames, masks)):
-        if images is not None:
-            with tempfile.TemporaryDirectory() as scratch:
-                found = sweep(workload, images, own_masks, Path(scratch), rounds, seconds)
-            for name, case in found.items():
-                cases[f"{workload}, {name}"] = case
-                report(f"{workload}, {name}", case)
-    errors = np.abs([case.error(mix) for case in cases.values() for mix in case.measured])
+    inputs = {"imagenet": (given.imagenet, None), "frames": (given.frames, given.masks)}
+    sweeps: dict[str, list[Case]] = {name: [] for name in inputs if inputs[name][0]}
+    for workload, cases in sweeps.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            for case in sweep(workload, *inputs[workload], Path(scratch), given):
+                cases.append(case)
+                report(workload, case)
+    print("\nauto against the best single format")
+    for workload, cases in sweeps.items():
+        for case in cases:
+            print(f"  {workload:<10}{case.rate / 1e6:>6.0f} MB/s  {case.gain()}")
+    errors = np.abs(
+        [c.error(mix) for cases in sweeps.values() for c in cases for mix in c.measured]
+    )
     print(
         f"\nPrediction error: median {np.median(errors):.0%}, worst {errors.max():.0%}; "
         f"{(errors <= 0.15).sum()} of {len(errors)} points within 15%"
     )
-    plot(cases, picture)
+    plot(sweeps, given.picture)
 
 
 if __name__ == "__main__":
@@ -228,9 +222,10 @@ if __name__ == "__main__":
     parser.add_argument("--frames", type=Path, help="any folder of PNGs of one size")
     parser.add_argument("--masks", type=Path, help="of the frames")
     parser.add_argument("--picture", type=Path, default=Path("sweep.png"))
-    parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--seconds", type=float, default=0.8, help="of each turn")
+    parser.add_argument("--rates", type=float, nargs="+", default=RATES, help="in bytes a second")
+    parser.add_argument("--rounds", type=int, default=5, help="for auto and its best rivals")
+    parser.add_argument("--seconds", type=float, default=0.75, help="of each turn")
     arguments = parser.parse_args()
     if not (arguments.imagenet or arguments.frames):
         parser.error("give --imagenet, --frames or both")
-    main(**vars(arguments))
+    main(arguments)

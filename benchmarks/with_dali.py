@@ -1,10 +1,12 @@
-"""DALI's CPU operators on the workloads of peers.py, from the source files or from .npy files."""
+"""DALI's CPU operators on the workloads of peers.py, from the files or from pixels in memory."""
 
 import os
-from itertools import count
+from collections.abc import Iterator
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from job import CROP, RESIZED, Job, Loading, size_of
 from nvidia import dali
 from nvidia.dali import fn, types
@@ -25,8 +27,8 @@ def _resized(image: Any, **window: Any) -> Any:
     return fn.resize(image, resize_x=width, resize_y=RESIZED, **bilinear, **window)
 
 
-def _from_files(job: Job, columns: list[list[str]]) -> list[Any]:
-    files = [fn.readers.file(files=column, **_READING)[0] for column in columns]
+def _from_files(job: Job) -> list[Any]:
+    files = [fn.readers.file(files=list(map(str, column)), **_READING)[0] for column in job.files]
     if job.workload == "imagenet":
         part = fn.decoders.image_random_crop(files[0], random_area=(0.08, 1), use_fast_idct=True)
         return [_resized(part)]
@@ -37,34 +39,41 @@ def _from_files(job: Job, columns: list[list[str]]) -> list[Any]:
     return [fn.decoders.image_slice(file, output_type=kind, **window) for file, kind in kinds]
 
 
-def _from_npy(job: Job, columns: list[list[str]]) -> list[Any]:
-    reading = {**_READING, "cache_header_information": True}
-    arrays = [fn.readers.numpy(files=column, **reading) for column in columns]
-    if job.workload == "crops":  # The reader maps whole files, which is faster than its own crop.
-        window = {"start": _corner(job), "shape": (CROP, CROP), "axes": (0, 1)}
-        return [fn.slice(array, **window) for array in arrays]
-    if job.workload != "imagenet":
+def _lent(job: Job) -> Iterator[list[list[np.ndarray]]]:
+    examples, random = [job[number] for number in range(len(job))], np.random.default_rng(0)
+    shuffled = (examples[n] for _ in count() for n in random.permutation(len(job)))
+    while True:
+        yield list(map(list, zip(*islice(shuffled, job.batch_size), strict=True)))
+
+
+def _from_pixels(job: Job) -> list[Any]:
+    """The arrays are lent with no copy. `readers.numpy` would first copy each one whole."""
+    arrays = fn.external_source(_lent(job), len(job.files), layout="HWC", no_copy=True)
+    if job.workload == "frames":
         return arrays
-    image = fn.reinterpret(arrays[0], layout="HWC")
+    if job.workload == "crops":
+        # At a scale of 1 this copies whole rows, and is twice as fast as `slice` or `crop`.
+        start = fn.cast(_corner(job), dtype=types.FLOAT)
+        window = {"roi_start": start, "roi_end": start + CROP, "size": (CROP, CROP)}
+        nearest = {"interp_type": types.INTERP_NN, "antialias": False}
+        return [fn.resize(array, **window, **nearest) for array in arrays]
+    image = arrays[0]
     start, size = fn.random_crop_generator(image.shape()[:2], random_area=(0.08, 1))
     start = fn.cast(start, dtype=types.FLOAT)
     return [_resized(image, roi_start=start, roi_end=start + size)]
 
 
 def load(job: Job, folder: Path, raw: bool) -> Loading:
-    columns = job.arrays if raw else job.files
-    names = [list(map(str, column)) for column in columns]
     threads = len(os.sched_getaffinity(0))
     # The static executor reuses its buffers, and is faster on the CPU than the default one.
     pipeline = dali.Pipeline(job.batch_size, threads, device_id=None, seed=0, exec_dynamic=False)
     with pipeline:
-        outputs = (_from_npy if raw else _from_files)(job, names)
+        outputs = _from_pixels(job) if raw else _from_files(job)
         if job.flips:
             is_flipped = fn.random.coin_flip()
-            outputs = [
-                fn.flip(fn.reinterpret(each, layout="HWC"), horizontal=is_flipped)
-                for each in outputs
-            ]
+            outputs = [fn.flip(each, horizontal=is_flipped) for each in outputs]
         pipeline.set_outputs(*outputs)
     batches = ([output.as_tensor() for output in pipeline.run()] for _ in count())
-    return Loading(batches, size_of(*columns), f"DALI {dali.__version__}")
+    return Loading(
+        batches, size_of(*(job.arrays if raw else job.files)), f"DALI {dali.__version__}"
+    )

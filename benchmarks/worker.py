@@ -97,6 +97,10 @@ class Worker:
     def turn(self, seconds: float, settling: float) -> Turn:
         return Turn(*self._ask("turn", seconds, settling))
 
+    def call(self, function: str, *arguments: object) -> Any:
+        """Calls a function of the loader's module."""
+        return self._ask("call", self.rival.module, function, arguments)
+
     def close(self) -> None:
         self._signal(signal.SIGKILL)
         self._process.communicate()
@@ -190,6 +194,8 @@ def _serve() -> None:
                 loading = load(job, folder, *rival.arguments, **rival.options)
                 checker(job, loading)
                 pickle.dump((loading.bytes, loading.version), answers)
+            case "call", module, function, arguments:
+                pickle.dump(getattr(importlib.import_module(module), function)(*arguments), answers)
             case "turn", seconds, settling:
                 assert loading
                 turn = _turn(loading.batches, job.batch_size, seconds, settling)

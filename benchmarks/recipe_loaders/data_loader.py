@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from job import Job
 
 from recipe_loaders import RecipeJob
 
@@ -21,7 +22,7 @@ class _Examples(torch.utils.data.Dataset):
 
 
 def batches_of(
-    job: RecipeJob, read: Callable[[int], Any], collate: Callable[[Any], Any] | None = None
+    job: Job | RecipeJob, read: Callable[[int], Any], collate: Callable[[Any], Any] | None = None
 ) -> Iterator[Any]:
     """One pass of endless epochs, so that no worker pauses or restarts between them."""
     random = np.random.default_rng(0)
