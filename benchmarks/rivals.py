@@ -81,7 +81,7 @@ ENTRANTS = {
     "torchvision, source": Entrant(Rival("with_torchvision"), _MAIN, antialiases=True),
     "liquid_tf, dense": _ours("dense", _MAIN),
     "liquid_tf, source": _ours("source", _MAIN),
-    "Keras, source": Entrant(Rival("with_keras"), _MAIN, note="has no random resized crop"),
+    "Keras, source": Entrant(Rival("with_keras"), _MAIN, note="on imagenet, whole images"),
 }
 
 
