@@ -29,8 +29,8 @@ from liquid_tf.writing.engine import Engine, show_bad_file, with_shard_names
 from liquid_tf.writing.shards import ShardResult, Task
 from liquid_tf.writing.staging import Staging, StagingPaths
 
-# A photo holds the GIL for about an eighth of its time, so four cores seldom wait for it.
-CORES_PER_PROCESS = 4
+# A photo holds the GIL for about a sixth of its time, so three cores leave it free half the time.
+CORES_PER_PROCESS = 3
 # Four shards. A process takes as long to start as to encode about a twentieth of this.
 LEAST_PIXEL_BYTES = 2 << 30
 

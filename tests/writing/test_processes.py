@@ -73,8 +73,8 @@ def test_remote_storage_and_iterables_stay_in_this_process(tmp_path, workers):
 
 def test_only_a_large_input_on_many_cores_takes_processes(monkeypatch):
     monkeypatch.setattr(processes, "cores", lambda: 64)
-    assert [processes.process_count(size, None) for size in (1e9, 9e9, 1e12)] == [1, 4, 16]
-    monkeypatch.setattr(processes, "cores", lambda: 7)
-    assert [processes.process_count(1e12, threads) for threads in (None, 1)] == [1, 7]
+    assert [processes.process_count(size, None) for size in (1e9, 9e9, 1e12)] == [1, 4, 21]
+    monkeypatch.setattr(processes, "cores", lambda: 5)
+    assert [processes.process_count(1e12, threads) for threads in (None, 1)] == [1, 5]
     monkeypatch.setattr(sys, "executable", "/usr/bin/uwsgi")
     assert processes.process_count(1e12, 1) == 1
