@@ -26,7 +26,7 @@ from liquid_tf.base.threads import cores
 from liquid_tf.images.files import probe, read_image, read_mask
 
 AGAINST_PNG = {"packed": 28, "dense": 14}
-_MOST_PIXELS = 30e6  # Bytes of a set, since some peers encode at about 1 MB a second.
+_MOST_PIXELS = 15e6  # Bytes of a set, since some peers encode at about 1 MB a second.
 _TURN = 0.1  # Seconds.
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from figures import Ratio, at_least, at_most
 from job import Job
-from rivals import DCT, ENTRANTS, PACKED, PARTS, TARGETS, antialiased
-from worker import Schedule, Turn, Worker, load_all, take_turns
+from rivals import DCT, ENTRANTS, ONE_CORE, PACKED, PARTS, TARGETS, TWINS, antialiased
+from worker import Schedule, Turn, Twins, Worker, load_all, take_turns
 
 _MINOR_ROUNDS = 5  # The fewest that give an interval.
 
@@ -79,6 +79,9 @@ class _Results:
                 what = f"{PARTS[part]}: {own} against {other}".replace("liquid_tf, ", "")
                 line = (at_most if is_cost else at_least)(bound, what, self._ratio(own, other))
                 yield f"{line}; by CPU time {self._ratio(other, own, 'cpu_ms')}"
+        if {TWINS, ONE_CORE} <= self.turns.keys():
+            control = self._ratio(TWINS, ONE_CORE)
+            yield f"{'':<10}{PARTS[self.part]}: two loaders on a core each, against one: {control}"
 
 
 class Contest(ExitStack):
@@ -92,7 +95,8 @@ class Contest(ExitStack):
     def _worker(self, name: str) -> Worker:
         if name not in self._workers:
             folder = self._scratch / str(len(self._workers))
-            worker = Worker(ENTRANTS[name].rival, folder, self._settings.peers)
+            kind = Twins if name == TWINS else Worker
+            worker = kind(ENTRANTS[name].rival, folder, self._settings.peers)
             self._workers[name] = self.enter_context(closing(worker))
         return self._workers[name]
 
@@ -107,9 +111,11 @@ class Contest(ExitStack):
         )
         chosen = {name for name in entered if re.search(settings.pattern, name, re.I)}
         chosen |= {own for own, other in pairs if other in chosen}
+        if ONE_CORE in chosen:
+            chosen.add(TWINS)
         chosen |= {PACKED, *(_matched(part, PACKED, name) for name in chosen)}
         long = Schedule(settings.rounds, settings.seconds)
-        short = Schedule(min(settings.rounds, _MINOR_ROUNDS), settings.seconds * 2 / 3)
+        short = Schedule(min(settings.rounds, _MINOR_ROUNDS), settings.seconds * 0.6)
         return {name: long if name in major else short for name in ENTRANTS if name in chosen}
 
     def run(self, part: str, job: Job) -> list[str]:

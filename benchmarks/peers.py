@@ -90,7 +90,7 @@ def _parse() -> argparse.Namespace:
     add("--peers", type=Path, default=Path("build/peers"), help="the peers' environment")
     add("--targets", action="store_true", help="run only the loaders that a target compares")
     add("--rounds", type=int, default=8, help="for those loaders; the rest get at most 5")
-    add("--seconds", type=float, default=1.5, help="of their turns; the rest get two thirds")
+    add("--seconds", type=float, default=1.5, help="of their turns; the rest get 60%")
     given = parser.parse_args()
     possible = [part for part in PARTS if all(getattr(given, flag) for flag in PARTS[part])]
     given.only = given.only or possible or PARTS

@@ -10,6 +10,7 @@ from liquid_tf.base.threads import cores
 PACKED, DCT, RAW = "liquid_tf, packed", "liquid_tf, dct", "liquid_tf, raw"
 TF_DATA, FFCV_RAW = "tf.data, source", "FFCV, raw"
 WEIGHTED, MANY_SHARDS = f"{PACKED}, class_weight", f"{PACKED}, 1,000 shards"
+TWINS = f"{PACKED}, 1 core, twice"  # The control for the gain from a second core.
 PARTS = {
     "frames": "frames",
     "bare": "frames without masks",
@@ -49,6 +50,7 @@ def _scaling(name: str, mix: str, parts: tuple[str, ...]) -> dict[str, Entrant]:
     return {_on_cores(name, n): _ours(mix, parts, n) for n in (2, 1) if n != cores()}
 
 
+ONE_CORE = _on_cores(PACKED, 1)
 # Those that a target compares are neighbours, since the machine's speed drifts.
 ENTRANTS = {
     "FFCV, JPEG": Entrant(
@@ -60,6 +62,7 @@ ENTRANTS = {
     "DALI, source": Entrant(Rival("with_dali", (False,)), _MAIN),
     TF_DATA: Entrant(Rival("baseline", (False,)), _MAIN),
     WEIGHTED: _ours("packed", ("crops",), weighted=True),
+    TWINS: _ours("packed", _ALL, 1),
     **_scaling(PACKED, "packed", _ALL),
     PACKED: _ours("packed", tuple(PARTS)),
     MANY_SHARDS: _ours("packed", ("shards",), shard_count=1000),
@@ -79,8 +82,8 @@ ENTRANTS = {
     "Grain, source": Entrant(Rival("with_grain", (False,)), _MAIN),
     "SPDL, source": Entrant(Rival("with_spdl"), _MAIN, antialiases=True),
     "torchvision, source": Entrant(Rival("with_torchvision"), _MAIN, antialiases=True),
-    "liquid_tf, dense": _ours("dense", _MAIN),
-    "liquid_tf, source": _ours("source", _MAIN),
+    "liquid_tf, dense": _ours("dense", ("frames", "imagenet")),
+    "liquid_tf, source": _ours("source", ("frames", "imagenet")),
     "Keras, source": Entrant(Rival("with_keras"), _MAIN, note="on imagenet, whole images"),
 }
 
@@ -105,6 +108,6 @@ TARGETS = [
     Target("imagenet", DCT, "DALI, source", 8),
     Target("imagenet", antialiased(DCT), "FFCV, JPEG", 8),
     Target("imagenet", _on_cores(DCT, 2), _on_cores(DCT, 1), 1.85),
-    *(Target(part, _on_cores(PACKED, 2), _on_cores(PACKED, 1), 1.85) for part in _ALL),
+    *(Target(part, _on_cores(PACKED, 2), ONE_CORE, 1.85) for part in _ALL),
     Target("shards", MANY_SHARDS, PACKED, 0.9),
 ]

@@ -4,20 +4,31 @@ import platform
 import re
 import statistics
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 from figures import Ratio
 
 from liquid_tf.base.threads import cores
 
 
+def _copy_rate() -> float:
+    """GB a second for 100 MB on one core. A virtual machine's share of memory bandwidth varies."""
+    source, target = np.ones((2, 10**8), np.uint8)
+    return 0.1 / statistics.median(timeit.repeat(lambda: np.copyto(target, source), number=1))
+
+
 def machine() -> str:
     cpu = Path("/proc/cpuinfo").read_text()
     model = re.search(r"model name\s*: (.*)", cpu)
     simd = "AVX-512" if "avx512bw" in cpu else "AVX2" if "avx2" in cpu else platform.machine()
-    return f"{model[1] if model else ''}, {simd}, {cores()} cores, TensorFlow {tf.__version__}"
+    return (
+        f"{model[1] if model else ''}, {simd}, {cores()} cores, "
+        f"copies at {_copy_rate():.1f} GB/s, TensorFlow {tf.__version__}"
+    )
 
 
 def race(rivals: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:

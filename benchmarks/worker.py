@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,6 +34,7 @@ class Rival:
     arguments: tuple[Any, ...] = ()
     cores: int | None = None
     options: dict[str, Any] = field(default_factory=dict)  # More arguments, by name.
+    first_core: int = 0
 
 
 class Schedule(NamedTuple):
@@ -47,9 +48,9 @@ class Turn(NamedTuple):
     bytes_read: float  # For an example, by system calls. Mapped files do not count.
 
 
-def _confine(cores: int | None) -> None:
+def _confine(rival: Rival) -> None:
     os.setpgid(0, 0)  # The kernel ends a stopped group that loses its parent.
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[rival.first_core :][: rival.cores])
 
 
 class Worker:
@@ -67,7 +68,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                preexec_fn=partial(_confine, rival.cores),
+                preexec_fn=partial(_confine, rival),
             )
         self.rival, self._folder = rival, folder
 
@@ -104,6 +105,29 @@ class Worker:
     def close(self) -> None:
         self._signal(signal.SIGKILL)
         self._process.communicate()
+
+
+class Twins(Worker):
+    """Two copies of a loader at once, on a core each. They share only the machine."""
+
+    def __init__(self, rival: Rival, folder: Path, peers: Path) -> None:
+        super().__init__(rival, folder, peers)
+        self._twin = Worker(replace(rival, first_core=1), folder / "twin", peers)
+
+    def load(self, job: Any, checker: Callable[[Any, Loading], None] = check) -> tuple[int, str]:
+        self._twin.load(job, checker)
+        return super().load(job, checker)
+
+    def turn(self, seconds: float, settling: float) -> Turn:
+        with ThreadPoolExecutor(1) as pool:
+            other = pool.submit(self._twin.turn, seconds, settling)
+            both = super().turn(seconds, settling), other.result()
+        rate, cpu_ms, bytes_read = map(sum, zip(*both, strict=True))
+        return Turn(rate, cpu_ms / 2, bytes_read / 2)
+
+    def close(self) -> None:
+        self._twin.close()
+        super().close()
 
 
 def load_all(
