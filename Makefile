@@ -33,7 +33,7 @@ test-cpu: $(INSTALLED) $(TOOLS)
 test-gpu: $(INSTALLED) $(TOOLS) stand-in-gpu
 	tests/with-stand-in-gpu $(PYTHON) -m pytest tests/gpu
 
-test-native: test-codec test-augment test-engine test-cuda test-fuzz
+test-native: test-codec test-augment test-engine test-scaling test-cuda test-fuzz
 
 test-sanitized: $(DEPENDENCIES)
 	$(MAKE) BUILD=sanitized test-native test-waits

@@ -5,9 +5,6 @@
 
 namespace liquid::augment {
 
-// A smaller batch may still be in the cache when the model reads it.
-constexpr size_t kLeastStreamedBytes = 4 << 20;
-
 Slots::Slots(const Shape& shape, size_t count, const Effect& effect, const Drawn* drawn)
     : shape_(shape),
       effect_(effect),

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <map>
 #include <mutex>
@@ -17,12 +18,14 @@ class ThreadPool::Queue : public std::enable_shared_from_this<Queue> {
   Queue(const char* name, int size) : size(size), name_(name) {}
 
   void Add(uint64_t rank, size_t count, size_t grain, Work work) {
-    const auto shared = std::make_shared<Work>(std::move(work));
+    const std::shared_ptr<Job> job(new Job{rank, count, grain, std::move(work)});
     const std::lock_guard lock(mutex_);
-    const auto added = jobs_.emplace(rank, Job{0, count, grain, shared});
+    const auto added = jobs_.emplace(rank, job);
+    NoteFirstRank();
     CallOne();
     if (threads_ > 0) return;
     jobs_.erase(added);
+    NoteFirstRank();
     throw Error{Code::kResourceExhausted,
                 "liquid_tf cannot start a thread. Raise the limit on processes (ulimit -u, or the "
                 "container's pids limit), or free some memory."};
@@ -41,9 +44,22 @@ class ThreadPool::Queue : public std::enable_shared_from_this<Queue> {
   static constexpr std::chrono::seconds kIdleLife{3};
 
   struct Job {
-    size_t next, count, grain;
-    std::shared_ptr<Work> work;
+    const uint64_t rank;
+    const size_t count, grain;
+    const Work work;
+    std::atomic<size_t> next = 0;
   };
+
+  void NoteFirstRank() { first_rank_ = jobs_.empty() ? UINT64_MAX : jobs_.begin()->first; }
+
+  // A thread takes the lock once to join a job, and then stays with it until more urgent work
+  // comes.
+  void WorkOn(Job& job, size_t begin) const {
+    for (; begin < job.count; begin = job.next.fetch_add(job.grain)) {
+      job.work(begin, std::min(begin + job.grain, job.count));
+      if (first_rank_ < job.rank) return;
+    }
+  }
 
   // Only one thread is called at a time, and it calls the next if work remains. So short work that
   // does not block is done by a few threads.
@@ -68,14 +84,16 @@ class ThreadPool::Queue : public std::enable_shared_from_this<Queue> {
     do {
       called_ = false;
       while (!jobs_.empty()) {
-        Job& job = jobs_.begin()->second;
-        const size_t begin = job.next, end = job.next = std::min(begin + job.grain, job.count);
-        std::shared_ptr<Work> work = job.work;
-        if (end == job.count) jobs_.erase(jobs_.begin());
+        std::shared_ptr<Job> job = jobs_.begin()->second;
+        const size_t begin = job->next.fetch_add(job->grain);
+        if (begin + job->grain >= job->count) {
+          jobs_.erase(jobs_.begin());
+          NoteFirstRank();
+        }
         CallOne();
         lock.unlock();
-        (*work)(begin, end);
-        work = nullptr;  // What it holds is freed outside the lock.
+        WorkOn(*job, begin);
+        job = nullptr;  // What it holds is freed outside the lock.
         lock.lock();
       }
       ++idle_;
@@ -88,7 +106,8 @@ class ThreadPool::Queue : public std::enable_shared_from_this<Queue> {
   const char* const name_;
   std::mutex mutex_;
   std::condition_variable wake_;
-  std::multimap<uint64_t, Job> jobs_;
+  std::multimap<uint64_t, std::shared_ptr<Job>> jobs_;
+  std::atomic<uint64_t> first_rank_ = UINT64_MAX;
   int threads_ = 0, idle_ = 0;
   bool called_ = false, closed_ = false;
 };

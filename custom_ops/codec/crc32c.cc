@@ -1,11 +1,12 @@
 // Every stored byte passes through here on its way to the decoder, so this uses the CPU's
-// instruction, on three stretches at once to hide its latency.
+// instruction, on three stretches at once to hide its latency. Carry-less products of 512 bits are
+// faster still, where there are any.
 #include "custom_ops/codec/crc32c.h"
 
 #include "custom_ops/codec/bytes.h"
 
 #if defined(__x86_64__)
-#include <nmmintrin.h>
+#include <immintrin.h>
 #define LIQUID_CRC_TARGET __attribute__((target("sse4.2")))
 #define LIQUID_CRC_WORD _mm_crc32_u64
 #define LIQUID_CRC_BYTE _mm_crc32_u8
@@ -63,10 +64,57 @@ LIQUID_CRC_TARGET uint64_t TakeStretches(const uint8_t*& from, size_t& size, uin
   return state;
 }
 
+#if defined(__x86_64__)
+#define LIQUID_FOLD_TARGET __attribute__((target("sse4.2,avx512f,vpclmulqdq")))
+
+// x to that power, modulo the polynomial, with its bits reversed as the CRC has them.
+constexpr uint64_t PowerOfX(size_t exponent) {
+  uint32_t power = 1u << 31;
+  while (exponent-- > 0) power = power >> 1 ^ (power & 1 ? 0x82F63B78 : 0);
+  return power;
+}
+
+// Adds to `later` what has the same remainder as `earlier` has, kBytes before it.
+template <size_t kBytes>
+LIQUID_FOLD_TARGET __m512i Fold(__m512i earlier, __m512i later) {
+  constexpr uint64_t kLow = PowerOfX(8 * kBytes + 31), kHigh = PowerOfX(8 * kBytes - 33);
+  const __m512i factors = _mm512_set4_epi64(kHigh, kLow, kHigh, kLow);
+  return _mm512_clmulepi64_epi128(earlier, factors, 0x00) ^
+         _mm512_clmulepi64_epi128(earlier, factors, 0x11) ^ later;
+}
+
+constexpr size_t kFoldedBytes = 256;
+
+// Takes all whole vectors. There are at least kFoldedBytes.
+LIQUID_FOLD_TARGET uint64_t TakeVectors(const uint8_t*& from, size_t& size, uint64_t state) {
+  const uint8_t *data = from, *const end = data + size / 64 * 64;
+  __m512i sums[4];
+  for (size_t i = 0; i < 4; ++i) sums[i] = _mm512_loadu_si512(data + 64 * i);
+  sums[0] ^= _mm512_maskz_set1_epi64(1, state);
+  for (data += kFoldedBytes; size_t(end - data) >= kFoldedBytes; data += kFoldedBytes) {
+    for (size_t i = 0; i < 4; ++i) {
+      sums[i] = Fold<kFoldedBytes>(sums[i], _mm512_loadu_si512(data + 64 * i));
+    }
+  }
+  __m512i sum = Fold<128>(Fold<64>(sums[0], sums[1]), Fold<64>(sums[2], sums[3]));
+  for (; data < end; data += 64) sum = Fold<64>(sum, _mm512_loadu_si512(data));
+  uint64_t words[8];
+  _mm512_storeu_si512(words, sum);
+  state = 0;
+  for (const uint64_t word : words) state = LIQUID_CRC_WORD(state, word);
+  from = end, size %= 64;
+  return state;
+}
+#endif
+
 }  // namespace
 
-LIQUID_CRC_TARGET uint32_t Crc32c(const uint8_t* data, size_t size, uint32_t before) {
+LIQUID_CRC_TARGET uint32_t Crc32c(const uint8_t* data, size_t size, uint32_t before,
+                                  [[maybe_unused]] Target target) {
   uint64_t state = ~before;
+#if defined(__x86_64__)
+  if (size >= kFoldedBytes && target == kAvx512Vbmi2) state = TakeVectors(data, size, state);
+#endif
   state = TakeStretches<kLongStretch>(data, size, state);
   state = TakeStretches<kShortStretch>(data, size, state);
   for (; size >= 8; data += 8, size -= 8) state = LIQUID_CRC_WORD(state, Get<uint64_t>(data));

@@ -3,9 +3,13 @@
 // Undoing a predictor takes a running sum along rows and another down columns. A sum is cheap only
 // from one vector to the next, so the tile is first built transposed, a vector being a run down one
 // column, and then turned upright. That turn also interleaves the channels, however many they are.
+// With GFNI, bit-packed grey and RGB tiles take a shorter way, block by block.
 #if defined(__OPTIMIZE__) && !defined(__clang__)
 #pragma GCC optimize("schedule-insns", "sched-pressure")  // Or GCC spills vectors, and loses 5%.
 #endif
+#define LIQUID_USES_VBMI2
+#include <algorithm>
+
 #include "custom_ops/codec/simd_config.h"
 
 #define HWY_TARGET_INCLUDE "custom_ops/codec/decode_tile.cc"
@@ -13,16 +17,13 @@
 
 #include "custom_ops/codec/plane_reader-inl.h"
 #include "hwy/cache_control.h"
+#if HWY_TARGET == HWY_AVX3_DL
+#include "custom_ops/codec/block_reader-inl.h"
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace liquid::HWY_NAMESPACE {
 namespace {
-
-struct Plane {
-  uint8_t flags, first;
-  const uint8_t* body;
-  size_t size;
-};
 
 // Where one channel goes in Scratch::columns, and how much of it is wanted.
 struct Columns {
@@ -228,6 +229,78 @@ void FillConstant(const Plane* planes, size_t channels, const Window& part, Pixe
   }
 }
 
+#if HWY_TARGET == HWY_AVX3_DL
+// Three vectors of interleaved RGB have a channel's sample in each lane exactly once. So one
+// permutation of each channel, and blends, make all three.
+struct RgbOrder {
+  alignas(64) uint8_t of[3][kLanes] = {};
+
+  constexpr RgbOrder() {
+    for (size_t at = 0; at < 3 * kLanes; ++at) of[at % 3][at % kLanes] = at / 3;
+  }
+};
+
+HWY_INLINE void InterleaveChannels(V (&)[1]) {}
+
+HWY_INLINE void InterleaveChannels(V (&v)[3]) {
+  static constexpr RgbOrder kOrder;
+  constexpr uint64_t kThirds[3] = {0x9249249249249249, 0x2492492492492492, 0x4924924924924924};
+  __m512i spread[3];
+  LIQUID_UNROLL for (size_t c = 0; c < 3; ++c) {
+    spread[c] = _mm512_permutexvar_epi8(_mm512_load_si512(kOrder.of[c]), v[c].raw);
+  }
+  LIQUID_UNROLL for (size_t i = 0; i < 3; ++i) {
+    const __m512i two = _mm512_mask_blend_epi8(kThirds[1], spread[i], spread[(i + 1) % 3]);
+    v[i].raw = _mm512_mask_blend_epi8(kThirds[2], two, spread[(i + 2) % 3]);
+  }
+}
+
+template <size_t kChannels>
+HWY_NOINLINE bool DecodeBlocks(const Plane* planes, const EncodedTile& tile, const Window part,
+                               const Pixels<uint8_t> out, bool stream, Scratch* scratch) {
+  BlockReader readers[kChannels];
+  V of_green[kChannels];
+  __mmask64 written[kChannels];
+  const size_t begin = part.left * kChannels, end = part.right() * kChannels;
+  for (size_t c = 0; c < kChannels; ++c) {
+    if (!readers[c].Open(planes[c], tile, scratch->columns[2 * kTile * c])) return false;
+    of_green[c] = Bytes(planes[c].flags & kMinusGreen ? 255 : 0);
+    const V at = hn::Iota(D(), c * kLanes);
+    written[c] = hn::And(hn::Ge(at, Bytes(begin)), hn::Lt(at, Bytes(end))).raw;
+  }
+  alignas(64) uint8_t rows[kChannels][kBlock * kLanes];
+  const auto interleave = [&](size_t y, V(&v)[kChannels]) HWY_ATTR {
+    for (size_t c = 0; c < kChannels; ++c) v[c] = hn::Load(D(), rows[c] + y % kBlock * kLanes);
+    if constexpr (kChannels == 3) v[0] += v[1] & of_green[0], v[2] += v[1] & of_green[2];
+    InterleaveChannels(v);
+  };
+  // Where the tile's column 0 would be, in the next row to write.
+  uintptr_t row = reinterpret_cast<uintptr_t>(out.data) - begin;
+  const auto vector = [&](size_t i) { return reinterpret_cast<__m512i*>(row + i * kLanes); };
+  for (size_t top = 0; top < part.bottom(); top += kBlock) {
+#pragma GCC unroll 1
+    for (size_t c = 0; c < kChannels; ++c) readers[c].ReadRows(top / kBlock, rows[c]);
+    const size_t first = HWY_MAX(top, part.top), last = HWY_MIN(top + kBlock, part.bottom());
+    V v[kChannels];
+    if (stream && part.width == kTile) {
+      for (size_t y = first; y < last; ++y, row += out.stride) {
+        interleave(y, v);
+        for (size_t i = 0; i < kChannels; ++i) _mm512_stream_si512(vector(i), v[i].raw);
+      }
+      continue;
+    }
+    for (size_t y = first; y < last; ++y, row += out.stride) {
+      interleave(y, v);
+      for (size_t i = 0; i < kChannels; ++i) {
+        _mm512_mask_storeu_epi8(vector(i), written[i], v[i].raw);
+        __builtin_prefetch(vector(kChannels + i + 1));  // For the next tile.
+      }
+    }
+  }
+  return true;
+}
+#endif
+
 template <int kDepth, size_t kPlanes>
 bool DecodeAs(const EncodedTile& tile, const Window& part, Pixels<uint8_t> out, bool stream,
               Scratch* scratch) {
@@ -251,6 +324,13 @@ bool DecodeAs(const EncodedTile& tile, const Window& part, Pixels<uint8_t> out, 
     FillConstant<kDepth>(planes, shape.channels, part, out, stream, scratch);
     return true;
   }
+#if HWY_TARGET == HWY_AVX3_DL
+  if constexpr (kPlanes != 0) {
+    if (std::none_of(planes, planes + kPlanes, [](Plane each) { return each.flags & kRice; })) {
+      return DecodeBlocks<kPlanes>(planes, tile, part, out, stream, scratch);
+    }
+  }
+#endif
   for (uint32_t i = 0; i < shape.channels; ++i) {
     const uint32_t channel = shape.channels >= 3 && i < 2 ? 1 - i : i;  // Green comes first.
     const Plane* own = planes + channel * kDepth;

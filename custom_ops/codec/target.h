@@ -6,10 +6,8 @@ namespace liquid {
 // From the slowest to the fastest.
 #if defined(__x86_64__)
 enum Target { kSse4, kAvx2, kAvx512, kAvx512Vbmi2, kTargets };
-#define LIQUID_PER_TARGET(name) {&N_SSE4::name, &N_AVX2::name, &N_AVX3::name, &N_AVX3_DL::name}
 #elif defined(__aarch64__)
 enum Target { kNeon, kTargets };
-#define LIQUID_PER_TARGET(name) {&N_NEON_WITHOUT_AES::name}
 #else
 #error "liquid_tf runs on x86-64 and AArch64"
 #endif

@@ -39,6 +39,13 @@ struct EncodedTile {
   const uint8_t* next;          // The tile that is decoded next. It is only prefetched.
 };
 
+// One plane of a tile, as its descriptor has it.
+struct Plane {
+  uint8_t flags, first;
+  const uint8_t* body;
+  size_t size;
+};
+
 // Decodes `part` of the tile to `out`. Returns false if the tile is malformed. With `stream`,
 // whole cache lines may be written past the cache, and the caller must fence.
 using DecodeTileFn = bool(const EncodedTile& tile, const Window& part, Pixels<uint8_t> out,

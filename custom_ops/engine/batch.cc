@@ -149,6 +149,10 @@ void Batch::EndPlanning() {
   read_bytes_ = bytes + count * kBookkeepingBytes;
   if (!reads_ahead_ || count == 0) return EndReading();
   blocks->Assign(*dataset_, examples_);
+  const auto has_range = [](const Example& example) { return example.range != nullptr; };
+  if (!dataset_->storage.remote() && std::none_of(examples_.begin(), examples_.end(), has_range)) {
+    arena_.emplace(read_bytes_);
+  }
   Queue(dataset_->readers, 1, &Batch::Read);
 }
 
@@ -233,7 +237,10 @@ void Batch::FetchAll(Example& example) {
   }
   for (size_t part = 0; part < request_.parts.size(); ++part) {
     Buffer& buffer = example.payloads[part].buffer;
-    Fetch(*dataset_, example, part, [&](size_t size) { return (buffer = NewBuffer(size)).get(); });
+    Fetch(*dataset_, example, part, [&](size_t size) {
+      return (buffer = arena_ && size >= kLeastPooledBytes ? arena_->Take(size) : NewBuffer(size))
+          .get();
+    });
     if (request_.skips_damage) Verify(*dataset_, example, part);
   }
 }
@@ -263,6 +270,7 @@ void Batch::ReadExample(size_t i) {
 }
 
 void Batch::EndReading() {
+  arena_.reset();
   std::unique_lock lock(mutex_);
   stage_ = kRead;
   if (reads_ahead_) advanced_.notify_all();
@@ -373,15 +381,14 @@ void Batch::DecodePart(size_t i, size_t part, size_t target) {
   const bool movable = upload_ && example.is_encoded(part, request_) && !wanted.needs_floats();
   const bool is_image = wanted.column.number == kImageColumn;
   const auto claim = [&](size_t size) -> uint8_t* {
-    if (!movable) return nullptr;
     return upload_->ClaimExcerpt(target, i, example.WindowOf(wanted), placements.data(), size);
   };
 
-  if (!payload.fetched) {
-    Fetch(
-        *dataset_, example, part, [](size_t size) { return room.AtLeast(size); }, std::cref(claim));
-  }
-  if (movable) {
+  const auto allocate = [](size_t size) { return room.AtLeast(size); };
+  if (!movable) {
+    if (!payload.fetched) FetchHeader(*dataset_, example, part, allocate);
+  } else {
+    if (!payload.fetched) Fetch(*dataset_, example, part, allocate, std::cref(claim));
     Verify(*dataset_, example, part);
     if (!upload_->has_excerpt(target, i)) {
       const Excerpt& excerpt = payload.excerpt;
@@ -402,12 +409,13 @@ void Batch::DecodePart(size_t i, size_t part, size_t target) {
     const Canvas& canvas = targets_[target + view].canvas;
     const auto place = [&](uint8_t* pixels, bool is_slot) {
       const Clock::time_point start = movable ? Clock::now() : Clock::time_point();
+      const bool stream = is_slot && targets_[target].class_weights == nullptr &&
+                          ShouldStream(canvas.shape.bytes(), examples_.size());
       if (wanted.views == 1) {
-        PlacePixels(*dataset_, example, part, canvas, pixels,
-                    is_slot && ShouldStream(canvas.shape, examples_.size()));
+        PlacePixels(*dataset_, example, part, canvas, pixels, stream);
       } else {
         if (!decoded) decoded.emplace(*dataset_, example, part);
-        decoded->Place(placements[view], canvas, pixels);
+        decoded->Place(placements[view], canvas, pixels, stream);
       }
       if (movable) dataset_->cpu_nanoseconds += NanosecondsSince(start);
     };
@@ -419,8 +427,9 @@ void Batch::DecodePart(size_t i, size_t part, size_t target) {
   if (movable && is_image) dataset_->images_on_cpu += 1;
   if (const float* by_class = targets_[target].class_weights; by_class && !upload_) {
     uint8_t* const weights = pixel_weights_[target].get() + i * PixelWeightBytes(targets_[target]);
-    WeighPixels(pixels_[target].slot(i), targets_[target].canvas.shape, by_class, example.draw.real,
-                reinterpret_cast<float*>(weights));
+    const bool stream = ShouldStream(PixelWeightBytes(targets_[target]), examples_.size());
+    PixelWeigher(BestTarget())(pixels_[target].slot(i), targets_[target].canvas.shape, by_class,
+                               example.draw.real, stream, reinterpret_cast<float*>(weights));
   }
 }
 

@@ -95,7 +95,8 @@ class Batch : public std::enable_shared_from_this<Batch> {
   std::vector<uint8_t> rows_;  // These three hold what the examples point to.
   std::vector<Placement> placements_;
   std::vector<Payload> payloads_;
-  std::vector<Size> sizes_;  // Of a slot, for each geometry.
+  std::optional<Arena> arena_;  // For the bytes that are read ahead from a local file.
+  std::vector<Size> sizes_;     // Of a slot, for each geometry.
   DrawnByGeometry drawn_;
   std::vector<cuda::Target> targets_;  // See TargetsOf. The next three go with them.
   std::vector<augment::Slots> pixels_;

@@ -49,6 +49,9 @@ void Prefetch(const Excerpt& excerpt) {
   }
 }
 
+// More stored bytes than this would not stay in a core's cache, beside their pixels.
+constexpr size_t kLargeBytes = 256 << 10;
+
 // Fetches one part of one example.
 class Fetcher {
  public:
@@ -74,7 +77,7 @@ class Fetcher {
     return sound ? Status::kOk : Status::kBadChecksum;
   }
 
-  Status UnderWindow() {
+  Status UnderWindow(bool may_leave_chunks) {
     const Window window = example_.WindowOf(part_);
     const Shape own = example_.ShapeOf(part_), image{own.height, own.width, 1, 1};
     if (!image.within_limits()) return Status::kTooLarge;
@@ -82,7 +85,8 @@ class Fetcher {
     const size_t header_bytes = MostHeaderBytes(image);
     const size_t request = RequestBytes(dataset_.storage);
     Header header;
-    if (payload_.held.data || whole || span_.size <= header_bytes + request) {
+    const bool read_whole = whole && !(may_leave_chunks && span_.size > kLargeBytes);
+    if (payload_.held.data || read_whole || span_.size <= header_bytes + request) {
       const uint8_t* bytes = AllBytes(whole);
       if (bytes == nullptr) return Status::kCutOff;
       const Status status = Parse(bytes, span_.size, image, &header);
@@ -97,7 +101,7 @@ class Fetcher {
     if (!Read(0, header_bytes, bytes)) return Status::kCutOff;
     const Status status = Parse(bytes, header_bytes, image, &header);
     if (status != Status::kOk) return status;
-    return ReadChunks(header, window, request) ? Status::kOk : Status::kCutOff;
+    return ReadChunks(header, window, request, may_leave_chunks) ? Status::kOk : Status::kCutOff;
   }
 
  private:
@@ -119,15 +123,18 @@ class Fetcher {
   }
 
   // Takes a read for each run, or one for all if the gaps between them cost less.
-  bool ReadChunks(Header header, const Window& window, size_t request_bytes) {
+  bool ReadChunks(Header header, const Window& window, size_t request_bytes, bool may_leave) {
     const Window chunks = header.grid.Under(window);
     const size_t needed = header.BytesOf(chunks), extent = header.ExtentOf(chunks);
     const bool merged = extent - needed <= (chunks.height - 1) * request_bytes;
     const size_t size = merged ? extent : needed;
-    uint8_t* const room = Room(header.size + size, size == needed);
+    const bool left = payload_.has_only_header =
+        may_leave && header.format != Format::kDct && (!merged || size > kLargeBytes);
+    uint8_t* const room = Room(header.size + (left ? 0 : size), size == needed);
     uint8_t* const data = std::copy_n(header.bytes, header.size, room);
     header.bytes = room;
     const Excerpt& excerpt = payload_.excerpt = Excerpt::At(header, window, data, merged);
+    if (left) return true;
     if (merged) return Read(excerpt.first_run().begin, extent, data);
     for (Run run = excerpt.first_run(); run.row < chunks.bottom(); run = excerpt.after(run)) {
       if (!Read(run.begin, run.size, data + (run.data - data))) return false;
@@ -163,6 +170,16 @@ class Fetcher {
   const bool indexed_;  // The index's checksum stands for its bytes.
   const Row::Span span_;
 };
+
+void FetchPart(Dataset& dataset, Example& example, size_t part, const Allocate& allocate,
+               const Allocate& for_gpu, bool may_leave_chunks) {
+  Fetcher fetcher(dataset, example, part, allocate, for_gpu);
+  const Status status = example.is_encoded(part, dataset.request)
+                            ? fetcher.UnderWindow(may_leave_chunks)
+                            : fetcher.Whole();
+  if (status != Status::kOk) throw Damaged(dataset, example, status);
+  example.payloads[part].fetched = true;
+}
 
 void HoldConverted(const Request& request, Example& example) {
   const std::shared_ptr<const uint8_t>& record = example.converted.data;
@@ -299,11 +316,19 @@ void Hold(Dataset& dataset, Example& example, Range& range) {
 
 void Fetch(Dataset& dataset, Example& example, size_t part, const Allocate& allocate,
            const Allocate& for_gpu) {
-  Fetcher fetcher(dataset, example, part, allocate, for_gpu);
-  const Status status =
-      example.is_encoded(part, dataset.request) ? fetcher.UnderWindow() : fetcher.Whole();
-  if (status != Status::kOk) throw Damaged(dataset, example, status);
-  example.payloads[part].fetched = true;
+  FetchPart(dataset, example, part, allocate, for_gpu, false);
+}
+
+void FetchHeader(Dataset& dataset, Example& example, size_t part, const Allocate& allocate) {
+  FetchPart(dataset, example, part, allocate, nullptr, true);
+}
+
+ReadBytes ChunkReader(Dataset& dataset, const Example& example, size_t part) {
+  if (!example.payloads[part].has_only_header) return nullptr;
+  const int column = dataset.request.parts[part].column.number;
+  return [&dataset, &example, column](size_t offset, size_t size, uint8_t* out) {
+    return ReadStored(dataset, example.row, column, offset, size, out);
+  };
 }
 
 void Verify(Dataset& dataset, Example& example, size_t part) {

@@ -5,6 +5,7 @@
 
 #include "custom_ops/codec/container.h"
 #include "custom_ops/engine/dataset.h"
+#include "custom_ops/geometry/place.h"
 #include "custom_ops/io/range.h"
 
 namespace liquid {
@@ -16,7 +17,8 @@ struct Payload {
   // Once it is fetched, an image in our formats has `excerpt`, and anything else `bytes`.
   Excerpt excerpt;
   std::string_view bytes;
-  Buffer buffer;  // Holds those if they were read ahead.
+  bool has_only_header = false;  // Of the excerpt. See FetchHeader.
+  Buffer buffer;                 // Holds those if they were read ahead.
 };
 
 struct Example {
@@ -67,6 +69,10 @@ using Allocate = std::function<uint8_t*(size_t)>;
 // may give null.
 void Fetch(Dataset& dataset, Example& example, size_t part, const Allocate& allocate,
            const Allocate& for_gpu = nullptr);
+// For a thread that decodes the part next, on the CPU. It leaves the chunks of a large excerpt
+// unread, and then ChunkReader reads them. Otherwise that is null.
+void FetchHeader(Dataset& dataset, Example& example, size_t part, const Allocate& allocate);
+ReadBytes ChunkReader(Dataset& dataset, const Example& example, size_t part);
 void Verify(Dataset& dataset, Example& example, size_t part);
 
 // Its shard, its record and its name, for messages.

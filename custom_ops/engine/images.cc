@@ -69,8 +69,11 @@ int liquid_decode(const uint8_t* encoded, size_t size, const LiquidWindow* given
             " pixels, and not empty.");
     const Shape shape{window.height, window.width, image.channels, image.depth};
     const Buffer out = NewBuffer(shape.bytes());
+    // The next op may find a smaller image in the cache. Rows of one cache line lose by streaming.
+    constexpr size_t kUncachedBytes = 4 << 20;
     Check(Decode(Excerpt::OfImage(header, window), {out.get(), shape.row_bytes()},
-                 ThreadPlacer().scratch(), {ShouldStream(shape, 1)}));
+                 ThreadPlacer().scratch(),
+                 {shape.planes() >= 3 && shape.bytes() >= kUncachedBytes}));
     *pixels = Lend(out);
   });
 }

@@ -95,14 +95,9 @@ Pixels<const uint8_t> DecodeSourceWindow(Dataset& dataset, const Example& exampl
 }
 
 void Check(Dataset& dataset, const Example& example, Status status) {
-  if (status == Status::kBadChecksum) throw Damaged(dataset, example, status);
+  if (status == Status::kBadChecksum || status == Status::kCutOff)
+    throw Damaged(dataset, example, status);
   if (status != Status::kOk) throw Malformed(dataset, example);
-}
-
-template <typename Sample>
-void Weigh(const uint8_t* mask, size_t pixels, const float* by_class, float weight, float* out) {
-  const auto* samples = reinterpret_cast<const Sample*>(mask);
-  for (size_t i = 0; i < pixels; ++i) out[i] = by_class[samples[i]] * weight;
 }
 
 }  // namespace
@@ -121,7 +116,9 @@ DecodedPart::DecodedPart(Dataset& dataset, const Example& example, size_t number
   window_ = example.WindowOf(part);
   if (example.is_encoded(number, dataset.request)) {
     const TraceSpan span(kDecodeSpans[int(payload.excerpt.header.format)]);
-    Check(dataset, example, ThreadPlacer().DecodeWindow(payload.excerpt, image, &pixels_));
+    Check(dataset, example,
+          ThreadPlacer().DecodeWindow(payload.excerpt, image, &pixels_,
+                                      ChunkReader(dataset, example, number)));
   } else {
     pixels_ = DecodeSourceWindow(dataset, example, payload.bytes, image, window_);
   }
@@ -137,9 +134,10 @@ Pixels<const uint8_t> DecodedPart::Under(const Placement& placement) const {
   return Within(pixels_, window_, placement.from, planes_);
 }
 
-void DecodedPart::Place(const Placement& placement, const Canvas& canvas, uint8_t* slot) const {
+void DecodedPart::Place(const Placement& placement, const Canvas& canvas, uint8_t* slot,
+                        bool stream) const {
   const TraceSpan span(kResizeSpan);
-  ThreadPlacer().Place(Under(placement), placement, canvas, slot);
+  ThreadPlacer().Place(Under(placement), placement, canvas, slot, stream);
 }
 
 void PlacePixels(Dataset& dataset, const Example& example, size_t part, const Canvas& canvas,
@@ -147,20 +145,15 @@ void PlacePixels(Dataset& dataset, const Example& example, size_t part, const Ca
   const Placement placement = example.PlacementOf(dataset.request.parts[part], 0);
   const Payload& payload = example.payloads[part];
   if (!example.is_encoded(part, dataset.request)) {
-    return DecodedPart(dataset, example, part).Place(placement, canvas, slot);
+    return DecodedPart(dataset, example, part).Place(placement, canvas, slot, stream);
   }
   Placer& placer = ThreadPlacer();
   std::optional<TraceSpan> span(kDecodeSpans[int(payload.excerpt.header.format)]);
-  const Status status = placer.Place(payload.excerpt, placement, canvas, slot, stream,
-                                     [&] { span.emplace(kResizeSpan); });
+  const Status status =
+      placer.Place(payload.excerpt, placement, canvas, slot, stream,
+                   ChunkReader(dataset, example, part), [&] { span.emplace(kResizeSpan); });
   placer.Trim();
   Check(dataset, example, status);
-}
-
-void WeighPixels(const uint8_t* mask, const Shape& shape, const float* by_class, float weight,
-                 float* out) {
-  const size_t pixels = size_t{shape.height} * shape.width;
-  (shape.depth == 1 ? Weigh<uint8_t> : Weigh<uint16_t>)(mask, pixels, by_class, weight, out);
 }
 
 }  // namespace liquid

@@ -9,10 +9,9 @@ namespace liquid {
 // This thread's own.
 Placer& ThreadPlacer();
 
-// Writing past the cache loses on rows of a single cache line, and on output that stays in it. On
-// a shared server, a core can count on only a few MB.
-inline bool ShouldStream(const Shape& shape, size_t count) {
-  return shape.planes() >= 3 && count * shape.bytes() >= 4 << 20;
+// For a batch of `count` slots. Tiny ones would gain less than the fence after each costs.
+inline bool ShouldStream(size_t slot_bytes, size_t count) {
+  return slot_bytes >= 32 << 10 && count * slot_bytes >= kLeastStreamedBytes;
 }
 
 // A fetched part of an example, decoded once for all of its views. A thread has one at a time.
@@ -24,7 +23,7 @@ class DecodedPart {
 
   // The pixels of placement.from.
   Pixels<const uint8_t> Under(const Placement& placement) const;
-  void Place(const Placement& placement, const Canvas& canvas, uint8_t* slot) const;
+  void Place(const Placement& placement, const Canvas& canvas, uint8_t* slot, bool stream) const;
 
  private:
   Window window_;
@@ -36,9 +35,5 @@ class DecodedPart {
 // DecodeOptions.
 void PlacePixels(Dataset& dataset, const Example& example, size_t part, const Canvas& canvas,
                  uint8_t* slot, bool stream);
-
-// Gives each pixel of one mask the weight of its class, times `weight`.
-void WeighPixels(const uint8_t* mask, const Shape& shape, const float* by_class, float weight,
-                 float* out);
 
 }  // namespace liquid

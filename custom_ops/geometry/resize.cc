@@ -1,4 +1,4 @@
-// Tabulates the taps, and resizes what bilinear.cc and bicubic.cc leave: uint16, and odd shapes.
+// Tabulates the taps, and resizes the odd shapes that bilinear.cc, bicubic.cc and wide.cc leave.
 #include "custom_ops/geometry/resize.h"
 
 #include <algorithm>
@@ -65,8 +65,9 @@ void ResizeWith(Pixels<const uint8_t> in, const Placement& placement, const Canv
   memory->down.Fill<Taps>(placement.down(), to.height, canvas.filter);
   memory->across.Fill<Taps>(placement.across(), to.width, canvas.filter, placement.flip);
   // Narrower vectors suit smaller images.
-  for (int each = target; sizeof(Sample) == 1 && each >= 0; --each) {
-    const auto fast = IsBicubic(canvas.filter) ? FastBicubic : FastBilinear;
+  const auto for_bytes = IsBicubic(canvas.filter) ? FastBicubic : FastBilinear;
+  const auto fast = sizeof(Sample) == 1 ? for_bytes : FastWide;
+  for (int each = target; each >= 0; --each) {
     if (fast(Target(each))(in, placement, canvas, out, memory)) return;
   }
 

@@ -62,11 +62,12 @@ void Resize(Pixels<const uint8_t> in, const Placement& placement, const Canvas& 
 void ResizeFloats(const float* in, const Placement& placement, uint32_t channels, Filter filter,
                   float* out, size_t stride);
 
-// The SIMD code that Resize calls for uint8, once the tables are filled. It returns false for the
+// The SIMD code that Resize calls once the tables are filled. It returns false for the
 // few shapes that it does not suit, such as rows that are shorter than a vector.
 using FastResize = bool(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,
                         Pixels<uint8_t> out, ResizeMemory* memory);
 FastResize* FastBilinear(Target target);
 FastResize* FastBicubic(Target target);
+FastResize* FastWide(Target target);  // Either filter, for uint16.
 
 }  // namespace liquid

@@ -20,8 +20,6 @@ namespace {
 // What the table and malloc take for an entry. liquid_tf/loading/cache.py repeats it.
 constexpr int64_t kEntryBytes = 128;
 
-int64_t Key(int64_t example, int column) { return example << 16 | column; }
-
 // Exactly `size` bytes. A pooled buffer may be half as large again.
 std::shared_ptr<uint8_t> Allocate(size_t size) {
   return {new uint8_t[size], std::default_delete<uint8_t[]>()};
@@ -86,7 +84,8 @@ Cache::Cache(const Fields& fields)
     : most_bytes_(fields.Integer("bytes")),
       admitted_(fields.Array<int64_t>("admitted")),
       on_disk_(!fields.List("folders").empty()),
-      copies_(CopiesIn(fields.List("folders")), OpenCopyForReading) {}
+      copies_(CopiesIn(fields.List("folders")), OpenCopyForReading),
+      held_(most_bytes_) {}
 
 bool Cache::Covers(Row row, int column) const {
   const uint32_t shard = row.head().shard;
@@ -99,15 +98,9 @@ bool Cache::Admits(Row row, int column) const {
   return bytes_ + kEntryBytes + row.span(column).size <= most_bytes_;
 }
 
-std::optional<Held> Cache::FindInMemory(int64_t example, int column) {
-  const std::shared_lock lock(mutex_);
-  const auto found = held_.find(Key(example, column));
-  return found == held_.end() ? std::optional<Held>() : found->second;
-}
-
 std::optional<Held> Cache::Find(int64_t example, Row row, Column column) {
   if (!Covers(row, column.number)) return {};
-  if (!on_disk()) return FindInMemory(example, column.number);
+  if (!on_disk()) return held_.Find(example, column.number);
   const size_t size = row.span(column.number).size;
   const Buffer data = NewBuffer(size);
   try {
@@ -123,11 +116,11 @@ bool Cache::KeepInMemory(int64_t example, int column, const uint8_t* data, size_
   const std::shared_ptr<uint8_t> copy = Allocate(size);
   std::copy_n(data, size, copy.get());
   const std::lock_guard lock(mutex_);
-  const auto old = held_.find(Key(example, column));
-  if (old != held_.end() && !repacked) return true;
-  const int64_t growth = size + (old == held_.end() ? kEntryBytes : -int64_t(old->second.size));
+  const std::optional<Held> old = held_.Find(example, column);
+  if (old && !repacked) return true;
+  const int64_t growth = size + (old ? -int64_t(old->size) : kEntryBytes);
   if (bytes_ + growth > most_bytes_) return false;
-  held_[Key(example, column)] = {copy, size, true, repacked};
+  held_.Put(example, column, {copy, size, true, repacked});
   bytes_ += growth;
   return true;
 }
@@ -156,7 +149,7 @@ void Cache::KeepRepacked(int64_t example, const uint8_t* data, size_t size) {
   if (!KeepInMemory(example, kImageColumn, data, size, true)) refused_repacked_ = true;
 }
 
-std::optional<Held> Cache::FindConverted(int64_t example) { return FindInMemory(example, 0); }
+std::optional<Held> Cache::FindConverted(int64_t example) { return held_.Find(example, 0); }
 
 bool Cache::KeepConverted(int64_t example, const uint8_t* data, size_t size) {
   if (bytes_ + kEntryBytes + int64_t(size) > most_bytes_) return FindConverted(example).has_value();

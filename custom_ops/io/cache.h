@@ -2,21 +2,12 @@
 // hit rate is then its share of the dataset, while LRU drops most examples before they come again.
 #pragma once
 
-#include <optional>
-#include <shared_mutex>
-#include <unordered_map>
+#include <mutex>
 
+#include "custom_ops/io/held_table.h"
 #include "custom_ops/io/index.h"
 
 namespace liquid {
-
-// All the stored bytes of one part of an example, in memory.
-struct Held {
-  std::shared_ptr<const uint8_t> data;
-  size_t size = 0;        // Less than the index says if the shard is cut short.
-  bool verified = false;  // It has passed all its checksums.
-  bool repacked = false;  // It is a `source` image, encoded again as `dct` or `packed`.
-};
 
 // A column of the index.
 struct Column {
@@ -48,7 +39,6 @@ class Cache {
 
  private:
   bool Covers(Row row, int column) const;
-  std::optional<Held> FindInMemory(int64_t example, int column);
   bool KeepInMemory(int64_t example, int column, const uint8_t* data, size_t size, bool repacked);
 
   const int64_t most_bytes_;  // In memory.
@@ -57,8 +47,8 @@ class Cache {
   const std::vector<int64_t> admitted_;
   const bool on_disk_;  // Copies of the shards, in a folder for each origin, take memory's place.
   Files copies_;
-  std::shared_mutex mutex_;
-  std::unordered_map<int64_t, Held> held_;
+  std::mutex mutex_;  // For changing `held_`.
+  HeldTable held_;
   std::atomic<int64_t> bytes_ = 0;
   std::atomic<bool> refused_repacked_ = false, folder_failed_ = false;
 };

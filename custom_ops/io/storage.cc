@@ -56,13 +56,16 @@ void Storage::Close() {
 }
 
 size_t Storage::ReadLocal(uint32_t shard, uint64_t offset, size_t size, uint8_t* out) {
-  // Asking whether a read blocked costs as much as a small read, so then only some are watched.
-  constexpr size_t kSmallBytes = 64 << 10, kWatchedOneIn = 32;
-  thread_local size_t reads = 0;
+  // Asking whether a read blocked costs as much as a small read, so then only one in each MB is
+  // watched, and no fewer than one in 32.
+  constexpr size_t kWatchedEvery = 1 << 20, kLeastCounted = kWatchedEvery / 32;
+  thread_local size_t unwatched = 0;
   const bool was_instant = instant();
-  if (max_rate_ > 0 || (was_instant && size < kSmallBytes && ++reads % kWatchedOneIn != 0)) {
+  unwatched += std::max(size, kLeastCounted);
+  if (max_rate_ > 0 || (was_instant && unwatched < kWatchedEvery)) {
     return files_.Read(shard, offset, size, out);
   }
+  unwatched = 0;
   const long blocked = TimesBlocked();
   const size_t read = files_.Read(shard, offset, size, out);
   if (TimesBlocked() != blocked) {

@@ -29,9 +29,9 @@ test-fuzz: $(HARNESSES:%=$(OUT)/seeded_%) $(DRIVER)
 # Tracing comparisons in loops over samples slows them several times, and guides nothing.
 build/fuzz/%.o: %.cc | $(DEPENDENCIES)
 	@mkdir -p $(@D)
-	$(FUZZ_CXX) $(filter-out -W%,$(STAND_IN_FLAGS)) $(FUZZ_FLAGS) $(RUNNABLE) \
+	$(FUZZ_CXX) $(filter-out -W%,$(STAND_IN_FLAGS)) $(FUZZ_FLAGS) \
 		$(if $(filter custom_ops/% %/kernels.cc,$<),-fsanitize=fuzzer-no-link) \
-		$(if $(filter %_tile.cc %/resize.cc %/place.cc %/kernels.cc,$<),-fno-sanitize-coverage=trace-cmp) \
+		$(if $(filter %_tile.cc custom_ops/geometry/% %/kernels.cc,$<),-fno-sanitize-coverage=trace-cmp) \
 		-c $< -o $@
 
 build/fuzz/libcuda.so.1: $(STAND_IN:%.cc=build/fuzz/%.o)

@@ -45,8 +45,11 @@ void ChecksumMatchesItsBitwiseDefinition() {
   for (size_t size = 1; size <= data.size(); ++size) {
     state ^= data[size - 1];
     for (int bit = 0; bit < 8; ++bit) state = state >> 1 ^ (state & 1 ? 0x82F63B78 : 0);
-    CHECK(Crc32c(data.data(), size) == ~state);
-    CHECK(Crc32c(data.data() + size / 3, size - size / 3, Crc32c(data.data(), size / 3)) == ~state);
+    ForEachTarget([&](Target target) {
+      const uint32_t before = Crc32c(data.data(), size / 3, 0, target);
+      CHECK(Crc32c(data.data(), size, 0, target) == ~state);
+      CHECK(Crc32c(data.data() + size / 3, size - size / 3, before, target) == ~state);
+    });
   }
 }
 
@@ -99,21 +102,40 @@ void AWindowVerifiesExactlyTheTilesUnderIt() {
   }
 }
 
+Bytes Placed(const Bytes& window, const Placement& placement, const Canvas& canvas) {
+  Bytes slot(canvas.shape.bytes());
+  if (canvas.shape.depth == 1) {
+    PlaceReference(window.data(), placement, canvas, slot.data());
+  } else {
+    PlaceReference(reinterpret_cast<const uint16_t*>(window.data()), placement, canvas,
+                   reinterpret_cast<uint16_t*>(slot.data()));
+  }
+  return slot;
+}
+
 void StreamedOutputIsTheSame() {
   Random random(3);
   const Shape shape{70, 192, 3, 1};
   alignas(64) static uint8_t out[70 * 192 * 3];
   for (const Content content : {kPhoto, kConstant}) {
     const Bytes pixels = MakePixels(shape, content, random);
-    const Bytes image = Encoded(Format::kPacked, shape, pixels);
-    Header header;
-    CHECK(ParseImage(image.data(), image.size(), &header) == Status::kOk);
-    ForEachTarget([&](Target target) {
-      std::memset(out, 0, sizeof out);
-      CHECK(Decode(Excerpt::OfImage(header, {0, 0, 70, 192}), {out, shape.row_bytes()},
-                   scratch.get(), {true, target}) == Status::kOk);
-      CHECK(std::equal(pixels.begin(), pixels.end(), out));
-    });
+    for (const Format format : {Format::kDense, Format::kPacked, Format::kRaw}) {
+      const Bytes image = Encoded(format, shape, pixels);
+      for (const Window from : {Window{0, 0, 70, 192}, {3, 64, 66, 128}, {3, 5, 66, 128}}) {
+        for (const uint32_t flip : {0, 1}) {
+          const Placement placement{from, {0, 0, from.height, from.width}, flip};
+          const Canvas canvas{{from.height, from.width, 3, 1}, Filter::kBilinear, 0, nullptr};
+          const Bytes expected = Placed(Cropped(pixels, shape, from), placement, canvas);
+          ForEachTarget([&](Target target) {
+            std::memset(out, 0, sizeof out);
+            const Excerpt excerpt = Excerpt::OfImage(HeaderOf(image), from);
+            CHECK(std::make_unique<Placer>(target)->Place(excerpt, placement, canvas, out, true) ==
+                  Status::kOk);
+            CHECK(std::equal(expected.begin(), expected.end(), out));
+          });
+        }
+      }
+    }
   }
 }
 
@@ -165,17 +187,6 @@ void AHeaderPastTheLimitsIsRefused() {
   }
 }
 
-Bytes Placed(const Bytes& window, const Placement& placement, const Canvas& canvas) {
-  Bytes slot(canvas.shape.bytes());
-  if (canvas.shape.depth == 1) {
-    PlaceReference(window.data(), placement, canvas, slot.data());
-  } else {
-    PlaceReference(reinterpret_cast<const uint16_t*>(window.data()), placement, canvas,
-                   reinterpret_cast<uint16_t*>(slot.data()));
-  }
-  return slot;
-}
-
 void PlacementMatchesTheReference() {
   ForEachCase([](const Case& c, Random& random) {
     Bytes class_map;
@@ -192,7 +203,7 @@ void PlacementMatchesTheReference() {
                     slot.data());
       CHECK(slot == expected);
       slot.assign(slot.size(), 0x5A);
-      CHECK(placer->Place(excerpt, placement, canvas, slot.data(), false) == Status::kOk);
+      CHECK(placer->Place(excerpt, placement, canvas, slot.data(), random() % 2) == Status::kOk);
       CHECK(slot == expected);
     });
   });
@@ -204,21 +215,84 @@ void VectorResizingMatchesTheReference() {
   const Filter filters[] = {Filter::kBilinear, Filter::kAntialias, Filter::kAntialias,
                             Filter::kBicubic, Filter::kBicubicAntialias};
   const uint32_t percents[] = {30, 100, 101, 140, 190, 260, 500};
-  for (uint32_t round = 0; round < 35; ++round) {
+  for (uint32_t round = 0; round < 50; ++round) {
     context = "round " + std::to_string(round);
     const Window to{0, 0, uint32_t(64 + random() % 9), uint32_t(64 + random() % 20)};
     const Shape shape{to.height * percents[round * 3 % 7] / 100,
-                      to.width * percents[round % 7] / 100, 1 + round % 4, 1};
+                      to.width * percents[round % 7] / 100, 1 + round % 4, round < 35 ? 1u : 2u};
     Bytes pixels = MakePixels(shape, kNoise, random);
     for (uint8_t& sample : pixels) sample = sample < 80 ? 0 : sample > 170 ? 255 : sample;
     const Placement placement{{0, 0, shape.height, shape.width}, to, round % 2};
-    const Canvas canvas{{to.height, to.width, shape.channels, 1}, filters[round % 5], 0, nullptr};
+    const Canvas canvas{
+        {to.height, to.width, shape.channels, shape.depth}, filters[round % 5], 0, nullptr};
     const Bytes expected = Placed(pixels, placement, canvas);
     ForEachTarget([&](Target target) {
       Bytes slot(expected.size());
       std::make_unique<Placer>(target)->Place({pixels.data(), shape.row_bytes()}, placement, canvas,
-                                              slot.data());
+                                              slot.data(), round % 3 == 0);
       CHECK(slot == expected);
+    });
+  }
+}
+
+// Rows of several vectors, flipped, scaled and mapped, from memory and read a band at a time.
+void VectorPickingMatchesTheReference() {
+  Random random(6);
+  const uint32_t percents[] = {100, 100, 45, 100, 190, 100, 330};
+  for (uint32_t round = 0; round < 42; ++round) {
+    context = "round " + std::to_string(round);
+    const Shape shape{140, 300, 1 + round % 5, 1 + round / 21};
+    const Bytes pixels = MakePixels(shape, round % 4 ? kRegions : kNoise, random);
+    const Window from = round % 3 ? RandomWindow(140, 300, random) : Window{0, 0, 140, 300};
+    const uint32_t percent = percents[round % 7];
+    const Window to{0, 0, DivideUp(from.height * 100, percent),
+                    DivideUp(from.width * 100, percent)};
+    const Bytes class_map = MakePixels({256, 256, 1, 2}, kNoise, random);
+    const Placement placement{from, to, round % 2};
+    const Canvas canvas{{to.height, to.width, shape.channels, shape.depth},
+                        Filter::kNearest,
+                        0,
+                        round % 4 == 1 || round % 8 == 4 ? class_map.data() : nullptr};
+    const Bytes expected = Placed(Cropped(pixels, shape, from), placement, canvas);
+    Bytes image = Encoded(Format(1 + random() % 3), shape, pixels);
+    const Excerpt excerpt = Excerpt::OfImage(HeaderOf(image), from);
+    const Excerpt unread = Excerpt::At(excerpt.header, from, nullptr, false);
+    const ReadBytes read = [&](size_t offset, size_t size, uint8_t* out) {
+      return std::copy_n(&image[offset], size, out), true;
+    };
+    const auto place = [&](Target target, const Excerpt& given, const ReadBytes& reader) {
+      Bytes slot(expected.size(), 0xA5);
+      const Status status = std::make_unique<Placer>(target)->Place(
+          given, placement, canvas, slot.data(), random() % 2, reader);
+      CHECK(status != Status::kOk || slot == expected);
+      return status;
+    };
+    ForEachTarget([&](Target target) {
+      CHECK(place(target, excerpt, nullptr) == Status::kOk);
+      CHECK(place(target, unread, read) == Status::kOk);
+    });
+    CHECK(place(BestTarget(), unread, [](size_t, size_t, uint8_t*) { return false; }) ==
+          Status::kCutOff);
+    image[excerpt.end() - image.data() - 1] ^= 1;
+    CHECK(place(BestTarget(), unread, read) == Status::kBadChecksum);
+  }
+}
+
+void EachPixelGetsTheWeightOfItsClass() {
+  Random random(7);
+  std::vector<float> by_class;
+  while (by_class.size() < 65536) by_class.push_back(by_class.size() / 3.f);
+  for (uint32_t round = 0; round < 16; ++round) {
+    const Shape shape{1 + round, 200 + round, 1, 1 + round % 2};
+    const Bytes mask = MakePixels(shape, round / 2 % 2 ? kRegions : kNoise, random);
+    std::vector<float> expected(round + shape.height * shape.width + 1, -1);
+    for (size_t i = 0; i < shape.height * shape.width; ++i) {
+      expected[round + i] = by_class[shape.depth == 1 ? mask[i] : Get<uint16_t>(&mask[2 * i])] / 2;
+    }
+    ForEachTarget([&](Target target) {
+      std::vector<float> out(expected.size(), -1);
+      PixelWeigher(target)(mask.data(), shape, by_class.data(), 0.5, round / 4 % 2, &out[round]);
+      CHECK(out == expected);
     });
   }
 }
@@ -242,5 +316,7 @@ int main() {
   RUN(AHeaderPastTheLimitsIsRefused);
   RUN(PlacementMatchesTheReference);
   RUN(VectorResizingMatchesTheReference);
+  RUN(VectorPickingMatchesTheReference);
+  RUN(EachPixelGetsTheWeightOfItsClass);
   RunDctChecks();
 }

@@ -6,7 +6,7 @@ NATIVE_FLAGS = -std=c++17 -ffp-contract=off -Wall -Wextra -Werror -I. \
 SANITIZE = -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 ARM_CXX ?= aarch64-linux-gnu-g++
 
-# The AVX-512 code takes half of a build's time, so the tests of threads and the fuzzers lack it.
+# The AVX-512 code is slow to compile, so the tests of threads and of Bazel lack it.
 ifeq ($(shell uname -m),x86_64)
 RUNNABLE = '-DHWY_BROKEN_TARGETS=(HWY_AVX3|HWY_AVX3_DL)' -DN_AVX3=N_AVX2 -DN_AVX3_DL=N_AVX2
 endif
@@ -48,7 +48,10 @@ build/neon/%.o: %.cc | $(DEPENDENCIES)
 $(OUT)/codec_test: $(call objects,$(CODEC_TEST))
 $(OUT)/augment_test: $(call objects,$(AUGMENT))
 $(OUT)/engine_test: $(call objects,$(ENGINE) tests/native/engine_test.cc)
-$(addprefix $(OUT)/,codec_test augment_test engine_test cuda_test):
+$(OUT)/scaling_test: $(call objects,$(ENGINE) tests/native/scaling_test.cc)
+$(OUT)/scaling_test: ENGINE_LIBRARIES += \
+	$(foreach lock,mutex_lock rwlock_rdlock rwlock_wrlock,-Xlinker --wrap=pthread_$(lock))
+$(addprefix $(OUT)/,codec_test augment_test engine_test scaling_test cuda_test):
 	$(CXX) $(CHECKS) $^ $(ENGINE_LIBRARIES) -o $@
 
 build/threads/engine_test: $(patsubst %.cc,build/threads/%.o,$(ENGINE) tests/native/engine_test.cc)
@@ -60,8 +63,8 @@ build/neon/codec_test: $(patsubst %.cc,build/neon/%.o,$(CODEC_TEST))
 build/neon/augment_test: $(patsubst %.cc,build/neon/%.o,$(AUGMENT))
 	$(ARM_CXX) -static $^ -pthread -o $@
 
-.PHONY: test-codec test-augment test-engine test-threads test-neon
-test-codec test-augment test-engine: test-%: $(OUT)/%_test
+.PHONY: test-codec test-augment test-engine test-scaling test-threads test-neon
+test-codec test-augment test-engine test-scaling: test-%: $(OUT)/%_test
 	$<
 
 test-threads: build/threads/engine_test

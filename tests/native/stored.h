@@ -194,10 +194,11 @@ struct Settings {
 
 using Engine = std::shared_ptr<LiquidEngine>;
 
-inline Engine Open(const StoredDataset& dataset, const Settings& settings) {
+// Only an original works ahead.
+inline Engine Open(const StoredDataset& dataset, const Settings& settings, bool original = true) {
   const std::string request = settings.Fields(dataset);
   LiquidEngine* engine;
-  CHECK_OK(liquid_open(request.data(), request.size(), 1, &engine));
+  CHECK_OK(liquid_open(request.data(), request.size(), original, &engine));
   return {engine, liquid_close};
 }
 
