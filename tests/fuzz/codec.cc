@@ -50,7 +50,8 @@ void Compare(Input& input, const Header& header) {
     static std::unique_ptr<Placer> placers[kTargets];
     if (!placers[i]) placers[i] = std::make_unique<Placer>(target);
     Bytes slot(canvas.shape.bytes());
-    const Status placed = placers[i]->Place(part, placement, canvas, slot.data(), false);
+    const Status placed =
+        placers[i]->Place(part, placement, canvas, slot.data(), input.random() % 2);
     CHECK(!sound || placed == Status::kOk);
     if (!sound || header.format == Format::kDct) continue;  // Pixels cannot become `dct`.
 

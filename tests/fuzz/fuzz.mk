@@ -2,8 +2,10 @@
 
 FUZZ_SECONDS ?= 600
 FUZZ_CXX ?= clang++
-# The stand-in driver has types of its own behind CUDA's opaque handles.
-FUZZ_FLAGS = -O2 -g1 -fsanitize=address,undefined -fno-sanitize=function -fno-sanitize-recover=all
+# The stand-in driver has types of its own behind CUDA's opaque handles. Clang leaves GCC's
+# macro undefined, which keeps loops from being unrolled.
+FUZZ_FLAGS = -O2 -g1 -fsanitize=address,undefined -fno-sanitize=function -fno-sanitize-recover=all \
+	-D__SANITIZE_ADDRESS__
 FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -print_final_stats=1 -artifact_prefix=build/fuzz/
 
 # The harnesses on seeded inputs, from the objects of the native tests.
