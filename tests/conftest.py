@@ -1,4 +1,5 @@
 import atexit
+import gc
 import os
 import sys
 
@@ -20,6 +21,11 @@ if "LIQUID_TF_STAND_IN_GPU" not in os.environ:  # CPU:1 and CPU:2 serve as two r
     tf.config.set_logical_device_configuration(
         tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 3
     )
+
+
+def pytest_collection_finish():
+    """Otherwise every full collection of garbage spends a second on the imported modules."""
+    gc.freeze()
 
 
 def pytest_sessionfinish(exitstatus):

@@ -4,6 +4,7 @@ Pillow would hold the interpreter's lock for longer than a small one takes to de
 would have to be checked against the loader's by a second decode.
 """
 
+import io
 import logging
 import re
 import struct
@@ -97,6 +98,18 @@ def png_header(head: bytes) -> ImageHeader | None:
     if chunk == b"IHDR" and bits in (8, 16) and colour_type in PNG_CHANNELS and height and width:
         return ImageHeader(PNG_CHANNELS[colour_type], f"uint{bits}", height, width)
     return None
+
+
+def png_misplaces_header(file: BinaryIO) -> bool:
+    """Whether it is a PNG with a header before its pixels that is not its first chunk."""
+    file.seek(0)
+    if file.read(len(PNG)) != PNG:
+        return False
+    while len(head := file.read(8)) == 8 and head[4:] != b"IDAT" and any(head[4:]):
+        if head[4:] == b"IHDR" and file.tell() != len(PNG) + 8:
+            return True
+        file.seek(int.from_bytes(head[:4], "big") + 4, io.SEEK_CUR)
+    return False
 
 
 def png_is_bare(data: bytes) -> bool:

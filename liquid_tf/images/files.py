@@ -57,6 +57,8 @@ def naming(name: str) -> Iterator[None]:
 
 
 def pillow_image(file: BinaryIO) -> Image.Image:
+    if fast_decode.png_misplaces_header(file):  # Pillow goes by the last one, and we by the first.
+        raise UnidentifiedImageError
     file.seek(0)
     return Image.open(file, formats=_FORMATS)
 

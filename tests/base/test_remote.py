@@ -158,6 +158,7 @@ def test_an_epoch_outlasts_an_outage_with_one_line_in_the_log(
     assert line.startswith(url) and "Retrying" in line
 
 
+@pytest.mark.slow
 def test_listing_uploading_and_reading_in_sequence_outlast_an_outage(photos, outage, tmp_path):
     with tarfile.open(tmp_path / "a.tar", "w") as archive:
         archive.add(photos, "photos")

@@ -41,6 +41,7 @@ def test_other_back_ends_do_so_without_tensorflow(numbered, tmp_path, expected, 
     assert json.loads(output) == [expected] * 3
 
 
+@pytest.mark.slow
 def test_the_example_learns(tmp_path, framework):
     output = run(ROOT / f"examples/train_{framework}.py", **without_tensorflow(tmp_path))
     assert float(re.search(r"validation accuracy: (\S+) on 96 ", output)[1]) > 0.8

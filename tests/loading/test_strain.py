@@ -71,6 +71,7 @@ def test_a_batch_that_is_kept_is_never_overwritten(tmp_path, mix):
         np.testing.assert_array_equal(batch, images[ids])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epochs", [1, None])
 def test_a_dropped_dataset_leaves_none_of_its_graphs(numbered, epochs):
     def graphs_after_a_dataset():

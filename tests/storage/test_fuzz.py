@@ -201,3 +201,12 @@ def test_a_tar_with_an_impossible_size(tmp_path, name, size):
     (tmp_path / "in.tar").write_bytes(files.sealed_tar(data))
     with pytest.raises(ValueError, match=r"in\.tar (is damaged or cut off|has .* of headers)"):
         liquid_tf.convert(tmp_path / "in.tar", tmp_path / "out", mix="raw", verbose=False)
+
+
+@pytest.mark.parametrize("other", [photo(5, 9), photo(8, 8).astype(np.uint16)])
+def test_a_png_with_two_headers_is_refused_by_name(tmp_path, other):
+    first, second = (imagecodecs.png_encode(pixels) for pixels in (photo(8, 8), other))
+    (tmp_path / "in/cats").mkdir(parents=True)
+    (tmp_path / "in/cats/two.png").write_bytes(first[:33] + second[8:])
+    with pytest.raises(ValueError, match=r"two\.png has a damaged or cut-off header"):
+        liquid_tf.convert(tmp_path / "in", tmp_path / "out", verbose=False)

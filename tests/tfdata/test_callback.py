@@ -199,6 +199,7 @@ def test_slow_storage_is_named_once(mixed, tmp_path, warnings, monkeypatch):
     assert written.item().decode().split() == advice.split()
 
 
+@pytest.mark.slow
 def test_replicas_add_up(numbered, tmp_path):
     strategy = tf.distribute.MirroredStrategy(["CPU:1", "CPU:2"])
     dataset = liquid_tf.distribute(strategy, numbered, batch_size=10, remainder="drop")

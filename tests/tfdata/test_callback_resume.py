@@ -13,7 +13,7 @@ def expected(numbered):
     return labels(liquid_tf.dataset(numbered, batch_size=10, remainder="drop", seed=7, epochs=5))
 
 
-@pytest.mark.parametrize("backup_first", [False, True])
+@pytest.mark.parametrize("backup_first", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("endless", [False, True])
 def test_no_batch_is_repeated_or_skipped(numbered, tmp_path, expected, backup_first, endless):
     # Within an epoch, soon after a restore, at an epoch's last batch, and at the very last one.

@@ -92,7 +92,7 @@ def test_the_thread_count_changes_nothing(mixed, threads):
 def test_the_instruction_set_changes_nothing(mixed):
     script = (
         "import hashlib, sys, liquid_tf\n"
-        f"batches = liquid_tf.dataset(sys.argv[1], **{AUGMENTED}).as_numpy_iterator()\n"
+        f"batches = liquid_tf.Loader(sys.argv[1], **{AUGMENTED})\n"
         "print(hashlib.sha256(b''.join(images.tobytes() for images, _ in batches)).hexdigest())"
     )
     here = hashlib.sha256(b"".join(images.tobytes() for images, _ in batches(mixed, **AUGMENTED)))

@@ -49,7 +49,7 @@ BEFORE_THE_BRANCHES = {
 
 
 @pytest.mark.parametrize("before", BEFORE_THE_BRANCHES)
-@pytest.mark.parametrize("batch_size", [8, 53])
+@pytest.mark.parametrize("batch_size", [8, pytest.param(53, marks=pytest.mark.slow)])
 def test_a_zip_of_two_maps_is_paired_in_a_new_order_each_pass(load, before, batch_size):
     dataset = BEFORE_THE_BRANCHES[before](load(batch_size=batch_size))
     first, second = dataset.map(images_of), dataset.map(ids_of)
@@ -68,6 +68,7 @@ def test_a_zip_is_paired_after_another_op_has_looked_at_one_branch(load):
     assert len(paired_order(Dataset.zip(first, second))) == 53
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [3, None])
 @pytest.mark.parametrize("taken", [-1, 1])
 def test_repeated_branches_stay_paired_when_one_runs_epochs_ahead(load, count, taken):
@@ -138,6 +139,7 @@ def test_one_epoch_is_the_same_under_any_graph_and_uses_up_none(load, epochs):
     assert labels(dataset.take(7)) == epochs[0]
 
 
+@pytest.mark.slow
 def test_threads_get_epochs_of_their_own(load):
     dataset, start = load(batch_size=53), threading.Barrier(4)
 
@@ -225,6 +227,7 @@ def dispatcher():
         each._stop()
 
 
+@pytest.mark.slow
 def test_the_data_service_gives_each_pass_the_next_epoch(load, epochs, dispatcher):
     serve = service.distribute(service.ShardingPolicy.DYNAMIC, dispatcher)
     served = load().map(lambda *batch: batch).apply(serve).prefetch(1)

@@ -24,6 +24,7 @@ def free_addresses(count):
         return [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]
 
 
+@pytest.mark.slow
 def test_a_killed_fit_neither_repeats_nor_skips_a_batch(numbered, tmp_path):
     program = (ROOT / "tests/helpers/resumable_fit.py", numbered, tmp_path)
     run_script(*program, 7, status=-signal.SIGKILL)
@@ -41,11 +42,13 @@ def test_the_callback_needs_a_seed_and_whole_passes(numbered):
         liquid_tf.Callback(liquid_tf.dataset(numbered, seed=0).repeat())
 
 
+@pytest.mark.slow
 def test_the_classifier_learns():
     output = run(EXAMPLES / "classify.py")
     assert float(re.search(r"validation accuracy: (\S+)", output)[1]) > 0.8
 
 
+@pytest.mark.slow
 def test_the_segmenter_learns():
     first, last = re.search(
         r"loss: from (\S+) to (\S+)", run_script(EXAMPLES / "segment.py")
@@ -53,6 +56,7 @@ def test_the_segmenter_learns():
     assert float(last) < 0.7 * float(first)
 
 
+@pytest.mark.slow
 def test_the_upscaler_beats_interpolation():
     found = re.search(r"PSNR: from (\S+) dB .* to (\S+) dB", run_script(EXAMPLES / "upscale.py"))
     assert float(found[2]) > float(found[1]) + 1
@@ -85,6 +89,7 @@ def test_the_data_service_serves_each_example_once_an_epoch(mixed):
         assert "23 examples, each seen [2] times" in run_script(*program, "client", "--data", mixed)
 
 
+@pytest.mark.slow
 def test_two_workers_that_distribute_a_plain_dataset_get_each_example_once(numbered):
     cluster = {"worker": free_addresses(2)}
 
