@@ -137,7 +137,7 @@ void BlendAcross(Pixels<const uint8_t> in, const Shape& shape, Pixels<uint8_t> o
 
 }  // namespace
 
-bool ResizeBicubic(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,
+bool ResizeBicubic(const GetRows& rows, const Placement& placement, const Canvas& canvas,
                    Pixels<uint8_t> out, ResizeMemory* memory) {
   const Window &from = placement.from, &to = placement.to;
   const uint32_t channels = canvas.shape.channels;
@@ -148,6 +148,7 @@ bool ResizeBicubic(Pixels<const uint8_t> in, const Placement& placement, const C
   if (middle.height < kLanes || size < kLanes || HWY_MIN(from.width, to.width) * channels < 16) {
     return false;
   }
+  const Pixels<const uint8_t> in = rows(0, from.height);
   uint8_t* const mid = memory->mid.For<uint8_t>(middle.bytes());
   if (down_first) {
     BlendDown(in, size, {mid, size}, memory);

@@ -263,11 +263,13 @@ class Resizer {
     columns_ = memory->columns.For<uint8_t>(steps * kLanes * kLanes);
   }
 
-  void Run(Pixels<const uint8_t> in, Pixels<uint8_t> out) const {
+  void Run(const GetRows& rows, Pixels<uint8_t> out) const {
     const size_t height = down_.size();
     for (size_t next = 0; next < height; next += kStripRows) {
       // The last strip overlaps the one before it.
       const size_t top = HWY_MIN(next, height - kStripRows);
+      const TapTable::Entry& last = down_[top + kStripRows - 1];
+      const Pixels<const uint8_t> in = rows(down_[top].first, last.first + last.count);
       const Pixels<uint8_t> strip{out.data + top * out.stride, out.stride};
       for (size_t t = 0, group = 0; t < tile_count_; group += tiles_[t++].groups) {
         BlendRows(in, top, tiles_[t]);
@@ -359,10 +361,12 @@ class Resizer {
     return most_steps;
   }
 
+  // `in` starts at the first row that the strip needs.
   HWY_NOINLINE void BlendRows(Pixels<const uint8_t> in, size_t top, const Tile tile) const {
     for (size_t i = 0; i < kStripRows; ++i) {
       const TapTable::Entry& taps = down_[top + i];
-      const Pixels<const uint8_t> rows{in.data + taps.first * in.stride + tile.begin, in.stride};
+      const Pixels<const uint8_t> rows{
+          in.data + (taps.first - down_[top].first) * in.stride + tile.begin, in.stride};
       int16_t* const mid = mid_ + i * kStripRows;
       if (taps.count <= 2) {
         BlendFewRows<1>(rows, taps.count, splits_[top + i], tile, mid);
@@ -400,14 +404,14 @@ class Resizer {
 
 }  // namespace
 
-bool ResizeBilinear(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,
+bool ResizeBilinear(const GetRows& rows, const Placement& placement, const Canvas& canvas,
                     Pixels<uint8_t> out, ResizeMemory* memory) {
   const size_t channels = canvas.shape.channels;
   if (placement.from.width * channels < kLanes || placement.to.width * channels < kGroup ||
       placement.to.height < kStripRows || memory->across.most_taps() > kMostTaps) {
     return false;
   }
-  Resizer(placement, channels, memory).Run(in, out);
+  Resizer(placement, channels, memory).Run(rows, out);
   return true;
 }
 

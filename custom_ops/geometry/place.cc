@@ -36,7 +36,15 @@ bool HasSamplesOf(const Excerpt& excerpt, const Shape& like) {
   return stored.channels == like.channels && stored.depth == like.depth;
 }
 
-Pixels<uint8_t> Below(Pixels<uint8_t> pixels, size_t rows) {
+// About what a core's own cache holds, beside the stored bytes and the tables.
+constexpr size_t kCachedBytes = 800 << 10;
+
+bool Blends(const Placement& placement, const Canvas& canvas) {
+  return placement.resizes() && canvas.filter != Filter::kNearest;
+}
+
+template <typename Byte>
+Pixels<Byte> Below(Pixels<Byte> pixels, size_t rows) {
   return {pixels.data + rows * pixels.stride, pixels.stride};
 }
 
@@ -45,6 +53,52 @@ bool TilesFillLines(const Excerpt& excerpt, Pixels<uint8_t> out) {
   return excerpt.header.format != Format::kRaw && excerpt.header.shape.planes() >= 3 &&
          (excerpt.window.left | reinterpret_cast<uintptr_t>(out.data) | out.stride) % 64 == 0;
 }
+
+// Cuts an excerpt into one for each band, from the top. With `read`, it reads each into `room`.
+class Bands {
+ public:
+  Bands(const Excerpt& whole, const ReadBytes& read, Room* room)
+      : whole_(whole), read_(read), room_(room) {}
+
+  // How many rows of the window the bands so far have had.
+  uint32_t rows() const { return rows_; }
+
+  // Calls use(band, its first row in the window) until `end` rows have been had, or one call fails.
+  template <class Use>
+  Status UpTo(uint32_t end, Use use) {
+    const Header& header = whole_.header;
+    const Window& window = whole_.window;
+    while (rows_ < end && status_ == Status::kOk) {
+      const uint32_t top = window.top + rows_;
+      const uint32_t height = std::min(window.height - rows_, kTile - top % kTile);
+      Excerpt band = Excerpt::At(header, {top, window.left, height, window.width}, nullptr, false);
+      status_ = Locate(&band) ? use(band, rows_) : Status::kCutOff;
+      rows_ += height;
+    }
+    return status_;
+  }
+
+ private:
+  bool Locate(Excerpt* band) {
+    const uint32_t begin = whole_.header.begin(band->chunks.top, band->chunks.left);
+    if (read_) {
+      uint8_t* const bytes = room_->For<uint8_t>(band->size);
+      band->data = bytes;
+      return read_(begin, band->size, bytes);
+    }
+    const uint32_t first = whole_.header.begin(whole_.chunks.top, whole_.chunks.left);
+    band->data = whole_.data + (whole_.gaps ? begin - first : passed_bytes_);
+    band->verified = whole_.verified;
+    passed_bytes_ += band->size;
+    return true;
+  }
+
+  const Excerpt& whole_;
+  const ReadBytes& read_;
+  Room* const room_;
+  uint32_t rows_ = 0, passed_bytes_ = 0;
+  Status status_ = Status::kOk;
+};
 
 // The mirrors apply to the upright image.
 struct Turn {
@@ -61,81 +115,85 @@ struct Turn {
 void Placer::Place(Pixels<const uint8_t> window, const Placement& placement, const Canvas& canvas,
                    uint8_t* slot, bool stream) {
   const Pixels<uint8_t> out = Frame(placement.to, canvas, slot);
-  if (placement.resizes() && canvas.filter != Filter::kNearest) {
-    ResizeTo(window, placement, canvas, out, stream);
+  if (Blends(placement, canvas)) {
+    ResizeTo([&](uint32_t first, uint32_t) { return Below(window, first); }, placement, canvas, out,
+             stream);
   } else {
     picker_.Plan(placement, canvas, stream, target_);
     for (uint32_t y = 0; y < placement.to.height; ++y) {
-      picker_.Pick(window.data + Nearest(y, placement.down()) * window.stride, Below(out, y).data);
+      picker_.Pick(Below(window, Nearest(y, placement.down())).data, Below(out, y).data);
     }
   }
   if (stream) hwy::FlushStream();
 }
 
 // Resizing writes short pieces of many rows, so only a copy of its result can be streamed.
-void Placer::ResizeTo(Pixels<const uint8_t> window, const Placement& placement,
-                      const Canvas& canvas, Pixels<uint8_t> out, bool stream) {
-  constexpr size_t kMostCopiedBytes = 1 << 20;  // More would not be in the cache.
+void Placer::ResizeTo(const GetRows& rows, const Placement& placement, const Canvas& canvas,
+                      Pixels<uint8_t> out, bool stream) {
   const size_t bytes = placement.to.height * out.stride;
-  if (!stream || placement.to.width != canvas.shape.width || bytes > kMostCopiedBytes) {
-    return Resize(window, placement, canvas, out, &resize_memory_, target_);
+  if (!stream || placement.to.width != canvas.shape.width || bytes > kCachedBytes) {
+    return Resize(rows, placement, canvas, out, &resize_memory_, target_);
   }
   uint8_t* const resized = resized_.For<uint8_t>(bytes);
-  Resize(window, placement, canvas, {resized, out.stride}, &resize_memory_, target_);
+  Resize(rows, placement, canvas, {resized, out.stride}, &resize_memory_, target_);
   ByteStreamer(target_)(resized, bytes, out.data);
 }
 
-template <class Visit>
-Status Placer::ForEachBand(const Excerpt& excerpt, const ReadBytes& read, Visit visit) {
-  const Header& header = excerpt.header;
-  const Window& window = excerpt.window;
-  size_t passed = 0;  // Of the excerpt's bytes.
-  for (uint32_t row = window.first_band(); row < window.end_band(); ++row) {
-    const uint32_t top = std::max(window.top, row * kTile);
-    const uint32_t bottom = std::min(window.bottom(), (row + 1) * kTile);
-    Excerpt band = Excerpt::At(header, {top, window.left, bottom - top, window.width}, {}, false);
-    const uint32_t begin = header.begin(row, band.chunks.left);
-    if (read) {
-      uint8_t* const room = stored_band_.For<uint8_t>(band.size);
-      if (!read(begin, band.size, room)) return Status::kCutOff;
-      band.data = room;
-    } else {
-      const uint32_t first = header.begin(excerpt.chunks.top, excerpt.chunks.left);
-      band.data = excerpt.data + (excerpt.gaps ? begin - first : passed);
-      band.verified = excerpt.verified;
-      passed += band.size;
+// Decodes each band just before the filter needs it, after the few earlier rows that it still
+// needs.
+Status Placer::ResizeByBand(const Excerpt& excerpt, const ReadBytes& read,
+                            const Placement& placement, const Canvas& canvas, Pixels<uint8_t> out,
+                            bool stream) {
+  const Pixels<uint8_t> room = RoomFor(excerpt);
+  const size_t row_bytes = size_t{excerpt.window.width} * canvas.shape.planes();
+  Bands bands(excerpt, read, &stored_band_);
+  uint32_t first_held = 0;
+  const auto decode = [&](const Excerpt& band, uint32_t top) {
+    return Decode(band, Below(room, top - first_held), &scratch_, {false, target_});
+  };
+  const auto rows = [&](uint32_t first, uint32_t end) -> Pixels<const uint8_t> {
+    if (const uint32_t kept = std::min(first, bands.rows());
+        end > bands.rows() && kept > first_held) {
+      for (uint32_t y = kept; y < bands.rows(); ++y) {
+        std::memcpy(Below(room, y - kept).data, Below(room, y - first_held).data, row_bytes);
+      }
+      first_held = kept;
     }
-    if (const Status status = visit(band, top - window.top); status != Status::kOk) return status;
-  }
-  return Status::kOk;
+    (void)bands.UpTo(end, decode);  // The last call gives the error.
+    return {Below(room, first - first_held).data, room.stride};
+  };
+  ResizeTo(rows, placement, canvas, out, stream);
+  return bands.UpTo(excerpt.window.height, decode);
 }
 
 Status Placer::DecodeTo(const Excerpt& excerpt, const ReadBytes& read, Pixels<uint8_t> out,
                         bool stream) {
   if (!read) return Decode(excerpt, out, &scratch_, {stream, target_});
-  return ForEachBand(excerpt, read, [&](const Excerpt& band, uint32_t top) {
-    return Decode(band, Below(out, top), &scratch_, {stream, target_});
-  });
+  return Bands(excerpt, read, &stored_band_)
+      .UpTo(excerpt.window.height, [&](const Excerpt& band, uint32_t top) {
+        return Decode(band, Below(out, top), &scratch_, {stream, target_});
+      });
 }
 
 Status Placer::PickByBand(const Excerpt& excerpt, const ReadBytes& read, Pixels<uint8_t> out) {
-  return ForEachBand(excerpt, read, [&](Excerpt band, uint32_t top) {
-    const Shape& shape = band.header.shape;
-    const Window& window = band.window;
-    Status status;
-    Pixels<const uint8_t> rows;
-    if (band.header.format == Format::kRaw) {
-      status = band.Verify();
-      rows = {band.data + window.top % kTile * shape.row_bytes() + window.left * shape.planes(),
-              shape.row_bytes()};
-    } else {
-      status = DecodeWindow(band, shape, &rows);
-    }
-    for (uint32_t y = 0; y < window.height && status == Status::kOk; ++y) {
-      picker_.Pick(rows.data + y * rows.stride, Below(out, top + y).data);
-    }
-    return status;
-  });
+  return Bands(excerpt, read, &stored_band_)
+      .UpTo(excerpt.window.height, [&](Excerpt band, uint32_t top) {
+        const Shape& shape = band.header.shape;
+        const Window& window = band.window;
+        Status status;
+        Pixels<const uint8_t> rows;
+        if (band.header.format == Format::kRaw) {
+          status = band.Verify();
+          rows = {band.data + window.top % kTile * shape.row_bytes() + window.left * shape.planes(),
+                  shape.row_bytes()};
+        } else {
+          status = DecodeWindow(band, shape, &rows);
+        }
+        for (uint32_t y = 0; y < window.height && status == Status::kOk; ++y) {
+          picker_.Pick(Below(rows, y).data, Below(out, top + y).data);
+        }
+        return status;
+      });
 }
 
 Status Placer::Place(const Excerpt& excerpt, const Placement& placement, const Canvas& canvas,
@@ -144,7 +202,9 @@ Status Placer::Place(const Excerpt& excerpt, const Placement& placement, const C
   if (!HasSamplesOf(excerpt, canvas.shape)) return Status::kMalformed;
   const bool picks = placement.flip || canvas.class_map != nullptr;
   const bool has_bands = excerpt.header.format != Format::kDct;
-  if (placement.resizes() || (picks && !has_bands)) {
+  const size_t bytes = size_t{placement.from.height} * placement.from.width * canvas.shape.planes();
+  const bool resizes_by_band = has_bands && Blends(placement, canvas) && bytes > kCachedBytes;
+  if (!resizes_by_band && (placement.resizes() || (picks && !has_bands))) {
     Pixels<const uint8_t> window;
     const Status status = DecodeWindow(excerpt, canvas.shape, &window, read);
     if (status != Status::kOk) return status;
@@ -153,11 +213,15 @@ Status Placer::Place(const Excerpt& excerpt, const Placement& placement, const C
     return status;
   }
   const Pixels<uint8_t> out = Frame(placement.to, canvas, slot);
-  if (!picks && (!stream || !has_bands || TilesFillLines(excerpt, out))) {
-    return DecodeTo(excerpt, read, out, stream);
+  Status status;
+  if (resizes_by_band) {
+    status = ResizeByBand(excerpt, read, placement, canvas, out, stream);
+  } else if (picks || (stream && has_bands && !TilesFillLines(excerpt, out))) {
+    picker_.Plan(placement, canvas, stream, target_);
+    status = PickByBand(excerpt, read, out);
+  } else {
+    status = DecodeTo(excerpt, read, out, stream);
   }
-  picker_.Plan(placement, canvas, stream, target_);
-  const Status status = PickByBand(excerpt, read, out);
   if (stream) hwy::FlushStream();
   return status;
 }

@@ -44,13 +44,12 @@ class Placer {
   Scratch* scratch() { return &scratch_; }
 
  private:
-  // Calls visit(band, its first row in the window) until one fails.
-  template <class Visit>
-  Status ForEachBand(const Excerpt& excerpt, const ReadBytes& read, Visit visit);
   Status DecodeTo(const Excerpt& excerpt, const ReadBytes& read, Pixels<uint8_t> out, bool stream);
   Status PickByBand(const Excerpt& excerpt, const ReadBytes& read, Pixels<uint8_t> out);
-  void ResizeTo(Pixels<const uint8_t> window, const Placement& placement, const Canvas& canvas,
+  void ResizeTo(const GetRows& rows, const Placement& placement, const Canvas& canvas,
                 Pixels<uint8_t> out, bool stream);
+  Status ResizeByBand(const Excerpt& excerpt, const ReadBytes& read, const Placement& placement,
+                      const Canvas& canvas, Pixels<uint8_t> out, bool stream);
   Pixels<uint8_t> RoomFor(const Excerpt& excerpt);
 
   Scratch scratch_;

@@ -57,7 +57,7 @@ void FilterAcross(const void* row, const TapTable& table, size_t channels, Sampl
 }
 
 template <typename Sample, template <typename> class Kind>
-void ResizeWith(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,
+void ResizeWith(const GetRows& rows, const Placement& placement, const Canvas& canvas,
                 Pixels<uint8_t> out, ResizeMemory* memory, Target target) {
   using Taps = Kind<Sample>;
   using Middle = typename Taps::Middle;
@@ -68,9 +68,10 @@ void ResizeWith(Pixels<const uint8_t> in, const Placement& placement, const Canv
   const auto for_bytes = IsBicubic(canvas.filter) ? FastBicubic : FastBilinear;
   const auto fast = sizeof(Sample) == 1 ? for_bytes : FastWide;
   for (int each = target; each >= 0; --each) {
-    if (fast(Target(each))(in, placement, canvas, out, memory)) return;
+    if (fast(Target(each))(rows, placement, canvas, out, memory)) return;
   }
 
+  const Pixels<const uint8_t> in = rows(0, from.height);
   const size_t channels = canvas.shape.channels;
   const auto row = [&](size_t y) { return reinterpret_cast<Sample*>(out.data + y * out.stride); };
   if (GoesDownFirst(placement, canvas.filter)) {
@@ -86,9 +87,9 @@ void ResizeWith(Pixels<const uint8_t> in, const Placement& placement, const Canv
     for (size_t y = 0; y < from.height; ++y) {
       FilterAcross<Taps, Sample>(in.data + y * in.stride, memory->across, channels, mid + y * size);
     }
-    const Pixels<const uint8_t> rows{reinterpret_cast<uint8_t*>(mid), size * sizeof(Sample)};
+    const Pixels<const uint8_t> narrowed{reinterpret_cast<uint8_t*>(mid), size * sizeof(Sample)};
     for (uint32_t y = 0; y < to.height; ++y) {
-      FilterDown<Taps, Sample, Sample, Taps::Out>(rows, memory->down[y], size, row(y),
+      FilterDown<Taps, Sample, Sample, Taps::Out>(narrowed, memory->down[y], size, row(y),
                                                   &memory->sums);
     }
   }
@@ -135,12 +136,12 @@ void ResizeFloats(const float* in, const Placement& placement, uint32_t channels
   (IsBicubic(filter) ? bicubic : bilinear)(in, placement, channels, filter, out, stride);
 }
 
-void Resize(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,
+void Resize(const GetRows& rows, const Placement& placement, const Canvas& canvas,
             Pixels<uint8_t> out, ResizeMemory* memory, Target target) {
   const bool bytes = canvas.shape.depth == 1;
   const auto bicubic = bytes ? ResizeWith<uint8_t, Bicubic> : ResizeWith<uint16_t, Bicubic>;
   const auto bilinear = bytes ? ResizeWith<uint8_t, Bilinear> : ResizeWith<uint16_t, Bilinear>;
-  (IsBicubic(canvas.filter) ? bicubic : bilinear)(in, placement, canvas, out, memory, target);
+  (IsBicubic(canvas.filter) ? bicubic : bilinear)(rows, placement, canvas, out, memory, target);
   constexpr size_t kKeptBytes = 32 << 20;  // Only an unusually large image needs more.
   if (memory->mid.bytes() + memory->columns.bytes() + memory->sums.bytes() > kKeptBytes) {
     *memory = {};

@@ -1,6 +1,7 @@
 // The bilinear and bicubic filters of filter.h, on the CPU.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "custom_ops/codec/tile.h"
@@ -53,8 +54,13 @@ struct ResizeMemory {
   Room mid, columns, sums, row_plan, column_plan, tiles;
 };
 
-// `in` holds placement.from, and `out` is placement.to.
-void Resize(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,
+// Gives the rows of Placement::from from `first` up to `end`, which last until the next call. No
+// call starts above an earlier one.
+using GetRows = std::function<Pixels<const uint8_t>(uint32_t first, uint32_t end)>;
+
+// `out` is placement.to. The bilinear filter of uint8 asks for a strip of rows at a time, and the
+// others for all at once.
+void Resize(const GetRows& rows, const Placement& placement, const Canvas& canvas,
             Pixels<uint8_t> out, ResizeMemory* memory, Target target);
 
 // The same filters in floats, with no rounding or clamping. `in` holds placement.from with no gap
@@ -64,7 +70,7 @@ void ResizeFloats(const float* in, const Placement& placement, uint32_t channels
 
 // The SIMD code that Resize calls once the tables are filled. It returns false for the
 // few shapes that it does not suit, such as rows that are shorter than a vector.
-using FastResize = bool(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,
+using FastResize = bool(const GetRows& rows, const Placement& placement, const Canvas& canvas,
                         Pixels<uint8_t> out, ResizeMemory* memory);
 FastResize* FastBilinear(Target target);
 FastResize* FastBicubic(Target target);

@@ -107,7 +107,7 @@ void BlendAcross(Load load, size_t rows, size_t size, size_t channels, Pass pass
 
 }  // namespace
 
-bool ResizeWide(Pixels<const uint8_t> in, const Placement& placement, const Canvas& canvas,
+bool ResizeWide(const GetRows& get_rows, const Placement& placement, const Canvas& canvas,
                 Pixels<uint8_t> out, ResizeMemory* memory) {
   using Linear = Bilinear<uint16_t>;
   constexpr Pass kCubic{Bicubic<uint16_t>::kWeightBits, true};
@@ -118,6 +118,7 @@ bool ResizeWide(Pixels<const uint8_t> in, const Placement& placement, const Canv
   const size_t channels = canvas.shape.channels, size = from.width * channels;
   const size_t out_size = to.width * channels, rows = down_first ? to.height : from.height;
   if (rows < kSide || size < kSide || out_size < kSide) return false;
+  const Pixels<const uint8_t> in = get_rows(0, from.height);
   const TapTable& down = memory->down;
   if (down_first) {
     const auto load = [&](size_t y, size_t at)

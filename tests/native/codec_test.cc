@@ -278,6 +278,35 @@ void VectorPickingMatchesTheReference() {
   }
 }
 
+// The window is too large for a core's cache, so its bands are decoded as the filter needs them.
+void ALargeWindowIsResizedBandByBand() {
+  Random random(8);
+  const Shape shape{600, 500, 3, 1};
+  const Bytes pixels = MakePixels(shape, kPhoto, random);
+  Bytes image = Encoded(Format::kPacked, shape, pixels);
+  const Window from{7, 9, 590, 488};
+  const Excerpt excerpt = Excerpt::OfImage(HeaderOf(image), from);
+  const Bytes window = Cropped(pixels, shape, from);
+  const auto placer = std::make_unique<Placer>();
+  for (const uint32_t height : {3, 33, 130, 700}) {
+    for (const Filter filter : {Filter::kBilinear, Filter::kAntialias, Filter::kBicubic}) {
+      context = std::to_string(height) + " rows, filter " + std::to_string(int(filter));
+      const Placement placement{from, {0, 0, height, 40}, height % 2};
+      const Canvas canvas{{height, 40, 3, 1}, filter, 0, nullptr};
+      Bytes expected(canvas.shape.bytes()), slot = expected;
+      placer->Place({window.data(), from.width * 3}, placement, canvas, expected.data());
+      CHECK(placer->Place(excerpt, placement, canvas, slot.data(), true) == Status::kOk);
+      CHECK(slot == expected);
+      for (const uint32_t tile : {20, 79}) {
+        uint8_t& byte = image[excerpt.header.begin(tile)];
+        byte ^= 1;
+        CHECK(placer->Place(excerpt, placement, canvas, slot.data(), true) == Status::kBadChecksum);
+        byte ^= 1;
+      }
+    }
+  }
+}
+
 void EachPixelGetsTheWeightOfItsClass() {
   Random random(7);
   std::vector<float> by_class;
@@ -317,6 +346,7 @@ int main() {
   RUN(PlacementMatchesTheReference);
   RUN(VectorResizingMatchesTheReference);
   RUN(VectorPickingMatchesTheReference);
+  RUN(ALargeWindowIsResizedBandByBand);
   RUN(EachPixelGetsTheWeightOfItsClass);
   RunDctChecks();
 }
