@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import tensorflow as tf
 from support import assert_same, batches, photo
 
 import liquid_tf
+from liquid_tf.base.errors import DamageError
 
 SHARD = "train-00000.tfrecord"
 CROPS = {"image_size": 70, "crop": "random", "flip": True, "seed": 0, "batch_size": 4}
@@ -48,3 +50,41 @@ def test_damage_to_the_bands_is_named(stored, tmp_path, cause):
     with pytest.raises(tf.errors.DataLossError, match=rf"{SHARD}: record 11 \(11.png\) {cause}"):
         for _ in range(3):  # A pass may have been read ahead, before the damage.
             assert_same(dataset.as_numpy_iterator(), sound)
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """Images that are read a band at a time."""
+    folder = tmp_path_factory.mktemp("large")
+    with liquid_tf.Writer(folder, mix="packed:0.4,dense:0.3,raw:0.3") as writer:
+        for number in range(3):
+            writer.write(photo(520, 576, seed=number), name=f"{number}.png")
+    return folder
+
+
+def late_batch(folder, **arguments):
+    loader = liquid_tf.Loader(folder, batch_size=3, seed=0, epochs=150, **arguments)
+    return next(islice(loader, 149, None))
+
+
+@pytest.mark.parametrize(
+    "geometry", [{}, {"image_size": 448, "crop": "random", "flip": True}, {"image_size": 120}]
+)
+def test_large_images_equal_those_that_are_read_ahead(large, geometry):
+    capped = liquid_tf.Options(max_read_rate=1e12)
+    np.testing.assert_array_equal(
+        late_batch(large, **geometry), late_batch(large, options=capped, **geometry)
+    )
+
+
+@pytest.mark.parametrize("cause", ["fails its checksum", "is cut off"])
+def test_damage_to_a_late_band_of_a_large_image_is_named(large, tmp_path, cause):
+    folder = shutil.copytree(large, tmp_path / "copy")
+    loaded = iter(liquid_tf.Loader(folder, batch_size=3, shuffle=False, epochs=300))
+    sound = next(islice(loaded, 149, None))
+    with (folder / SHARD).open("r+b") as shard:
+        at = shard.seek(-10_000, os.SEEK_END)
+        shard.truncate(at) if cause == "is cut off" else shard.write(b"damage")
+    with pytest.raises(DamageError, match=rf"{SHARD}: record 2 \(2.png\) {cause}"):
+        for batch in loaded:
+            np.testing.assert_array_equal(batch, sound)
