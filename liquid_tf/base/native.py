@@ -74,7 +74,7 @@ class Loan(ctypes.Structure):
             if size < _LONG_COPY:
                 return ctypes.string_at(self.data, size)
             copy: bytes = _new_bytes(None, size)
-            ctypes.memmove(copy, self.data, size)
+            ctypes.memmove(ctypes.c_char_p(copy), self.data, size)
             return copy
         finally:
             self.release(self.owner)
