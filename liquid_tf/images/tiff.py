@@ -82,5 +82,7 @@ def decode(file: BinaryIO, own: ImageHeader, name: str) -> np.ndarray:
             if not page or max(ends) > image.parent.filehandle.size:
                 raise InputError(f"{name} is cut off.")
         samples, axis = image.asarray(maxworkers=1), _channel_axis(image, name)
+        if samples.shape != image.shape:  # tifffile only logs that, and gives what it found.
+            raise InputError(f"{name} is damaged: its samples do not have the size in its header.")
     samples = samples[..., None] if axis is None else np.moveaxis(samples, axis, 2)
     return as_samples(samples, own.dtype, name)

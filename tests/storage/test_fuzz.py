@@ -14,7 +14,7 @@ from golden_inputs import GOLDEN
 from support import photo
 
 import liquid_tf
-from liquid_tf.images.files import probe
+from liquid_tf.images.files import probe, read_image
 from liquid_tf.images.pixels import array_as_file
 from liquid_tf.storage.index import row_type, seal_index
 from liquid_tf.storage.manifest import read_manifest
@@ -176,6 +176,13 @@ def test_a_picture_without_pixels_is_refused():
     ):
         with pytest.raises(ValueError, match=r"a\.tif has a damaged header"):
             probe(data, "a.tif")
+
+
+def test_a_tiff_whose_samples_do_not_fill_its_header_is_refused():
+    tiff = imagecodecs.tiff_encode(photo(5, 7, dtype=np.uint16))
+    before, _, after = tiff.rpartition(b"\x10\0" * 3)  # The bits of each channel.
+    with pytest.raises(ValueError, match=r"a\.tif is damaged: its samples"):
+        read_image(before + b"\x10\0\x10\0\x11\0" + after, 3, "a.tif")
 
 
 @pytest.mark.parametrize(
