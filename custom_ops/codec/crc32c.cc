@@ -85,19 +85,29 @@ LIQUID_FOLD_TARGET __m512i Fold(__m512i earlier, __m512i later) {
 
 constexpr size_t kFoldedBytes = 256;
 
+template <bool kStreams>
+LIQUID_FOLD_TARGET __m512i NextVector(const uint8_t*& data, uint8_t*& to) {
+  const __m512i vector = _mm512_loadu_si512(data);
+  data += 64;
+  if constexpr (kStreams) _mm512_stream_si512(reinterpret_cast<__m512i*>(to), vector), to += 64;
+  return vector;
+}
+
 // Takes all whole vectors. There are at least kFoldedBytes.
-LIQUID_FOLD_TARGET uint64_t TakeVectors(const uint8_t*& from, size_t& size, uint64_t state) {
+template <bool kStreams>
+LIQUID_FOLD_TARGET uint64_t TakeVectors(const uint8_t*& from, size_t& size, uint64_t state,
+                                        uint8_t* to = nullptr) {
   const uint8_t *data = from, *const end = data + size / 64 * 64;
   __m512i sums[4];
-  for (size_t i = 0; i < 4; ++i) sums[i] = _mm512_loadu_si512(data + 64 * i);
+#pragma GCC unroll 4
+  for (__m512i& sum : sums) sum = NextVector<kStreams>(data, to);
   sums[0] ^= _mm512_maskz_set1_epi64(1, state);
-  for (data += kFoldedBytes; size_t(end - data) >= kFoldedBytes; data += kFoldedBytes) {
-    for (size_t i = 0; i < 4; ++i) {
-      sums[i] = Fold<kFoldedBytes>(sums[i], _mm512_loadu_si512(data + 64 * i));
-    }
+  while (size_t(end - data) >= kFoldedBytes) {
+#pragma GCC unroll 4
+    for (__m512i& sum : sums) sum = Fold<kFoldedBytes>(sum, NextVector<kStreams>(data, to));
   }
   __m512i sum = Fold<128>(Fold<64>(sums[0], sums[1]), Fold<64>(sums[2], sums[3]));
-  for (; data < end; data += 64) sum = Fold<64>(sum, _mm512_loadu_si512(data));
+  while (data < end) sum = Fold<64>(sum, NextVector<kStreams>(data, to));
   uint64_t words[8];
   _mm512_storeu_si512(words, sum);
   state = 0;
@@ -113,13 +123,25 @@ LIQUID_CRC_TARGET uint32_t Crc32c(const uint8_t* data, size_t size, uint32_t bef
                                   [[maybe_unused]] Target target) {
   uint64_t state = ~before;
 #if defined(__x86_64__)
-  if (size >= kFoldedBytes && target == kAvx512Vbmi2) state = TakeVectors(data, size, state);
+  if (size >= kFoldedBytes && target == kAvx512Vbmi2) state = TakeVectors<false>(data, size, state);
 #endif
   state = TakeStretches<kLongStretch>(data, size, state);
   state = TakeStretches<kShortStretch>(data, size, state);
   for (; size >= 8; data += 8, size -= 8) state = LIQUID_CRC_WORD(state, Get<uint64_t>(data));
   for (; size > 0; ++data, --size) state = LIQUID_CRC_BYTE(state, *data);
   return ~static_cast<uint32_t>(state);
+}
+
+std::optional<uint32_t> StreamWithCrc32c([[maybe_unused]] const uint8_t* data,
+                                         [[maybe_unused]] size_t size, [[maybe_unused]] uint8_t* to,
+                                         [[maybe_unused]] Target target) {
+#if defined(__x86_64__)
+  const bool fills_lines = (reinterpret_cast<uintptr_t>(to) | size) % 64 == 0;
+  if (size >= kFoldedBytes && fills_lines && target == kAvx512Vbmi2) {
+    return ~static_cast<uint32_t>(TakeVectors<true>(data, size, ~0u, to));
+  }
+#endif
+  return std::nullopt;
 }
 
 }  // namespace liquid

@@ -27,6 +27,11 @@ class RowPicker {
   void Plan(const Placement& placement, const Canvas& canvas, bool stream, Target target);
   void Pick(const uint8_t* in, uint8_t* out) const { pick_(picks_, in, out); }
 
+  // Whether Pick would write that many bytes as they are, past the cache.
+  bool only_streams(size_t bytes) const {
+    return picks_.stream && picks_.sources.empty() && picks_.out_bytes == bytes;
+  }
+
  private:
   Picks picks_;
   void (*pick_)(const Picks&, const uint8_t*, uint8_t*);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "custom_ops/codec/crc32c.h"
 #include "custom_ops/geometry/filter.h"
 #include "hwy/cache_control.h"
 
@@ -38,6 +39,8 @@ bool HasSamplesOf(const Excerpt& excerpt, const Shape& like) {
 
 // About what a core's own cache holds, beside the stored bytes and the tables.
 constexpr size_t kCachedBytes = 800 << 10;
+// Shorter pieces cost more to checksum one by one than they gain.
+constexpr size_t kSummedAtOnce = 1536;
 
 bool Blends(const Placement& placement, const Canvas& canvas) {
   return placement.resizes() && canvas.filter != Filter::kNearest;
@@ -175,21 +178,43 @@ Status Placer::DecodeTo(const Excerpt& excerpt, const ReadBytes& read, Pixels<ui
       });
 }
 
+// Checksums each row while the one before it is still on its way to memory, which hides the cost.
+Status Placer::PickRawBand(const Excerpt& band, Pixels<uint8_t> out) {
+  const Chunk chunk = band.first_run().chunk(0);
+  const Window& window = band.window;
+  const size_t row_bytes = band.header.shape.row_bytes();
+  const size_t left = size_t{window.left} * band.header.shape.planes();
+  const auto verdict = [&](uint32_t checksum) {
+    return band.verified || checksum == chunk.checksum ? Status::kOk : Status::kBadChecksum;
+  };
+  const bool is_whole = window.height * row_bytes == chunk.size && out.stride == row_bytes;
+  if (is_whole && picker_.only_streams(row_bytes)) {
+    if (const auto sum = StreamWithCrc32c(chunk.data, chunk.size, out.data, target_)) {
+      return verdict(*sum);
+    }
+  }
+  uint32_t checksum = 0;
+  size_t summed = 0;
+  const auto sum_up_to = [&](size_t end) {
+    if (!band.verified) checksum = Crc32c(chunk.data + summed, end - summed, checksum, target_);
+    summed = end;
+  };
+  for (uint32_t y = 0; y < window.height; ++y) {
+    const size_t row = (window.top % kTile + y) * row_bytes;
+    if (row + row_bytes - summed >= kSummedAtOnce) sum_up_to(row + row_bytes);
+    picker_.Pick(chunk.data + row + left, Below(out, y).data);
+  }
+  sum_up_to(chunk.size);
+  return verdict(checksum);
+}
+
 Status Placer::PickByBand(const Excerpt& excerpt, const ReadBytes& read, Pixels<uint8_t> out) {
   return Bands(excerpt, read, &stored_band_)
-      .UpTo(excerpt.window.height, [&](Excerpt band, uint32_t top) {
-        const Shape& shape = band.header.shape;
-        const Window& window = band.window;
-        Status status;
+      .UpTo(excerpt.window.height, [&](const Excerpt& band, uint32_t top) {
+        if (band.header.format == Format::kRaw) return PickRawBand(band, Below(out, top));
         Pixels<const uint8_t> rows;
-        if (band.header.format == Format::kRaw) {
-          status = band.Verify();
-          rows = {band.data + window.top % kTile * shape.row_bytes() + window.left * shape.planes(),
-                  shape.row_bytes()};
-        } else {
-          status = DecodeWindow(band, shape, &rows);
-        }
-        for (uint32_t y = 0; y < window.height && status == Status::kOk; ++y) {
+        const Status status = DecodeWindow(band, band.header.shape, &rows);
+        for (uint32_t y = 0; y < band.window.height && status == Status::kOk; ++y) {
           picker_.Pick(Below(rows, y).data, Below(out, top + y).data);
         }
         return status;

@@ -45,6 +45,7 @@ class Placer {
 
  private:
   Status DecodeTo(const Excerpt& excerpt, const ReadBytes& read, Pixels<uint8_t> out, bool stream);
+  Status PickRawBand(const Excerpt& band, Pixels<uint8_t> out);
   Status PickByBand(const Excerpt& excerpt, const ReadBytes& read, Pixels<uint8_t> out);
   void ResizeTo(const GetRows& rows, const Placement& placement, const Canvas& canvas,
                 Pixels<uint8_t> out, bool stream);

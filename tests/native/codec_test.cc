@@ -278,6 +278,35 @@ void VectorPickingMatchesTheReference() {
   }
 }
 
+// Whole rows that fill cache lines are checksummed as they are written.
+void RawRowsAreVerifiedOnTheirWayOut() {
+  Random random(9);
+  const Shape shape{70, 64, 3, 1};
+  const Bytes pixels = MakePixels(shape, kPhoto, random);
+  Bytes image = Encoded(Format::kRaw, shape, pixels);
+  for (const Window& from : {Window{0, 0, 70, 64}, Window{3, 0, 64, 64}, Window{0, 5, 70, 40}}) {
+    for (const bool flip : {false, true}) {
+      const Placement placement{from, {0, 0, from.height, from.width}, flip};
+      const Canvas canvas{{from.height, 64, 3, 1}, Filter::kNearest, 0, nullptr};
+      const Bytes expected = Placed(Cropped(pixels, shape, from), placement, canvas);
+      const Excerpt excerpt = Excerpt::OfImage(HeaderOf(image), from);
+      ForEachTarget([&](Target target) {
+        Room room;
+        uint8_t* const slot = room.For<uint8_t>(expected.size());
+        const auto placer = std::make_unique<Placer>(target);
+        CHECK(placer->Place(excerpt, placement, canvas, slot, true) == Status::kOk);
+        CHECK(Bytes(slot, slot + expected.size()) == expected);
+        for (size_t from_end = pixels.size(); from_end > 100; from_end -= 100) {
+          uint8_t& byte = image[image.size() - from_end];
+          byte ^= 1;
+          CHECK(placer->Place(excerpt, placement, canvas, slot, true) == Status::kBadChecksum);
+          byte ^= 1;
+        }
+      });
+    }
+  }
+}
+
 // The window is too large for a core's cache, so its bands are decoded as the filter needs them.
 void ALargeWindowIsResizedBandByBand() {
   Random random(8);
@@ -346,6 +375,7 @@ int main() {
   RUN(PlacementMatchesTheReference);
   RUN(VectorResizingMatchesTheReference);
   RUN(VectorPickingMatchesTheReference);
+  RUN(RawRowsAreVerifiedOnTheirWayOut);
   RUN(ALargeWindowIsResizedBandByBand);
   RUN(EachPixelGetsTheWeightOfItsClass);
   RunDctChecks();
