@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from itertools import count, islice
+from math import gcd
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from nvidia.dali import fn, types
 
 # Readers with one seed stay in step.
 _READING = {"shuffle_after_epoch": True, "seed": 1, "prefetch_queue_depth": 2}
+_WORDS = {1: types.UINT8, 2: types.UINT16, 4: types.UINT32, 8: types.UINT64}
 
 
 def _corner(job: Job) -> Any:
@@ -46,17 +48,27 @@ def _lent(job: Job) -> Iterator[list[list[np.ndarray]]]:
         yield list(map(list, zip(*islice(shuffled, job.batch_size), strict=True)))
 
 
+def _cropped(array: Any, shape: tuple[int, ...], corner: Any) -> Any:
+    """`slice` copies one element at a time, so it gets words of up to 8 samples.
+
+    That is three times as fast as `slice` or `crop` on bytes, but the window moves by whole words.
+    """
+    height, width, channels = shape
+    step = gcd(width, 8)
+    words = fn.reinterpret(array, dtype=_WORDS[step], shape=(height, -1), layout="HW")
+    start = fn.stack(corner[0], corner[1] // step * channels)
+    window = fn.slice(words, start=start, shape=(CROP, CROP // step * channels), axes=(0, 1))
+    return fn.reinterpret(window, dtype=types.UINT8, shape=(CROP, CROP, channels), layout="HWC")
+
+
 def _from_pixels(job: Job) -> list[Any]:
     """The arrays are lent with no copy. `readers.numpy` would first copy each one whole."""
     arrays = fn.external_source(_lent(job), len(job.files), layout="HWC", no_copy=True)
     if job.workload == "frames":
         return arrays
     if job.workload == "crops":
-        # At a scale of 1 this copies whole rows, and is twice as fast as `slice` or `crop`.
-        start = fn.cast(_corner(job), dtype=types.FLOAT)
-        window = {"roi_start": start, "roi_end": start + CROP, "size": (CROP, CROP)}
-        nearest = {"interp_type": types.INTERP_NN, "antialias": False}
-        return [fn.resize(array, **window, **nearest) for array in arrays]
+        corner = _corner(job)
+        return [_cropped(a, part.shape, corner) for a, part in zip(arrays, job[0], strict=True)]
     image = arrays[0]
     start, size = fn.random_crop_generator(image.shape()[:2], random_area=(0.08, 1))
     start = fn.cast(start, dtype=types.FLOAT)
