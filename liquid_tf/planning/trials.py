@@ -35,6 +35,7 @@ _TRIAL_BYTES, _BATCH_BYTES = 96 << 20, 32 << 20
 _MOST_IMAGES, _LARGEST_BATCH = 256, 64
 _LEAST_TURNS = 7  # For each decoder, where there is time.
 _LONGEST_TURN = 0.35  # Seconds. After a longer round, the loader would have freed its buffers.
+_QUICK_ROUND = 1.0  # Seconds.
 
 
 @dataclass(frozen=True)
@@ -113,10 +114,14 @@ def _trials(
 
 
 def _time_host(trials: dict[str, _Trial], deadline: float) -> dict[str, float]:
-    """The decoders take turns, so that a drift in the machine's speed treats them alike."""
+    """The decoders take turns, so that a drift in the machine's speed treats them alike.
+
+    The first round does not count. A later turn may still pay for new buffers, which can double
+    its time, so quick rounds go on past the deadline until there are three for the median.
+    """
     turn = min((deadline - time.monotonic()) / (len(trials) * _LEAST_TURNS), _LONGEST_TURN)
     costs, rounds, took = defaultdict(list), 0, 0.0
-    while rounds < 2 or time.monotonic() + took < deadline:
+    while rounds < (4 if took < _QUICK_ROUND else 2) or time.monotonic() + took < deadline:
         start = time.monotonic()
         for decoder, trial in trials.items():
             costs[decoder].append(trial.cost(turn))
