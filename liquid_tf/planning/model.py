@@ -128,6 +128,11 @@ class Model:
     def rates(self, uses: np.ndarray) -> np.ndarray:
         return np.min(list(self.ceilings(uses).values()), axis=0)
 
+    def rates_with_slower_cpu(self, uses: np.ndarray, times: float) -> np.ndarray:
+        slower = uses.copy()
+        slower[:, 2:4] *= times
+        return self.rates(slower)
+
     def predict(self, use: np.ndarray) -> Prediction:
         uses = use[None]
         ceilings = {name: each[0] for name, each in self.ceilings(uses).items()}

@@ -65,6 +65,9 @@ class Rule:
 
 # Plans this close to the fastest count as equal, and the smallest of them wins.
 _CLOSE = 0.98
+# They must stay as close if decoding takes this many times as long as it was timed. Else a few
+# bytes on disk would be bought with all of the spare CPU, which training needs too.
+_SLOWER_CPU = 1.25
 # Trying the slow encoders lengthens a conversion, so it must make the dataset this much smaller.
 _SLOW_ENCODING_WORTH = 1.02
 
@@ -129,11 +132,13 @@ def best_plan(model: Model, room: float = np.inf) -> tuple[Frontier, int]:
         )
     fits = sizes <= max(min(budget, room) / (1 + model.sample.margin), sizes.min())
     rates = np.where(fits, model.rates(uses), 0)
-    enough = min(_CLOSE * rates.max(), model.conditions.model_rate or np.inf)
+    strained, fastest = model.rates_with_slower_cpu(uses, _SLOWER_CPU), rates.argmax()
+    close = (rates >= _CLOSE * rates[fastest]) & (strained >= _CLOSE * strained[fastest])
+    enough = close | (rates >= (model.conditions.model_rate or np.inf))
     burdens = sizes * [
         _SLOW_ENCODING_WORTH if frontier.rule.tries_slow else 1 for frontier, _ in places
     ]
-    return places[np.where(rates >= enough, burdens, np.inf).argmin()]
+    return places[np.where(enough, burdens, np.inf).argmin()]
 
 
 def rule_at(frontier: Frontier, place: int) -> Rule:

@@ -164,6 +164,15 @@ def test_of_two_plans_as_fast_the_smaller_wins():
         assert Profile(Model(sample, Conditions(timings=timings))).predict().mix == {expected: 1}
 
 
+def test_a_smaller_plan_that_is_no_faster_leaves_the_cpu_some_slack():
+    # A crop of dct reads a little less than the file, which is the smaller on disk.
+    sample = sample_of([(100e3, NONE, 112e3 + more, *PHOTO[3:]) for more in range(100)])
+    timings = Timings(cpu=costing(sample, jpeg=4, dct=0.3), read_share=0.88)
+    plan = Profile(Model(sample, Conditions(cores=1, storage_rate=1e8, timings=timings))).predict()
+    assert plan.binds == ("storage",)
+    assert 0.75 < plan.rate * plan.cpu_seconds < 0.82
+
+
 def test_a_small_sample_predicts_the_size_of_very_unequal_images():
     random = np.random.RandomState(0)
     sides = np.ceil(random.lognormal(5, 0.8, 5000)).astype(int)
