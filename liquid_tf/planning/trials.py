@@ -61,7 +61,10 @@ class _Trial:
         batches, epochs = self.batches(seconds, "cpu")
         start = time.process_time()
         deque(batches, maxlen=0)
-        return (time.process_time() - start) / (epochs * self.typical)
+        epoch_seconds = (time.process_time() - start) / epochs
+        del batches
+        time.sleep(2 * epoch_seconds / self.examples)  # Each thread ends the example it has begun.
+        return epoch_seconds / self.typical
 
 
 def _write(

@@ -4,6 +4,7 @@ import json
 import shutil
 import weakref
 from types import SimpleNamespace
+from unittest import mock
 
 import keras
 import numpy as np
@@ -69,8 +70,8 @@ def test_a_profile_measures_every_resource(measured, tmp_path):
 
 
 def test_no_trial_works_ahead_during_the_turn_of_another(photos, monkeypatch):
-    """It would seem to cost nothing in its own turn."""
-    engines, at_once = weakref.WeakSet(), []
+    """It would seem to cost nothing in its own turn, and the other would be charged for it."""
+    engines, at_once, in_pauses = weakref.WeakSet(), [], []
 
     def loader(*given, **named):
         batches = liquid_tf.Loader(*given, **named)
@@ -78,9 +79,12 @@ def test_no_trial_works_ahead_during_the_turn_of_another(photos, monkeypatch):
         at_once.append(len(engines))
         return batches
 
+    clock = mock.Mock(wraps=trials.time, sleep=lambda _: in_pauses.append(len(engines)))
     monkeypatch.setattr(trials, "Loader", loader)
+    monkeypatch.setattr(trials, "time", clock)
     liquid_tf.profile(photos, **CROPS, seconds=0.2)
     assert len(at_once) >= 10 and set(at_once) == {1}
+    assert in_pauses == [0] * len(at_once)  # For the examples that a dropped engine has begun.
 
 
 def test_a_saved_profile_predicts_the_same_and_flags_replace_its_figures(
