@@ -7,6 +7,22 @@
 namespace liquid::testing {
 namespace {
 
+// The bytes alone do not always show it: a delivery waits too, and may come before the first
+// decode.
+void LentMemoryIsAwaitedWithoutAStream() {
+  StoredDataset dataset(8);
+  AddMadeUp(&dataset, 4, 12);
+  const Engine engine = Open(dataset, {});
+  Trainer trainer(false);
+  LiquidKey key{0, 0, 0, 0, 0, -1, 0};
+  key.gpu = 0;
+  const int64_t before = CountStandIn().waits_for_training;
+  LiquidBatch* batch;
+  CHECK_OK(liquid_take(engine.get(), &key, nullptr, &trainer.gpu, &batch));
+  CHECK(trainer.lent_bytes > 0 && CountStandIn().waits_for_training == before + 1);
+  liquid_release_batch(batch);
+}
+
 void APartTakesOneLaunchAndOneMoreToResizeForEachSlice() {
   Random random(12);
   const Shape shape{70, 70, 3, 1};
@@ -116,6 +132,7 @@ void GpuMemoryDoesNotGrowWithTheImages() {
 int main(int count, char**) {
   using namespace liquid::testing;
   UseStandIn(0);
+  RUN(LentMemoryIsAwaitedWithoutAStream);
   RunQueueChecks();
   if (count == 1) {
     RunCudaChecks();
