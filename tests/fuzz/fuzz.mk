@@ -44,6 +44,8 @@ $(HARNESSES:%=build/fuzz/%): build/fuzz/%: $(ENGINE:%.cc=build/fuzz/%.o) build/f
 
 .PHONY: fuzz-codec fuzz-cuda fuzz-rows fuzz-neon
 fuzz-cuda: build/fuzz/libcuda.so.1
+# A failed batch's threads outlive the input, so leaks are looked for only at the exit.
+fuzz-rows: FUZZ_OPTIONS += -detect_leaks=0
 $(HARNESSES:%=fuzz-%): fuzz-%: build/fuzz/% $(OUT)/seeded_%
 	$(OUT)/seeded_$* write build/fuzz/corpus/$*
 	LD_LIBRARY_PATH=build/fuzz $< $(FUZZ_OPTIONS) -max_len=$(if $(filter rows,$*),400,12000) \
