@@ -7,9 +7,10 @@
 namespace liquid {
 namespace {
 
-// Stored bytes, for one iterator. It is a few seconds of a slow link, and covers the blocks that
-// open together at the start of an epoch.
+// Stored bytes, for one iterator. It is a few seconds of a slow link.
 constexpr size_t kReadAheadBytes = 256 << 20;
+// All lanes open a block at the start of an epoch, and those are read during the batches before it.
+constexpr size_t kReadAheadBytesInBlocks = 384 << 20;
 constexpr int64_t kMostReadAhead = 1024;
 // Decoded bytes, for one iterator. It has two batches on their way however large they are.
 constexpr size_t kDecodeAheadBytes = 512 << 20;
@@ -125,13 +126,15 @@ void Feed::StartGuesses(BatchKey key, bool is_new) {
   const int64_t steps = dataset_->order.steps_per_epoch();
   const size_t depth = std::min(depth_, MostDecodedAhead());
   const bool reads_ahead = dataset_->reads_ahead();
+  const bool has_blocks = !dataset_->record_starts.empty();
+  const size_t most_bytes = has_blocks ? kReadAheadBytesInBlocks : kReadAheadBytes;
   size_t read_starts = is_new ? kReadStartsAtOnce : 0;
   for (size_t ahead = 1; int64_t(ahead) <= std::min(steps, kMostReadAhead); ++ahead) {
     if (++key.step.number == steps) ++key.step.epoch, key.step.number = 0;
     const auto found = pending_.find(key);
     Pending* pending = found == pending_.end() ? nullptr : &found->second;
     if (pending == nullptr) {
-      const bool fits = read_bytes_ > 0 && (ahead + 1) * read_bytes_ <= kReadAheadBytes;
+      const bool fits = read_bytes_ > 0 && (ahead + 1) * read_bytes_ <= most_bytes;
       const bool wanted = ahead <= depth ? ahead <= kLeastDepth || fits || !reads_ahead
                                          : reads_ahead && fits && read_starts-- > 0;
       if (!wanted) break;
