@@ -90,16 +90,17 @@ def test_a_batch_takes_two_pinned_copies_and_no_wait_for_training(annotated, dri
 def test_the_host_runs_three_batches_ahead_of_a_training_stream_that_is_busy(mixed, driver):
     gc.collect()  # Freeing an earlier test's pinned memory would wait for the whole GPU.
     in_order = liquid_tf.Options(threads=1)
-    iterator = iter(liquid_tf.dataset(mixed, options=in_order, **PLAIN))
-    found = [next(iterator)]
-    found[0][0].numpy()
+    iterator = iter(liquid_tf.dataset(mixed, options=in_order, epochs=8, **PLAIN))
+    found = [next(iterator) for _ in range(12)]  # An iterator's first steps may still wait.
+    found[-1][0].numpy()
+    time.sleep(0.5)  # For the batches ahead.
     driver.hold_training(True)
     with ThreadPoolExecutor(1) as pool:
         try:
             found += pool.submit(lambda: [next(iterator) for _ in range(3)]).result(timeout=30)
         finally:
             driver.hold_training(False)
-    assert_same([*found, *iterator], batches(mixed, **PLAIN))
+    assert_same([*found, *iterator], batches(mixed, epochs=8, **PLAIN))
 
 
 @pytest.mark.parametrize(("seconds_a_block", "low", "high"), [(10, 0, 0.15), (1e-12, 0.85, 1)])
